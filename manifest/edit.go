@@ -1,0 +1,93 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"kubestep/manifest/internal/source"
+)
+
+// WithImage gives the file with another image for the component, and no other byte changed.
+func (f File) WithImage(image Image) (File, error) {
+	if f.Image() == image {
+		return f, nil
+	}
+	return f.edit(
+		func(d *source.Document) (source.Edit, error) {
+			node := f.imageNode(d)
+			if node == nil {
+				return source.Edit{}, errors.New("the container has no image")
+			}
+			return d.Replace(node, string(image))
+		},
+		func(pod *corev1.Pod) { pod.Spec.Containers[f.ContainerIndex()].Image = string(image) },
+	)
+}
+
+// ImageLine gives the line of the component's image, or 0.
+func (f File) ImageLine() int {
+	d, _ := source.Parse(f.Data)
+	if node := f.imageNode(d); node != nil {
+		return node.Line
+	}
+	return 0
+}
+
+func (f File) imageNode(d *source.Document) *yaml.Node {
+	return source.Get(source.Item(source.Get(d.Root, "spec", "containers"), f.ContainerIndex()), "image")
+}
+
+// WithLabel gives the file with one more label, set to "true", and no other byte changed.
+func (f File) WithLabel(name string) (File, error) {
+	return f.edit(
+		func(d *source.Document) (source.Edit, error) {
+			metadata := source.Get(d.Root, "metadata")
+			if metadata == nil {
+				return source.Edit{}, errors.New("the pod has no metadata")
+			}
+			if labels := source.Get(metadata, "labels"); labels != nil {
+				return d.Prepend(labels, name, `"true"`)
+			}
+			return d.Prepend(metadata, "labels", fmt.Sprintf(`{%q: "true"}`, name))
+		},
+		func(pod *corev1.Pod) {
+			if pod.Labels == nil {
+				pod.Labels = map[string]string{}
+			}
+			pod.Labels[name] = "true"
+		},
+	)
+}
+
+// edit changes the text, and accepts the result only if it decodes to the pod that expect makes of the old one.
+func (f File) edit(locate func(*source.Document) (source.Edit, error), expect func(*corev1.Pod)) (File, error) {
+	if f.Err != nil {
+		return File{}, f.Err
+	}
+	d, err := source.Parse(f.Data)
+	if err != nil {
+		return File{}, err
+	}
+	edit, err := locate(d)
+	if err != nil {
+		return File{}, err
+	}
+	data, err := d.Apply(edit)
+	if err != nil {
+		return File{}, err
+	}
+	edited := Parse(f.Path, data)
+	if edited.Err != nil {
+		return File{}, fmt.Errorf("the edited file would not decode: %w", edited.Err)
+	}
+	want := Parse(f.Path, f.Data).Pod
+	expect(want)
+	if !reflect.DeepEqual(edited.Pod, want) {
+		return File{}, errors.New("the edit would change something else too, as when a YAML anchor shares the value")
+	}
+	return edited, nil
+}

@@ -1,0 +1,40 @@
+package source
+
+import (
+	"errors"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// CheckExpansion refuses a document whose aliases would expand it beyond limit
+// bytes. Decoders count aliased nodes but not their size. It leaves every other
+// fault to the decoder.
+func CheckExpansion(data []byte, limit int) error {
+	if !strings.Contains(Text(data), "&") {
+		return nil
+	}
+	d, _ := Parse(data)
+	if d.Root == nil {
+		return nil
+	}
+	sizes := map[*yaml.Node]int{}
+	var size func(n *yaml.Node) int
+	size = func(n *yaml.Node) int {
+		n = Resolve(n)
+		if known, ok := sizes[n]; ok {
+			return known
+		}
+		sizes[n] = limit + 1 // what an anchor that contains itself comes to
+		total := len(n.Value) + 1
+		for _, child := range n.Content {
+			total = min(total+size(child), limit+1)
+		}
+		sizes[n] = total
+		return total
+	}
+	if size(d.Root) > limit {
+		return errors.New("its aliases expand without bound, or to more than a manifest may hold")
+	}
+	return nil
+}
