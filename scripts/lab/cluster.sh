@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Forming a cluster with kubeadm (stacked etcd, no add-ons), and telling when it works.
+
+COMPONENTS=(etcd kube-apiserver kube-controller-manager kube-scheduler)
+
+# form_cluster VERSION NODES ETCD
+form_cluster() {
+	local version=$1 count=$2 key i
+	create_bridge
+	for ((i = 1; i <= count; i++)); do spawn prepare "cp$i" "$version"; done
+	join
+	key=$(on cp1 kubeadm certs certificate-key)
+	kubeadm_config "$version" "$3" "$key" | on cp1 tee /root/kubeadm.yaml >/dev/null
+	kubeadm_on cp1 init --config /root/kubeadm.yaml --upload-certs
+	wait_serving cp1
+	for ((i = 2; i <= count; i++)); do join_node "cp$i" "$key"; done
+}
+
+prepare() {
+	local node=$1 version=$2
+	mkdir -p "$LAB_HOME/nodes/$node"
+	clone_store "$LAB_HOME/nodes/$node/containerd"
+	boot "$node"
+	on "$node" ln -s "/opt/kube/$version/bin/"{kubeadm,kubelet,kubectl} /usr/local/bin/
+	# A node is Ready only with a pod network, although the control plane uses the host's.
+	on "$node" tee /etc/cni/net.d/lab.conflist >/dev/null <<-END
+		{"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "ptp",
+		 "ipam": {"type": "host-local", "subnet": "10.244.${node#cp}.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
+	END
+}
+
+# kubeadm_config VERSION ETCD CERTIFICATE_KEY
+kubeadm_config() {
+	local tag=$2-0
+	# As on most clusters, the tag is left unset where it is kubeadm's own choice.
+	[[ $(on cp1 kubeadm config images list --kubernetes-version "v$1") != *"/etcd:$tag"* ]] || tag=
+	cat <<-END
+		apiVersion: kubeadm.k8s.io/v1beta4
+		kind: InitConfiguration
+		certificateKey: "$3"
+		localAPIEndpoint: {advertiseAddress: $(address cp1)}
+		nodeRegistration: {ignorePreflightErrors: [all], imagePullPolicy: Never}
+		---
+		apiVersion: kubeadm.k8s.io/v1beta4
+		kind: ClusterConfiguration
+		kubernetesVersion: v$1
+		controlPlaneEndpoint: $(address cp1):6443
+		etcd: {local: {imageTag: "$tag"}}
+		dns: {disabled: true}
+		proxy: {disabled: true}
+		---
+		apiVersion: kubelet.config.k8s.io/v1beta1
+		kind: KubeletConfiguration
+		cgroupDriver: cgroupfs
+		failSwapOn: false
+		imageGCHighThresholdPercent: 100
+		evictionHard: {nodefs.available: 0%, imagefs.available: 0%}
+		---
+		apiVersion: kubeproxy.config.k8s.io/v1alpha1
+		kind: KubeProxyConfiguration
+		# Zeros leave connection tracking alone: its limits are the host's.
+		conntrack: {maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
+	END
+}
+
+kubeadm_on() {
+	local log=$LAB_HOME/nodes/$1/kubeadm.log
+	on "$1" kubeadm "${@:2}" >"$log" 2>&1 || die "kubeadm $2 failed on $1: $(tail -20 "$log")"
+}
+
+join_node() {
+	local command
+	read -ra command <<<"$(on cp1 kubeadm token create --print-join-command)"
+	kubeadm_on "$1" "${command[@]:1}" --control-plane --certificate-key "$2" --skip-phases preflight
+	wait_serving "$1"
+}
+
+start_proxy() {
+	on cp1 sed -i '/^proxy:/d' /root/kubeadm.yaml
+	kubeadm_on cp1 init phase addon kube-proxy --config /root/kubeadm.yaml
+	# Only this key changes: the rest of the ConfigMap may be ahead of the file by now.
+	on cp1 sh -ec 'kubectl -n kube-system get configmap kubeadm-config -o json |
+		jq ".data.ClusterConfiguration |= sub(\"\nproxy:\n  disabled: true\"; \"\nproxy: {}\")" | kubectl replace -f -' >/dev/null
+	local node
+	for node in $(control_plane); do
+		poll 90 "the kubernetes Service on $node" on "$node" curl -fsSk -m 1 https://10.96.0.1/livez
+	done
+}
+
+# shellcheck disable=SC2120 # the entry point passes node names
+wait_serving() {
+	local node nodes=${*:-$(control_plane)}
+	[[ -n $nodes ]] || die "no node is running"
+	for node in $nodes; do poll 180 "the control plane on $node" on "$node" lab-serving; done
+}
+
+# kubeadm's probes start late, so this comes 10 to 20 s after the pods serve.
+wait_ready() {
+	local node pods=()
+	wait_serving
+	for node in $(control_plane); do pods+=("${COMPONENTS[@]/%/-$node}"); done
+	on "$node" kubectl -n kube-system wait --for=condition=Ready --timeout=180s pod "${pods[@]}" >/dev/null
+}

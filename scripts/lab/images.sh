@@ -1,0 +1,120 @@
+# shellcheck shell=bash
+# Container images under the names that kubeadm expects, and a containerd store that holds them all.
+
+archive_of() { echo "$LAB_HOME/images/${1/:/_}.tar"; }
+
+# pack NAME:TAG ENTRYPOINT_JSON FILL... runs FILL in an empty directory, which becomes the image's only layer.
+pack() (
+	local work layer
+	work=$(mktemp -d -p "$LAB_HOME/images")
+	install -d -m 1777 "$work/fs/tmp"
+	cd "$work/fs" || exit
+	mkdir -p usr/local/bin
+	"${@:3}"
+	layer=$(tar -c . | tee ../layer.tar | digest)
+	cd .. || exit
+	printf '{"architecture":"amd64","os":"linux","config":{"Env":["PATH=/usr/local/bin:/usr/sbin"],"Entrypoint":%s},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+		"$2" "$layer" >config.json
+	printf '[{"Config":"config.json","RepoTags":["registry.k8s.io/%s"],"Layers":["layer.tar"]}]' "$1" >manifest.json
+	tar -cf "$(archive_of "$1")" manifest.json config.json layer.tar
+	rm -rf "$work"
+)
+
+from_root() {
+	local path
+	for path; do install -D "$LAB_HOME/root$path" ".$path"; done
+}
+
+fill_program() {
+	ln -L "$1" usr/local/bin/ 2>/dev/null || cp "$1" usr/local/bin/
+	# Position-independent builds need the loader, although they use no library.
+	chroot "$LAB_HOME/root" cat /lib64/ld-linux-x86-64.so.2 | install -D /dev/stdin lib64/ld-linux-x86-64.so.2
+}
+
+fill_proxy() {
+	local name library
+	fill_program "$1"
+	from_root /usr/sbin/{xtables-nft-multi,conntrack}
+	for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "usr/sbin/$name"; done
+	chroot "$LAB_HOME/root" sh -c 'ldd /usr/sbin/xtables-nft-multi /usr/sbin/conntrack /usr/lib/x86_64-linux-gnu/xtables/*' |
+		awk '$2 == "=>" {print $3}' | sort -u | while read -r library; do from_root "$library"; done
+	mkdir -p usr/lib/x86_64-linux-gnu
+	cp -a "$LAB_HOME/root/usr/lib/x86_64-linux-gnu/xtables" usr/lib/x86_64-linux-gnu/
+}
+
+# fill_script SCRIPT installs it under the name of every program that a manifest may run.
+fill_script() {
+	local name
+	cp "$LAB_HOME/root/bin/busybox" usr/local/bin/sh
+	for name in pause etcd kube-apiserver kube-controller-manager kube-scheduler; do
+		printf '#!/usr/local/bin/sh\n%s\n' "$1" >"usr/local/bin/$name"
+		chmod +x "usr/local/bin/$name"
+	done
+}
+
+pack_kube() {
+	local version
+	for version in $KUBE_VERSIONS; do
+		pack "$1:v$version" null "$2" "$LAB_HOME/kube/$version/bin/$1"
+	done
+}
+
+# shellcheck disable=SC2016 # the scripts are expanded in the containers
+build_images() {
+	local name version idle='trap exit TERM INT; sleep 2147483647 & wait'
+	rm -rf "$LAB_HOME/images"
+	mkdir "$LAB_HOME/images"
+	for name in kube-apiserver kube-controller-manager kube-scheduler; do spawn pack_kube "$name" fill_program; done
+	spawn pack_kube kube-proxy fill_proxy
+	for version in $ETCD_VERSIONS; do
+		pack "etcd:$version-0" null fill_program "$LAB_HOME/etcd/$version/etcd"
+	done
+	# kubeadm's health check is a job that runs `pause -v` and must complete.
+	pack pause:3.10 '["pause"]' fill_script '[ "$1" = -v ] && exit; '"$idle"
+	pack crash:lab '["pause"]' fill_script 'echo "Error: this ${0##*/} image crashes at start" >&2; exit 1'
+	pack hang:lab '["pause"]' fill_script 'echo "this ${0##*/} image starts and never serves" >&2; '"$idle"
+	join
+}
+
+store_stamp() {
+	find "$SCRIPTS"/{root.sh,registry.sh,images.sh,rootfs} "$REPO/internal/labtest/versions.env" -type f -print0 |
+		LC_ALL=C sort -z | xargs -0 cat | digest
+}
+
+build_store() {
+	boot cp1
+	(cd "$LAB_HOME/images" && printf '/opt/images/%s\n' *.tar) |
+		on cp1 xargs -n 1 -P 3 ctr -n k8s.io images import >/dev/null
+	on cp1 ctr -n k8s.io images tag registry.k8s.io/pause:3.10 registry.k8s.io/pause:3.10.1 >/dev/null
+	on cp1 systemctl stop containerd
+	power_off cp1
+	mv "$LAB_HOME/nodes/cp1/containerd" "$LAB_HOME/store"
+	down
+	store_stamp >"$LAB_HOME/store/.stamp"
+}
+
+# containerd never changes a blob or an unpacked layer, so nodes share them by hard links. Its databases are copied.
+clone_store() {
+	local database
+	cp -al "$LAB_HOME/store" "$1"
+	for database in io.containerd.metadata.v1.bolt/meta.db io.containerd.snapshotter.v1.overlayfs/metadata.db; do
+		cp --remove-destination "$LAB_HOME/store/$database" "$1/$database"
+	done
+}
+
+# provide_image REF SOURCE pushes to one of the lab's registries if REF names it, and otherwise tags on every node.
+provide_image() {
+	local ref=$1 source=$2 node
+	[[ $source == *:* ]] || source+=:lab
+	[[ -e $(archive_of "$source") ]] || die "the lab has no image $2; see $LAB_HOME/images"
+	[[ $ref == */*:* ]] || die "$ref is not of the form HOST/NAME:TAG"
+	known_node cp1
+	case ${ref%%/*} in
+	"$OPEN_REGISTRY" | "$PRIVATE_REGISTRY") push "$(archive_of "$source")" "$ref" ;;
+	*)
+		for node in $(control_plane); do
+			on "$node" ctr -n k8s.io images tag --force "registry.k8s.io/$source" "$ref" >/dev/null
+		done
+		;;
+	esac
+}

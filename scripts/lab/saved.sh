@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# kubeadm forms each kind of cluster once. Its disks are saved, and `lab init` boots a copy of them.
+
+init() {
+	local version=${1#v} count=${2:-1} etcd=${3:-} saved
+	[[ " $KUBE_VERSIONS " == *" $version "* ]] || die "the lab has no Kubernetes $version, only $KUBE_VERSIONS"
+	[[ $count == [1-9] ]] || die "a cluster has 1 to 9 nodes, not $count"
+	etcd=${etcd:-$(default_etcd "$version")}
+	[[ " $ETCD_VERSIONS " == *" $etcd "* ]] || die "the lab has no etcd $etcd, only $ETCD_VERSIONS"
+	build
+	down
+	saved=$LAB_HOME/saved/$version-$count-$etcd
+	if [[ $(stamp_of "$saved") != "$(saved_stamp)" ]]; then
+		timed "forming the cluster with kubeadm" form_cluster "$version" "$count" "$etcd"
+		save_cluster "$saved"
+	fi
+	timed "booting the saved cluster" restore_cluster "$saved"
+}
+
+# The oldest patch that the lab has of the etcd minor that kubeadm pairs with this Kubernetes.
+default_etcd() {
+	local minor version
+	[[ -x $LAB_HOME/kube/$1/bin/kubeadm ]] || kube_binaries
+	minor=$("$LAB_HOME/kube/$1/bin/kubeadm" config images list --kubernetes-version "v$1" 2>/dev/null | sed -n 's|.*/etcd:\([0-9]*\.[0-9]*\.\).*|\1|p')
+	for version in $ETCD_VERSIONS; do
+		[[ $version != "$minor"* ]] || break
+	done
+	echo "$version"
+}
+
+# The month is part of it, so that certificates always have most of their year left.
+saved_stamp() { cat "$SCRIPTS"/{cluster,saved}.sh <(date +%Y-%m) | digest; }
+
+save_cluster() {
+	local saved=$1 node nodes state
+	nodes=$(control_plane)
+	for node in $nodes; do spawn stop_controllers "$node"; done
+	join
+	# A copy must not wait for the leases of dead leaders, nor show their pods as Ready.
+	on cp1 kubectl -n kube-system delete --wait=false --force lease/kube-scheduler lease/kube-controller-manager >/dev/null 2>&1
+	on cp1 kubectl -n kube-system delete --wait=false --force pods --all >/dev/null 2>&1
+	for node in $nodes; do spawn power_off "$node"; done
+	join
+	rm -rf "$saved"
+	for node in $nodes; do
+		state=$LAB_HOME/nodes/$node
+		rm -rf "$state"/upper/var/log/{pods,containers,journal}/* "$state/kubelet/pods"
+		mkdir -p "$saved/$node"
+		mv "$state"/{upper,kubelet,etcd} "$saved/$node"
+	done
+	down
+	saved_stamp >"$saved/.stamp"
+}
+
+stop_controllers() {
+	# shellcheck disable=SC2016 # expanded on the node
+	on "$1" sh -ec 'systemctl stop kubelet
+		for name in kube-scheduler kube-controller-manager; do
+			for id in $(ctr -n k8s.io containers list -q "labels.\"io.kubernetes.container.name\"==$name"); do
+				ctr -n k8s.io tasks kill -s KILL "$id" || true
+			done
+		done'
+}
+
+restore_cluster() {
+	local disks
+	mkdir "$LAB_HOME/nodes"
+	create_bridge
+	for disks in "$1"/cp?; do spawn restore_node "$disks"; done
+	join
+	wait_serving
+}
+
+# The store is a new one, with no trace of earlier containers, so that no pod counts a restart.
+restore_node() {
+	local node=${1##*/}
+	cp -a --sparse=always "$1" "$LAB_HOME/nodes/$node"
+	clone_store "$LAB_HOME/nodes/$node/containerd"
+	boot "$node"
+}
