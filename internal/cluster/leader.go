@@ -1,0 +1,124 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubestep/manifest"
+)
+
+// elected are the components that choose a leader.
+var elected = []manifest.Component{manifest.ControllerManager, manifest.Scheduler}
+
+// election is where a component keeps its leader's lease.
+type election struct {
+	namespace, name string
+	disabled        bool
+}
+
+func (c *Client) election(component manifest.Component) election {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.elections[component]
+	return election{cmp.Or(e.namespace, metav1.NamespaceSystem), cmp.Or(e.name, string(component)), e.disabled}
+}
+
+func (c *Client) learnElections(inv *Inventory) {
+	elections := map[manifest.Component]election{}
+	for _, component := range elected {
+		for _, instance := range inv.Of(component) {
+			file := manifest.File{Pod: instance.Pod}
+			var e election
+			e.namespace, _ = file.Flag("leader-elect-resource-namespace")
+			e.name, _ = file.Flag("leader-elect-resource-name")
+			elect, _ := file.Flag("leader-elect")
+			e.disabled = strings.EqualFold(elect, "false")
+			if elections[component] = e; !e.disabled {
+				break
+			}
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.elections = elections
+}
+
+// Leader is one reading of a component's lease.
+type Leader struct {
+	Component manifest.Component `json:"component"`
+	// Identity is empty when nobody holds the lease. Each start of the process has a new one.
+	Identity string `json:"identity"`
+	// Node is the host name in Identity, which is the node's name unless the kubelet overrides that.
+	Node            string    `json:"node"`
+	Renewed         time.Time `json:"renewed,omitzero"`
+	ResourceVersion string    `json:"-"`
+}
+
+// Leader reads the lease of the controller manager or the scheduler.
+func (c *Client) Leader(ctx context.Context, component manifest.Component) (Leader, error) {
+	e := c.election(component)
+	lease, err := c.lease(ctx, e.namespace, e.name)
+	if err != nil {
+		return Leader{}, err
+	}
+	leader := Leader{Component: component, Renewed: timeOf(lease.Spec.RenewTime), ResourceVersion: lease.ResourceVersion}
+	if lease.Spec.HolderIdentity != nil {
+		leader.Identity = *lease.Spec.HolderIdentity
+	}
+	leader.Node = leader.Identity
+	if i := strings.LastIndex(leader.Identity, "_"); i >= 0 { // host_uuid
+		leader.Node = strings.ToLower(leader.Identity[:i])
+	}
+	return leader, nil
+}
+
+// ExpireLeader frees a component's lease, as a leader that exits cleanly does, so
+// that a successor need not wait for it to run out. It does so only if the lease is
+// just as observed. The caller must know that the holder died before that reading.
+func (c *Client) ExpireLeader(ctx context.Context, component manifest.Component, observed Leader) (freed bool, err error) {
+	e := c.election(component)
+	lease, err := c.lease(ctx, e.namespace, e.name)
+	if err != nil || observed.Identity == "" || lease.ResourceVersion != observed.ResourceVersion {
+		return false, err
+	}
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
+	if err := c.saveLease(ctx, lease); apierrors.IsConflict(err) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("freeing the lease of %s: %w", component, err)
+	}
+	return true, nil
+}
+
+// AwaitLeader waits until it sees a component's lease being taken or renewed,
+// which needs no clock to agree with another. It returns at once, with no
+// Identity, if the last Inventory showed that the component elects no leader.
+func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) (Leader, error) {
+	if c.election(component).disabled {
+		return Leader{Component: component}, nil
+	}
+	var first *Leader
+	var latest Leader
+	err := await(ctx, func(ctx context.Context) (err error) {
+		if latest, err = c.Leader(ctx, component); err != nil {
+			return fmt.Errorf("reading the lease of %s: %w", component, err)
+		}
+		if first == nil {
+			first = new(latest)
+		}
+		switch {
+		case latest.Identity == "":
+			return fmt.Errorf("%s has no leader", component)
+		case latest.Renewed.Equal(first.Renewed):
+			return fmt.Errorf("the leader of %s, on %s, has not renewed its lease since %s", component, latest.Node, latest.Renewed.Format(time.RFC3339))
+		}
+		return nil
+	})
+	return latest, err
+}

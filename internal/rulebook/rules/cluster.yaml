@@ -1,0 +1,150 @@
+title: "The cluster: skew, other nodes and kubeadm"
+rules:
+  - name: skew-apiserver
+    severity: error
+    summary: Two API servers are, or would be, more than one minor apart.
+    explanation: |
+      Bring every control-plane node to one minor before any of them goes on to the next.
+  - name: skew-controller
+    severity: error
+    summary: A controller manager or scheduler is, or would be, out of range of an API server.
+    explanation: |
+      The controller manager, the scheduler and the cloud controller manager are never newer than an
+      API server that they can reach, and at most one minor older. One that goes through a load
+      balancer can reach them all: upgrade every node with `--component kube-apiserver` first.
+  - name: skew-kubelet
+    severity: error
+    summary: A kubelet or kube-proxy is, or would be, out of range of an API server.
+    explanation: |
+      Both are never newer than the oldest API server, and at most three minors older than the
+      newest (two before 1.25). `--max-kubelet-skew` tightens that. Upgrade the oldest nodes first.
+  - name: skew-kubectl
+    severity: error
+    summary: The kubectl on this machine is more than one minor from an API server.
+    explanation: |
+      Only `status` reports this. It never stops an upgrade, since kubestep does not use kubectl.
+  - name: skew-skipped-minor
+    severity: error
+    skippable: false
+    summary: An API server would move by more than one minor.
+    explanation: |
+      Each minor is tested only against the stored data of its neighbours. Go through every minor in
+      turn; on a single control-plane node, `--via` does that in one command.
+  - name: skew-unknown
+    severity: error
+    summary: The version of an API server is not known, so skew cannot be checked.
+    explanation: |
+      A control-plane node has an API server that does not answer, and no mirror pod with a version
+      in its image's tag. Bring it back, or delete its Node object if the node is gone for good.
+  - name: member-version-unknown
+    severity: warning
+    summary: A kubelet, kube-proxy or controller shows no Kubernetes version.
+    explanation: |
+      Its image has no version in its tag or, as with many cloud controller managers, is numbered in
+      its maker's own way. The skew policy leaves it out, so check it by hand.
+  - name: cluster-unreachable
+    severity: error
+    summary: No API server answers, or the credentials do not work.
+    explanation: |
+      kubestep tries this node's API server and the one in the kubeconfig, by default
+      `/etc/kubernetes/admin.conf`. Without an answer it cannot check skew, the other nodes or the
+      lock, so only the repair of a component that is down goes ahead.
+  - name: cluster-node-unknown
+    severity: error
+    summary: The cluster has no Node with this node's name.
+    explanation: |
+      The kubeconfig is probably for another cluster, whose versions say nothing about this one.
+  - name: cluster-check-not-made
+    severity: warning
+    summary: The deprecated APIs in use, or the add-ons, could not be listed.
+    explanation: |
+      Both lists are advice for a person, so the run goes on without them. The message has the cause.
+  - name: apiserver-unhealthy
+    severity: error
+    summary: An API server does not answer, or is not ready.
+    explanation: |
+      Restarting this node's API server while another is down may leave the cluster with none. Each
+      is asked for `/readyz` at its own address, because its mirror pod can be many seconds behind.
+  - name: cluster-locked
+    severity: error
+    skippable: false
+    summary: A run on another node holds the cluster lock.
+    explanation: |
+      Nodes are upgraded one at a time, under the Lease `kube-system/kubestep`. Try again later, or
+      queue with `--wait`. The lease runs out 90 s after its holder's last renewal.
+  - name: cluster-run-unfinished
+    severity: error
+    skippable: false
+    summary: A node began a run and did not end it.
+    explanation: |
+      The cluster lock has run out but still names a run, so that node may be half upgraded. Run the
+      same command there again, or `kubestep rollback`. If the node is gone for good, clear the lock
+      with `kubectl -n kube-system delete lease kubestep`.
+  - name: api-in-use-removed
+    severity: warning
+    summary: Something still uses an API version that the target does not serve.
+    explanation: |
+      This comes from each API server's `apiserver_requested_deprecated_apis` metric, which counts
+      from that server's last start. A client that has made no request since is missed, and one that
+      only lists every API, such as a backup tool, is included.
+  - name: addon-review
+    severity: info
+    summary: Add-ons whose support for the target minor a person must check.
+    explanation: |
+      These are the DaemonSets that mount a CNI directory, the CSI drivers and storage provisioners,
+      and the admission webhooks. Only their makers know which Kubernetes releases they support.
+  - name: ssh-over-vip
+    severity: warning
+    summary: The SSH session comes in on kube-vip's address.
+    explanation: |
+      kube-vip gives the address up when it cannot renew its lease, as when this node's API server
+      restarts. The run survives that, but its output is lost. The check reads `SSH_CONNECTION`,
+      which `sudo` removes unless given `--preserve-env=SSH_CONNECTION`.
+  - name: end-of-life
+    severity: warning
+    summary: Upstream no longer supports this minor.
+    explanation: |
+      It gets no more fixes, security fixes included, unless a vendor provides them.
+  - name: certs-expiring
+    severity: warning
+    summary: A certificate has under 180 days left.
+    explanation: |
+      kubeadm renews certificates as it upgrades a node, and many clusters rely on that. kubestep
+      does so only with `--renew-certs`.
+  - name: certs-expired
+    severity: error
+    summary: A certificate under /etc/kubernetes has expired.
+    explanation: |
+      A component that uses it cannot come back from a restart. Renew it first, or remove the file
+      if nothing uses it.
+  - name: certs-unreadable
+    severity: warning
+    summary: A certificate could not be read.
+    explanation: |
+      Its expiry is not known. The kubeconfig files are readable by root alone.
+  - name: kubeadm-unusable
+    severity: error
+    skippable: false
+    summary: There is no kubeadm that can do the job.
+    explanation: |
+      Each kubeadm carries the migrations of its own minor only, so that minor's is needed. Name a
+      copy with `--kubeadm PATH`. One older than 1.32 cannot finish an upgrade without also
+      rewriting the manifests.
+  - name: kubeadm-config-unusable
+    severity: warning
+    summary: The kubeadm-config ConfigMap is missing or does not parse.
+    explanation: |
+      kubestep cannot record the new version there, and kubeadm cannot upgrade or join a node.
+  - name: kubeadm-drift
+    severity: warning
+    summary: kubeadm-config asks for something that a manifest does not have.
+    explanation: |
+      The next `kubeadm upgrade` writes the manifest from that ConfigMap, and a joining node starts
+      from it. Change whichever of the two is wrong.
+  - name: kubeadm-hand-edit
+    severity: warning
+    summary: A manifest has an edit that kubeadm would lose.
+    explanation: |
+      kubestep keeps hand edits, but `kubeadm upgrade` writes each manifest anew. Record flags,
+      volumes and variables in kubeadm-config, and anything else as a patch. kubeadm keeps no record
+      of its `--patches` directory, so an edit that is already a patch is reported too.
