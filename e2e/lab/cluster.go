@@ -1,0 +1,141 @@
+// Package lab drives scripts/lab from Go: it boots real kubeadm clusters and runs commands on their nodes.
+// A method that returns no error fails the test when the lab itself does not work. See docs/lab.md.
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+
+	"kubestep/internal/labtest"
+)
+
+// T is the part of testing.TB that the harness needs.
+type T interface {
+	labtest.T
+	Logf(format string, args ...any)
+	Cleanup(func())
+	Failed() bool
+}
+
+// Options describe a cluster. A version may be a minor, which stands for the lab's newest patch of it.
+type Options struct {
+	// Version is the release of the control plane, the kubelet, kubeadm and kubectl.
+	Version string
+	// Nodes is 1 if unset.
+	Nodes int
+	// Etcd is, if unset, the lab's oldest patch of the minor that kubeadm pairs with Version.
+	Etcd string
+}
+
+// Cluster is the machine's one lab, held until the test ends.
+type Cluster struct {
+	// Nodes are cp1, cp2 and so on.
+	Nodes []*Node
+	t     T
+}
+
+// Start is Boot, with this tree's kubestep on every node's PATH.
+func Start(t T, options Options) *Cluster {
+	t.Helper()
+	requireHost(t)
+	kubestep.build(t) // before the lock is taken, as others may be waiting for it
+	cluster := Boot(t, options)
+	kubestep.install(t)
+	return cluster
+}
+
+// Boot waits for the lab to be free and boots a fresh cluster, which is taken down when the test ends
+// unless LAB_KEEP is set. One node is returned as soon as it works (see WaitHealthy). Several judge
+// each other by their pods' status, so they are returned Ready (see WaitReady).
+func Boot(t T, options Options) *Cluster {
+	t.Helper()
+	requireHost(t)
+	count := cmp.Or(options.Nodes, 1)
+	args := []string{"init", labtest.KubeVersion(t, options.Version), strconv.Itoa(count)}
+	if options.Etcd != "" {
+		args = append(args, labtest.EtcdVersion(t, options.Etcd))
+	}
+	cluster := &Cluster{t: t}
+	for i := 1; i <= count; i++ {
+		cluster.Nodes = append(cluster.Nodes, &Node{Name: fmt.Sprint("cp", i), Address: fmt.Sprint("10.77.0.1", i), t: t})
+	}
+	lock(t)
+	t.Cleanup(cluster.close)
+	if err := os.RemoveAll(Share()); err != nil {
+		t.Fatalf("emptying the share: %v", err)
+	}
+	if err := os.MkdirAll(Share(), 0o755); err != nil {
+		t.Fatalf("making the share: %v", err)
+	}
+	t.Logf("%s", mustLab(t, args...).Stderr)
+	if count > 1 {
+		cluster.WaitReady()
+	}
+	return cluster
+}
+
+func requireHost(t T) {
+	t.Helper()
+	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" || os.Geteuid() != 0 {
+		labtest.Unavailable(t, "its nodes need root on linux/amd64")
+	}
+}
+
+func (c *Cluster) close() {
+	if c.t.Failed() {
+		for _, node := range c.Nodes {
+			c.t.Logf("%s", node.Diagnostics())
+		}
+	}
+	if os.Getenv("LAB_KEEP") != "" {
+		c.t.Logf("the lab is still up: try `scripts/lab/lab exec cp1 bash`, then `scripts/lab/lab down`")
+		return
+	}
+	mustLab(c.t, "down")
+}
+
+// With is the same cluster, reporting its failures to a subtest.
+func (c *Cluster) With(t T) *Cluster {
+	cluster := &Cluster{t: t}
+	for _, node := range c.Nodes {
+		cluster.Nodes = append(cluster.Nodes, node.With(t))
+	}
+	return cluster
+}
+
+// WaitHealthy waits for every running node as Node.WaitHealthy does.
+func (c *Cluster) WaitHealthy() {
+	c.t.Helper()
+	mustLab(c.t, "wait")
+}
+
+// WaitReady waits until Kubernetes calls every control-plane pod Ready, 10 to 20 s after it serves.
+func (c *Cluster) WaitReady() {
+	c.t.Helper()
+	mustLab(c.t, "ready")
+}
+
+// StartProxy installs kubeadm's kube-proxy add-on and waits until the kubernetes Service answers at ServiceAddress.
+func (c *Cluster) StartProxy() {
+	c.t.Helper()
+	mustLab(c.t, "proxy")
+}
+
+// ServiceAddress is the host and port of the kubernetes Service.
+const ServiceAddress = "10.96.0.1:443"
+
+// Share is the host's directory that every node sees as /share, first on its PATH. Each cluster starts with it empty.
+func Share() string { return filepath.Join(labtest.Home(), "share") }
+
+// SSHConfig is a file for `ssh -F` under which each node's name reaches its SSH server as root.
+func SSHConfig() string { return filepath.Join(labtest.Home(), "ssh", "config") }
+
+// KubeProgram is the path on every node of a program such as "kubeadm", of any of the lab's releases.
+func KubeProgram(t T, version, program string) string {
+	t.Helper()
+	return "/opt/kube/" + labtest.KubeVersion(t, version) + "/bin/" + program
+}

@@ -1,0 +1,108 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A command that hangs fails its own test, with diagnostics, well before `go test` gives up on them all.
+const (
+	commandLimit = 8 * time.Minute
+	longLimit    = time.Hour
+)
+
+// Result is how a command ended.
+type Result struct {
+	Args           []string
+	Stdout, Stderr string
+	// Code is the exit code, or 128 plus the number of the signal that ended the command.
+	Code int
+}
+
+// String is everything about the result, for a failure message.
+func (r Result) String() string {
+	return fmt.Sprintf("%q exited %d\n--- stdout\n%s\n--- stderr\n%s", r.Args, r.Code, r.Stdout, r.Stderr)
+}
+
+// A command is one run of scripts/lab/lab.
+type command struct {
+	args           []string
+	stdout, stderr transcript
+	done           chan struct{}
+	code           int
+	err            error
+}
+
+func startLab(t T, limit time.Duration, stdin io.Reader, args ...string) *command {
+	t.Helper()
+	c := &command{args: args, done: make(chan struct{})}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	cmd := exec.CommandContext(ctx, filepath.Join(Repository(t), "scripts", "lab", "lab"), args...)
+	cmd.Env = append(os.Environ(), "LAB_HELD=1")
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &c.stdout, &c.stderr
+	cmd.WaitDelay = time.Second // a process left in the background may keep the pipes open
+	if err := cmd.Start(); err != nil {
+		cancel()
+		t.Fatalf("starting the lab script: %v", err)
+	}
+	go func() {
+		defer close(c.done)
+		defer cancel()
+		err := cmd.Wait()
+		switch {
+		case cmd.ProcessState == nil:
+			c.err = err
+		case ctx.Err() != nil:
+			c.err = fmt.Errorf("still running after %v", limit)
+		default:
+			c.code = exitCode(cmd.ProcessState)
+		}
+	}()
+	return c
+}
+
+func exitCode(state *os.ProcessState) int {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
+
+func (c *command) wait(t T) Result {
+	t.Helper()
+	<-c.done
+	if c.err != nil {
+		t.Fatalf("%v: %v", c.err, c.result())
+	}
+	return c.result()
+}
+
+func (c *command) result() Result {
+	return Result{Args: c.args, Stdout: c.stdout.String(), Stderr: c.stderr.String(), Code: c.code}
+}
+
+func mustLab(t T, args ...string) Result {
+	t.Helper()
+	limit := commandLimit
+	if args[0] == "init" { // the first one builds the lab
+		limit = longLimit
+	}
+	result := startLab(t, limit, nil, args...).wait(t)
+	succeeded(t, result)
+	return result
+}
+
+func succeeded(t T, result Result) string {
+	t.Helper()
+	if result.Code != 0 {
+		t.Fatalf("%v", result)
+	}
+	return strings.TrimSpace(result.Stdout)
+}
