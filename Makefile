@@ -1,0 +1,36 @@
+# One setting for every target, so that they all share Go's build cache.
+export CGO_ENABLED := 0
+
+LAB := scripts/lab/lab
+SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
+
+.PHONY: build test test-unit test-lab lint demo bench
+
+build:
+	go build -o bin/ ./cmd/kubestep
+
+# Unit tests check their facts against the real binaries, which the lab has for linux/amd64 only.
+test:
+	if [ "$$(uname -sm)" = "Linux x86_64" ]; then $(LAB) binaries; fi
+	$(MAKE) test-unit
+	$(MAKE) test-lab
+
+test-unit:
+	go test $(TESTFLAGS) ./...
+
+# -v shows progress and every skip. With -p 1 it does so at once, and the packages queue for the lab anyway.
+test-lab:
+	@[ "$$(id -u)" = 0 ] || echo "*** Not root: the lab tests will be SKIPPED. ***" >&2
+	go test -tags e2e -count=1 -p 1 -timeout 80m -v $(TESTFLAGS) ./e2e/...
+
+lint:
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change:" $$unformatted >&2; exit 1; }
+	go vet -tags e2e ./...
+	golangci-lint run
+	shellcheck --external-sources $(SHELL_SCRIPTS)
+
+demo: build
+	scripts/demo
+
+bench:
+	go run ./scripts/bench $(BENCHFLAGS)
