@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"kubestep/e2e/lab"
+	"kubestep/internal/labtest"
+)
+
+func measure(t *trial, s scenario, tool tool) result {
+	boot, prepare := lab.Start, prepareKubestep
+	if tool == kubeadm {
+		boot, prepare = lab.Boot, prepareKubeadm
+	}
+	cluster := boot(t, lab.Options{Version: s.from, Etcd: s.fromEtcd})
+	node := cluster.Nodes[0]
+	if s.crash {
+		cluster.Image("registry.k8s.io/kube-apiserver:v"+s.to, lab.Crash)
+	}
+	command := prepare(t, s, node)
+	cluster.WaitReady()
+
+	load := node.StartLoad()
+	r := result{Scenario: s.name, Tool: tool, Start: time.Now()}
+	process := node.Start(append([]string{"time", "--quiet", "--format=%M", "--output=/run/peak"}, command...)...)
+	outcome := process.Wait()
+	r.Wall = time.Since(r.Start)
+	if want := s.exitCode(tool); outcome.Code != want {
+		t.Fatalf("want exit code %d: %v", want, outcome)
+	}
+	r.Load = load.Stop()
+	if !r.Load.Recovered {
+		t.Fatalf("the control plane did not come back: %v", outcome)
+	}
+	verify(t, s, node)
+
+	stdout, stderr := process.Lines()
+	r.Lines = stderr
+	if tool == kubeadm { // kubestep's stdout is its JSON result, printed at the end
+		r.Lines = slices.Concat(stdout, stderr)
+	}
+	var err error
+	if r.PeakKiB, err = strconv.Atoi(strings.TrimSpace(node.ReadFile("/run/peak"))); err != nil {
+		t.Fatalf("reading the peak memory: %v", err)
+	}
+	return r
+}
+
+func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
+	command := []string{"kubestep", "upgrade", "--to", s.to, "--yes", "--settle", "0s", "-o", "json"}
+	if s.toEtcd != "" {
+		command = append(command, "--etcd", labtest.EtcdVersion(t, s.toEtcd))
+	}
+	if s.standIn {
+		command = append(command, "--stand-in")
+	}
+	return command
+}
+
+func prepareKubeadm(t *trial, s scenario, node *lab.Node) []string {
+	if s.toEtcd != "" { // kubeadm takes etcd's version from its ConfigMap only
+		node.MustSh(fmt.Sprintf("kubectl -n kube-system get configmap kubeadm-config -o yaml | sed 's/imageTag: %s/imageTag: %s/' | kubectl replace -f -",
+			labtest.EtcdVersion(t, s.fromEtcd), labtest.EtcdVersion(t, s.toEtcd)))
+	}
+	const config = "/root/upgrade.yaml"
+	node.WriteFile(config, fmt.Sprintf(`apiVersion: kubeadm.k8s.io/v1beta4
+kind: UpgradeConfiguration
+apply: {kubernetesVersion: v%s, certificateRenewal: false, etcdUpgrade: %t}
+`, s.to, s.toEtcd != ""))
+	return []string{lab.KubeProgram(t, s.to, "kubeadm"), "upgrade", "apply", "phase", "control-plane", "--config", config}
+}
+
+// A time counts only if the work was done, whatever the tool said.
+func verify(t *trial, s scenario, node *lab.Node) {
+	node.WaitHealthy()
+	version := s.to
+	if s.crash {
+		version = s.from
+	}
+	want := map[string]string{"kube-apiserver": version, "kube-controller-manager": version, "kube-scheduler": version}
+	if s.toEtcd != "" {
+		want["etcd"] = labtest.EtcdVersion(t, s.toEtcd)
+	}
+	for component, version := range want {
+		if got := node.Version(component); got != version {
+			t.Fatalf("%s runs %s, want %s", component, got, version)
+		}
+	}
+}
