@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Forming a cluster with kubeadm (stacked etcd, no add-ons), and telling when it works.
+# Forming a cluster with kubeadm (stacked etcd), and telling when it works.
 
 COMPONENTS=(etcd kube-apiserver kube-controller-manager kube-scheduler)
 
@@ -12,6 +12,8 @@ form_cluster() {
 	key=$(on cp1 kubeadm certs certificate-key)
 	kubeadm_config "$version" "$3" "$key" | on cp1 tee /root/kubeadm.yaml >/dev/null
 	kubeadm_on cp1 init --config /root/kubeadm.yaml --upload-certs
+	# kubeadm refuses to upgrade a cluster that has no CoreDNS, so its objects stay, without pods.
+	on cp1 kubectl -n kube-system scale deployment coredns --replicas=0 >/dev/null
 	wait_serving cp1
 	for ((i = 2; i <= count; i++)); do join_node "cp$i" "$key"; done
 }
@@ -33,7 +35,7 @@ prepare() {
 kubeadm_config() {
 	local tag=$2-0
 	# As on most clusters, the tag is left unset where it is kubeadm's own choice.
-	[[ $(on cp1 kubeadm config images list --kubernetes-version "v$1") != *"/etcd:$tag"* ]] || tag=
+	[[ $(kubeadm_images "$1") != *"/etcd:$tag"* ]] || tag=
 	cat <<-END
 		apiVersion: kubeadm.k8s.io/v1beta4
 		kind: InitConfiguration
@@ -46,7 +48,6 @@ kubeadm_config() {
 		kubernetesVersion: v$1
 		controlPlaneEndpoint: $(address cp1):6443
 		etcd: {local: {imageTag: "$tag"}}
-		dns: {disabled: true}
 		proxy: {disabled: true}
 		---
 		apiVersion: kubelet.config.k8s.io/v1beta1

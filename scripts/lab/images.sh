@@ -81,11 +81,20 @@ store_stamp() {
 		LC_ALL=C sort -z | xargs -0 cat | digest
 }
 
+# kubeadm's preflight wants these on the node. CoreDNS never runs in the lab.
+placeholders() {
+	local version
+	for version in $KUBE_VERSIONS; do kubeadm_images "$version"; done |
+		grep -E '/(pause|coredns):' | grep -vx registry.k8s.io/pause:3.10 | sort -u
+}
+
+kubeadm_images() { "$LAB_HOME/kube/$1/bin/kubeadm" config images list --kubernetes-version "v$1"; }
+
 build_store() {
 	boot cp1
 	(cd "$LAB_HOME/images" && printf '/opt/images/%s\n' *.tar) |
 		on cp1 xargs -n 1 -P 3 ctr -n k8s.io images import >/dev/null
-	on cp1 ctr -n k8s.io images tag registry.k8s.io/pause:3.10 registry.k8s.io/pause:3.10.1 >/dev/null
+	placeholders | on cp1 xargs ctr -n k8s.io images tag registry.k8s.io/pause:3.10 >/dev/null
 	on cp1 systemctl stop containerd
 	power_off cp1
 	mv "$LAB_HOME/nodes/cp1/containerd" "$LAB_HOME/store"

@@ -111,6 +111,12 @@ init_pid() {
 	grep -qsxz _confine "/proc/$supervisor/cmdline" && pgrep -P "$supervisor"
 }
 
+node_root() {
+	local pid
+	pid=$(init_pid "$1") || die "$1 is not running"
+	echo "/proc/$pid/root"
+}
+
 # become_command NODE COMMAND...
 become_command() {
 	local pid

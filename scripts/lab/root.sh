@@ -2,7 +2,7 @@
 # The Debian root that every node boots, read-only, under an overlay of its own.
 
 PACKAGES=systemd,systemd-sysv,dbus,containerd,runc,containernetworking-plugins,iproute2,iptables,nftables,conntrack
-PACKAGES+=,ethtool,procps,kmod,curl,jq,patch,busybox-static,openssh-server,python3,docker-registry
+PACKAGES+=,ethtool,procps,kmod,curl,jq,patch,time,busybox-static,openssh-server,python3,docker-registry
 
 build_root() {
 	local root=$LAB_HOME/root

@@ -5,10 +5,10 @@ init() {
 	local version=${1#v} count=${2:-1} etcd=${3:-} saved
 	[[ " $KUBE_VERSIONS " == *" $version "* ]] || die "the lab has no Kubernetes $version, only $KUBE_VERSIONS"
 	[[ $count == [1-9] ]] || die "a cluster has 1 to 9 nodes, not $count"
-	etcd=${etcd:-$(default_etcd "$version")}
-	[[ " $ETCD_VERSIONS " == *" $etcd "* ]] || die "the lab has no etcd $etcd, only $ETCD_VERSIONS"
+	[[ -z $etcd || " $ETCD_VERSIONS " == *" $etcd "* ]] || die "the lab has no etcd $etcd, only $ETCD_VERSIONS"
 	build
 	down
+	etcd=${etcd:-$(default_etcd "$version")}
 	saved=$LAB_HOME/saved/$version-$count-$etcd
 	if [[ $(stamp_of "$saved") != "$(saved_stamp)" ]]; then
 		timed "forming the cluster with kubeadm" form_cluster "$version" "$count" "$etcd"
@@ -20,8 +20,7 @@ init() {
 # The oldest patch that the lab has of the etcd minor that kubeadm pairs with this Kubernetes.
 default_etcd() {
 	local minor version
-	[[ -x $LAB_HOME/kube/$1/bin/kubeadm ]] || kube_binaries
-	minor=$("$LAB_HOME/kube/$1/bin/kubeadm" config images list --kubernetes-version "v$1" 2>/dev/null | sed -n 's|.*/etcd:\([0-9]*\.[0-9]*\.\).*|\1|p')
+	minor=$(kubeadm_images "$1" | sed -n 's|.*/etcd:\([0-9]*\.[0-9]*\.\).*|\1|p')
 	for version in $ETCD_VERSIONS; do
 		[[ $version != "$minor"* ]] || break
 	done
