@@ -1,0 +1,116 @@
+package lint
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"kubestep/manifest"
+	"kubestep/manifest/internal/source"
+)
+
+// Options says what to judge the files against. The zero value judges each at
+// the version in its image's tag, and reads nothing else.
+type Options struct {
+	// Kubernetes and Etcd, when set, replace the versions in the tags.
+	Kubernetes, Etcd manifest.Version
+	// Host is the node's root file system, such as os.DirFS("/"). When it is nil,
+	// the rules about host paths, certificates and configuration files do not run.
+	Host fs.FS
+	// Now is when certificates must be valid. The zero value means the present.
+	Now time.Time
+	// FullPaths names files in findings by their Path instead of their base name.
+	FullPaths bool
+}
+
+// Check gives every finding for the files of one directory, which must be in the
+// order of manifest.ReadDir. Findings come file by file and line by line.
+func Check(files []manifest.File, opts Options) []Finding {
+	var findings []Finding
+	for i := range files {
+		for _, r := range examine(files, i, opts) {
+			findings = append(findings, r.Finding)
+		}
+	}
+	return findings
+}
+
+// A checker examines one file.
+type checker struct {
+	opts      Options
+	directory []manifest.File
+	file      manifest.File
+	component manifest.Component
+	document  *source.Document
+	results   []*result
+}
+
+// A result is a finding, with the repair that Fix may make for it.
+type result struct {
+	Finding
+	repair *repair
+}
+
+func examine(files []manifest.File, index int, opts Options) []*result {
+	c := &checker{opts: opts, directory: files, file: files[index]}
+	c.component = c.file.Component()
+	c.checkDuplicatePod(index)
+	if c.checkSyntax() {
+		c.component = c.file.Component()
+	}
+	for _, r := range c.results {
+		r.Component = c.component
+	}
+	results := slices.DeleteFunc(c.results, (*result).silenced)
+	order := func(r *result) string { // the manifest itself comes before the files that it names
+		if r.File == c.nameOf(c.file) {
+			return ""
+		}
+		return r.File
+	}
+	slices.SortStableFunc(results, func(a, b *result) int {
+		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+	return results
+}
+
+func (c *checker) nameOf(file manifest.File) string {
+	if c.opts.FullPaths {
+		return file.Path
+	}
+	return file.Name()
+}
+
+// report adds a finding in the manifest.
+func (c *checker) report(rule Rule, severity Severity, at source.Position, format string, args ...any) *result {
+	r := &result{Finding: Finding{
+		Rule: rule, Severity: severity, File: c.nameOf(c.file), Line: at.Line, Column: at.Column, Message: fmt.Sprintf(format, args...),
+	}}
+	if at.Line > 0 {
+		r.Source = c.doc().Line(at.Line)
+	}
+	c.results = append(c.results, r)
+	return r
+}
+
+func (r *result) hint(format string, args ...any) *result {
+	r.Hint = fmt.Sprintf(format, args...)
+	return r
+}
+
+func (c *checker) doc() *source.Document {
+	if c.document == nil {
+		c.document, _ = source.Parse(c.file.Data) // checkSyntax reports what the kubelet would say
+	}
+	return c.document
+}
+
+// errorIf is Error when a fault is certain to stop the pod, and otherwise Warning.
+func errorIf(certain bool) Severity {
+	if certain {
+		return Error
+	}
+	return Warning
+}

@@ -1,0 +1,81 @@
+package lint
+
+import (
+	"errors"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"kubestep/manifest"
+	"kubestep/manifest/internal/source"
+)
+
+const (
+	rulePodDuplicate Rule = "pod-duplicate"
+	ruleFileStray    Rule = "file-stray"
+)
+
+// checkDuplicatePod reports every file of a pod but the one that looks like the original.
+func (c *checker) checkDuplicatePod(index int) {
+	if c.file.Pod == nil || c.file.Pod.Name == "" {
+		return
+	}
+	original, winner := -1, -1
+	for i, other := range c.directory {
+		if other.PodID() != c.file.PodID() {
+			continue
+		}
+		winner = i
+		if original < 0 || likeness(other) > likeness(c.directory[original]) {
+			original = i
+		}
+	}
+	if original == index {
+		return
+	}
+	c.report(rulePodDuplicate, Error, c.root().field("metadata", "name").at,
+		"this file and %s both define the pod %s; the kubelet uses %s, which sorts last",
+		c.directory[original].Name(), c.file.PodID(), c.directory[winner].Name()).
+		hint("move the one you do not want out of the directory: the kubelet reads every file whose name does not start with a dot")
+}
+
+// likeness ranks how much a file's name looks like that of the real manifest.
+func likeness(file manifest.File) int {
+	switch {
+	case !hasManifestExtension(file):
+		return 0
+	case stem(file) != file.Pod.Name:
+		return 1
+	}
+	return 2
+}
+
+func hasManifestExtension(file manifest.File) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json", ".manifest"}, filepath.Ext(file.Path))
+}
+
+func stem(file manifest.File) string { return strings.TrimSuffix(file.Name(), filepath.Ext(file.Path)) }
+
+var podLike = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(?i:pod)\b`)
+
+// isStray tells a file that does not decode and was never meant to, such as a
+// note or a damaged copy of a sound manifest, from a broken manifest.
+func (c *checker) isStray() bool {
+	if len(c.directory) == 1 {
+		return false
+	}
+	if hasManifestExtension(c.file) {
+		return !manifest.Component(stem(c.file)).IsControlPlane() && !errors.Is(c.file.Err, manifest.ErrUnreadable) &&
+			!podLike.MatchString(source.Text(c.file.Data))
+	}
+	isCopy := slices.ContainsFunc(c.directory, func(other manifest.File) bool {
+		return other.Pod != nil && strings.Contains(c.file.Name(), stem(other))
+	})
+	return isCopy || !podLike.MatchString(source.Text(c.file.Data))
+}
+
+func (c *checker) reportStray() {
+	c.report(ruleFileStray, Warning, source.Position{}, "the kubelet takes this file for a manifest, and logs an error each time: %s", plainError(c.file.Err)).
+		hint("move it out of the directory")
+}

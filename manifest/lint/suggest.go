@@ -1,0 +1,31 @@
+package lint
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// nearest gives the candidate that a name is most likely a slip for, or "".
+func nearest(name string, candidates []string) string {
+	const longestName = 100
+	if len(name) > longestName {
+		return ""
+	}
+	// One slip for every four letters, or short names would all resemble each other.
+	best, bestDistance := "", min(len(name)/4, 3)+1
+	for _, candidate := range candidates {
+		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < bestDistance {
+			best, bestDistance = candidate, d
+		}
+	}
+	return best
+}
+
+// suggest makes "did you mean" the hint, if a candidate is near enough.
+func (r *result) suggest(prefix, name string, candidates []string) *result {
+	if candidate := nearest(name, candidates); candidate != "" {
+		r.hint("did you mean %s%s?", prefix, candidate)
+	}
+	return r
+}
