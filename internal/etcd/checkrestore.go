@@ -1,0 +1,117 @@
+package etcd
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+)
+
+// Target is the node that a snapshot would be restored on.
+type Target struct {
+	Member LocalMember
+	// Cluster is what Inspect gave, with or without an error.
+	Cluster Cluster
+	// Authorities are the node's own, or nil when they could not be read.
+	Authorities []Authority
+	// Version is the etcd that will start on the restored data.
+	Version manifest.Version
+}
+
+// CheckRestore says whether a snapshot may replace the target's data. It needs no running etcd.
+func CheckRestore(info Info, target Target) []lint.Finding {
+	findings := slices.Concat(checkSingleMember(info, target), checkOrigin(info, target), checkReader(info, target.Version))
+	if target.Member.WALDir != "" {
+		findings = append(findings, refusal(ruleRestoreWALDir,
+			fmt.Sprintf("etcd keeps its log in %s, apart from its data, and the two cannot be replaced in one step", target.Member.WALDir),
+			"stop etcd, move both directories aside, and run `etcdutl snapshot restore` with --data-dir and --wal-dir")...)
+	}
+	for _, alarm := range info.Alarms {
+		findings = append(findings, finding(ruleSnapshotAlarm, lint.Warning,
+			fmt.Sprintf("the snapshot holds a %s alarm, so the restored etcd will refuse writes", alarm), alarmHint(alarm)))
+	}
+	return findings
+}
+
+func checkSingleMember(info Info, target Target) []lint.Finding {
+	members := target.Cluster.Members
+	if len(members) == 0 {
+		return unreachable(target.Cluster)
+	}
+	// The first node's manifest never names the members that joined later.
+	if target.Cluster.Source == FromManifest && len(info.Members) > len(members) {
+		members = info.Members
+	}
+	if len(members) == 1 {
+		return nil
+	}
+	return refusal(ruleRestoreMembers,
+		fmt.Sprintf("etcd has %d members (%s), and restoring one alone would split the cluster", len(members), names(members)),
+		restoreProcedure(info, members, target.Member.DataDir))
+}
+
+func restoreProcedure(info Info, members []Member, dataDir string) string {
+	var initialCluster []string
+	for _, m := range members {
+		urls := m.PeerURLs
+		if len(urls) == 0 {
+			urls = []string{"PEER_URL"}
+		}
+		for _, url := range urls {
+			initialCluster = append(initialCluster, m.String()+"="+url)
+		}
+	}
+	return fmt.Sprintf(`restore all members together:
+1. Copy %[1]s to every member's node.
+2. On every node, move kube-apiserver.yaml and then etcd.yaml out of the manifests directory, and wait for both to stop.
+3. On every node, with its own NAME and PEER_URL from --initial-cluster:
+     mv %[2]s/member %[2]s/member.old
+     etcdutl snapshot restore %[1]s --data-dir %[2]s/restored --name NAME --initial-advertise-peer-urls PEER_URL --initial-cluster %[3]s --bump-revision %[4]d --mark-compacted
+     mv %[2]s/restored/member %[2]s/member
+4. On every node, put etcd.yaml back, with an etcd %[5]s image.
+5. Once etcd is healthy, put kube-apiserver.yaml back, and restart the controller managers, schedulers and kubelets.`,
+		info.Path, dataDir, strings.Join(initialCluster, ","), revisionBump, info.Needs.Series())
+}
+
+// checkOrigin goes by the CA. Member and cluster IDs prove little: etcd derives
+// them from the peer URLs, so a cluster rebuilt on the same address gets the same.
+func checkOrigin(info Info, target Target) []lint.Finding {
+	const hint = "use a snapshot of this cluster; if this is one, pass --skip-check " + string(ruleSnapshotForeign)
+	bothKnown := len(info.Authorities) > 0 && len(target.Authorities) > 0
+	sameCA := slices.ContainsFunc(info.Authorities, func(a Authority) bool { return slices.Contains(target.Authorities, a) })
+	sameMember := slices.ContainsFunc(info.Members, func(m Member) bool { return m.Name == target.Member.Name && target.Member.is(m) })
+	switch {
+	case !info.Kubernetes:
+		return refusal(ruleSnapshotForeign, "the snapshot holds no Kubernetes cluster: it has no kube-system namespace", hint)
+	case bothKnown && !sameCA:
+		return refusal(ruleSnapshotForeign,
+			fmt.Sprintf("the snapshot, from %s, is of another cluster: its CA is not this node's", names(info.Members)), hint)
+	case !bothKnown && !sameMember:
+		return refusal(ruleSnapshotForeign,
+			fmt.Sprintf("the snapshot is from %s, not from this member, and its CA cannot be compared with this node's", names(info.Members)), hint)
+	case !bothKnown:
+		return []lint.Finding{finding(ruleSnapshotForeign, lint.Warning,
+			"the snapshot is from a member with this name and address, but its CA cannot be compared with this node's",
+			"make sure that it is not of an earlier cluster on this machine")}
+	case !sameMember:
+		return []lint.Finding{finding(ruleSnapshotForeign, lint.Warning,
+			fmt.Sprintf("the snapshot has this node's CA, but is from %s, with another name or address", names(info.Members)),
+			"if several clusters share that CA, make sure that it is of this one")}
+	}
+	return nil
+}
+
+func checkReader(info Info, etcd manifest.Version) []lint.Finding {
+	switch {
+	case info.Needs.IsZero() || etcd.IsZero():
+		return refusal(ruleVersionUnknown,
+			fmt.Sprintf("the snapshot's version is %s and etcd's is %s, so the two cannot be compared", info.Needs, etcd),
+			"if this etcd is of the minor that wrote the snapshot, pass --skip-check "+string(ruleVersionUnknown))
+	case !info.ReadableBy(etcd):
+		return refusal(ruleRestoreVersion, fmt.Sprintf("etcd %s cannot start on a snapshot written by %s", etcd, info.Needs.Series()),
+			fmt.Sprintf("restore it with an etcd %s image", info.Needs.Series()))
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// dialer connects to one member at a time.
+type dialer struct{ tls *tls.Config }
+
+func (a Access) dialer() (dialer, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if a.CAFile != "" {
+		text, err := os.ReadFile(a.CAFile)
+		if err != nil {
+			return dialer{}, fmt.Errorf("reading etcd's CA: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
+			return dialer{}, fmt.Errorf("reading etcd's CA: %s holds no certificate", a.CAFile)
+		}
+	}
+	var problems []string
+	for _, client := range a.Clients {
+		certificate, err := client.load()
+		if err == nil {
+			config.Certificates = []tls.Certificate{certificate}
+			return dialer{config}, nil
+		}
+		problems = append(problems, err.Error())
+	}
+	if len(problems) > 0 {
+		return dialer{}, fmt.Errorf("no usable client certificate for etcd: %s", strings.Join(problems, "; "))
+	}
+	return dialer{config}, nil
+}
+
+func (k KeyPair) load() (tls.Certificate, error) {
+	certificate, err := tls.LoadX509KeyPair(k.CertFile, k.KeyFile)
+	if err != nil {
+		return certificate, fmt.Errorf("%s: %w", k.CertFile, err)
+	}
+	if end := certificate.Leaf.NotAfter; time.Now().After(end) {
+		return certificate, fmt.Errorf("%s expired on %s", k.CertFile, end.Format(time.DateOnly))
+	}
+	return certificate, nil
+}
+
+// dial does not wait for the connection. Callers use the generated stubs on it:
+// the client's own methods wait until it is ready, which turns a refused
+// connection or a bad certificate into a bare timeout.
+func (d dialer) dial(ctx context.Context, endpoint string) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Context:   ctx,
+		Endpoints: []string{endpoint},
+		TLS:       d.tls.Clone(),
+		Logger:    zap.NewNop(),
+		// An operator's HTTPS_PROXY is for registries, not for the control plane.
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
+	})
+}
+
+// cause strips gRPC's wrapping from an error.
+func cause(err error) string {
+	if errors.Is(err, context.DeadlineExceeded) || status.Code(err) == codes.DeadlineExceeded {
+		return "timed out"
+	}
+	message := status.Convert(err).Message()
+	if _, inner, ok := strings.Cut(message, `desc = "`); ok {
+		message = strings.TrimSuffix(inner, `"`)
+	}
+	for _, prefix := range []string{"transport: ", "Error while dialing: "} {
+		message = strings.TrimPrefix(message, prefix)
+	}
+	return message
+}
