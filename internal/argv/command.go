@@ -68,8 +68,8 @@ var (
 	servers = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 )
 
-// Resolve gives the command of a container.
-func Resolve(container corev1.Container) Command {
+// Words gives a container's command and arguments as the kubelet hands them to the runtime.
+func Words(container corev1.Container) []Word {
 	env := environmentOf(container)
 	var words []Word
 	for i, text := range container.Command {
@@ -78,6 +78,12 @@ func Resolve(container corev1.Container) Command {
 	for i, text := range container.Args {
 		words = append(words, env.expand(Word{Text: text, Field: FieldArgs, Index: i}))
 	}
+	return words
+}
+
+// Resolve gives the command of a container.
+func Resolve(container corev1.Container) Command {
+	words := Words(container)
 	// An entry point such as go-runner leaves the program to the arguments.
 	if len(container.Command) == 0 && !startsWithProgram(unwrap(slices.Concat([]Word{{Text: "go-runner"}}, words))) {
 		return Command{Args: words}
@@ -90,7 +96,7 @@ func Resolve(container corev1.Container) Command {
 		return Command{Opaque: "the wrapper is given no program"}
 	}
 	if slices.Contains(shells, path.Base(words[0].Text)) {
-		return resolveShell(words[1:], env)
+		return resolveShell(words[1:], environmentOf(container))
 	}
 	return Command{Program: words[0].Text, Args: words[1:]}
 }

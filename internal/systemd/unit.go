@@ -99,3 +99,28 @@ func (connect manager) unitState(ctx context.Context, unit string) (State, error
 	}
 	return state, nil
 }
+
+// Restart restarts a unit and waits until systemd has done so.
+func Restart(ctx context.Context, unit string) error { return manager(system).restart(ctx, unit) }
+
+func (connect manager) restart(ctx context.Context, unit string) error {
+	conn, err := connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+
+	done := make(chan string, 1)
+	if _, err := conn.RestartUnitContext(ctx, unit, "replace", done); err != nil {
+		return fmt.Errorf("restarting %s: %w", unit, err)
+	}
+	select {
+	case result := <-done:
+		if result != "done" {
+			return fmt.Errorf("restarting %s: systemd's job ended as %q", unit, result)
+		}
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("restarting %s: %w", unit, ctx.Err())
+	}
+}

@@ -1,0 +1,100 @@
+// Package disk changes files so that a crash at any instant leaves them whole.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// FS is the operations that change a file system. None is durable until Sync.
+// The simulation has an FS that fails them and forgets what was not synced.
+type FS interface {
+	// Create writes a new file with the mode, owner and extended attributes of
+	// the file like, or for its owner alone if like is "".
+	Create(path string, data []byte, like string) error
+	// Sync flushes a file's content, or a directory's list of names.
+	Sync(path string) error
+	Rename(from, to string) error
+	// Remove deletes a file or a tree, and succeeds if there is none.
+	Remove(path string) error
+	// Mkdir makes a directory for its owner alone.
+	Mkdir(path string) error
+}
+
+// Replace gives path new content in one step, keeping its attributes. A symbolic
+// link stays, and its target changes. The guard, if any, has the last word just
+// before the change. The temporary file's name starts with a dot, which hides it
+// from the kubelet.
+func Replace(fsys FS, path string, data []byte, guard func() error) error {
+	target, err := filepath.EvalSymlinks(path)
+	like := target
+	if errors.Is(err, fs.ErrNotExist) {
+		target, like, err = path, "", nil
+	}
+	if err != nil {
+		return err
+	}
+	temp := filepath.Join(filepath.Dir(target), ".kubestep-"+filepath.Base(target))
+	err = inOrder(
+		func() error { return fsys.Remove(temp) },
+		func() error { return fsys.Create(temp, data, like) },
+		func() error { return fsys.Sync(temp) },
+		guard,
+		func() error { return fsys.Rename(temp, target) },
+	)
+	if err != nil {
+		_ = fsys.Remove(temp) // the next Replace tries again
+		return err
+	}
+	touchLink(path)
+	return fsys.Sync(filepath.Dir(target))
+}
+
+// Move renames a file or directory durably.
+func Move(fsys FS, from, to string) error {
+	return inOrder(
+		func() error { return fsys.Rename(from, to) },
+		func() error { return fsys.Sync(filepath.Dir(to)) },
+		func() error { return fsys.Sync(filepath.Dir(from)) },
+	)
+}
+
+// Delete removes a file or tree durably.
+func Delete(fsys FS, path string) error {
+	if err := fsys.Remove(path); err != nil {
+		return err
+	}
+	return fsys.Sync(filepath.Dir(path))
+}
+
+// MakeDir durably makes a directory, and any missing parents, for their owner alone.
+func MakeDir(fsys FS, path string) error {
+	parent := filepath.Dir(path)
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = inOrder(func() error { return MakeDir(fsys, parent) }, func() error { return fsys.Mkdir(path) })
+	case err == nil && !info.IsDir():
+		err = fmt.Errorf("%s is not a directory", path)
+	}
+	if err != nil {
+		return err
+	}
+	// Also when it was there: whoever made it may have died before syncing.
+	return fsys.Sync(parent)
+}
+
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if step == nil {
+			continue
+		}
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package watch
+
+import "time"
+
+const (
+	// noticeTime is how long the kubelet gets to read a manifest and log what it has to say of it.
+	noticeTime = 300 * time.Millisecond
+	// lingerLimit ends the wait for a stopped pod's teardown. Going ahead early
+	// is safe, and costs the kubelet's requeue of 10 to 15 s at worst.
+	lingerLimit = 10 * time.Second
+)
+
+// Departure follows a pod from when its manifest was removed or replaced by an
+// interim one, until the kubelet is free to start a successor at once.
+type Departure struct {
+	pod, interim   string
+	first, stopped time.Time
+}
+
+// NewDeparture starts to follow a pod. Interim is the label of the manifest now on disk, if any.
+func NewDeparture(pod, interim string) *Departure { return &Departure{pod: pod, interim: interim} }
+
+// Observe judges the next observation: Waiting, Gone or Replaced.
+func (d *Departure) Observe(o Observation) Verdict {
+	if d.first.IsZero() {
+		d.first = o.At
+	}
+	if o.Err != "" {
+		return Verdict{State: Waiting, Reason: "the container runtime does not answer: " + o.Err}
+	}
+	var old, replaced, lingering bool
+	for _, pod := range o.Incarnations(d.pod) {
+		isInterim := d.interim != "" && pod.Interim == d.interim
+		old = old || pod.Live && !isInterim
+		replaced = replaced || pod.Live && isInterim
+		lingering = lingering || pod.Lingering
+	}
+	if old || replaced {
+		d.stopped = time.Time{}
+	} else if d.stopped.IsZero() {
+		d.stopped = o.At
+	}
+	switch {
+	case old:
+		return Verdict{State: Waiting, Reason: "the old pod has not stopped"}
+	case replaced:
+		return Verdict{State: Replaced, Reason: "the interim pod has started"}
+	case lingering && o.At.Sub(d.stopped) < lingerLimit, o.At.Sub(d.first) < noticeTime:
+		return Verdict{State: Waiting, Reason: "the kubelet is tearing the old pod down"}
+	}
+	return Verdict{State: Gone}
+}
+
+// InterimLabels gives the labels that mark an interim pod. There are two, so that
+// an interim pod which has started can be retired by another.
+func InterimLabels() []string { return []string{"kubestep/interim", "kubestep/interim-again"} }

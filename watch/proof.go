@@ -1,0 +1,197 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Proof follows a pod from the writing of its manifest. Once the pod has been
+// Back, any restart fails it, so the same Proof goes on to guard a finished step.
+type Proof struct {
+	goal Goal
+
+	uids     map[string]bool // of pods that began since the write
+	events   []Event
+	exits    []Container
+	latest   Container // the one whose log says most
+	current  []string  // the healthy containers
+	since    time.Time // when they became so
+	guarding bool
+	failure  string
+}
+
+// NewProof starts a proof.
+func NewProof(goal Goal) *Proof { return &Proof{goal: goal, uids: map[string]bool{}} }
+
+// Extend asks for a further hold, starting with the next observation.
+func (p *Proof) Extend(hold time.Duration) { p.goal.Hold, p.since = hold, time.Time{} }
+
+// Evidence gives the container whose log best explains a failure, if there is
+// one, and the kubelet's complaints about the pod.
+func (p *Proof) Evidence() (Container, []Event) { return p.latest, p.events }
+
+// Observe judges the next observation.
+func (p *Proof) Observe(o Observation) Verdict {
+	if p.failure != "" {
+		return Verdict{State: Failed, Reason: p.failure}
+	}
+	p.absorb(o)
+	if p.failure = p.fault(o); p.failure != "" {
+		return Verdict{State: Failed, Reason: p.failure}
+	}
+	healthy, missing := p.examine(o)
+	if missing != "" {
+		p.since = time.Time{}
+		return Verdict{State: Waiting, Reason: missing}
+	}
+	if p.since.IsZero() || !slices.Equal(healthy, p.current) {
+		p.current, p.since = healthy, o.At
+	}
+	if remaining := p.goal.Hold - o.At.Sub(p.since); remaining > 0 {
+		return Verdict{State: Holding, Reason: fmt.Sprintf("healthy; must stay so for %s", p.goal.Hold), Remaining: remaining}
+	}
+	p.guarding = true
+	return Verdict{State: Back}
+}
+
+// absorb keeps what the runtime and the journal will not repeat.
+func (p *Proof) absorb(o Observation) {
+	for _, pod := range o.Incarnations(p.goal.Pod) {
+		for _, c := range p.fresh(pod) {
+			p.uids[pod.UID] = true
+			if c.Exited && !slices.ContainsFunc(p.exits, func(e Container) bool { return e.ID == c.ID }) {
+				p.exits, p.latest = append(p.exits, c), c
+			}
+			if len(p.exits) == 0 && (p.latest.ID == "" || c.ProbeErr != "") {
+				p.latest = c
+			}
+		}
+		if pod.Live && pod.Interim == "" && len(pod.Containers) == 0 {
+			p.uids[pod.UID] = true
+		}
+	}
+	for _, e := range o.Events {
+		switch {
+		case e.At.Before(p.goal.Since):
+		case e.Cause == Began:
+			if e.Pod == p.goal.Pod {
+				p.uids[e.UID] = true
+			}
+		case e.Cause == Unparsable && filepath.Base(e.File) == filepath.Base(p.goal.File),
+			e.Cause == Rejected && e.Pod == p.goal.Pod,
+			p.uids[e.UID]:
+			p.events = append(p.events, e)
+		}
+	}
+}
+
+// fresh gives a pod's containers that the manifest being proved may have started.
+func (p *Proof) fresh(pod Pod) []Container {
+	if pod.Interim != "" {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(pod.Containers), func(c Container) bool { return slices.Contains(p.goal.Stale, c.ID) })
+}
+
+// fault says why waiting longer is pointless, if it is.
+func (p *Proof) fault(o Observation) string {
+	if p.guarding {
+		return p.regression(o)
+	}
+	count := map[Cause]int{}
+	for _, e := range p.events {
+		count[e.Cause]++
+	}
+	// Init containers exit by design, so only their failures count.
+	crashes := map[string]int{}
+	for _, c := range p.exits {
+		if c.ExitCode == 0 && !slices.ContainsFunc(p.goal.Containers, func(w Want) bool { return w.Name == c.Name }) {
+			continue
+		}
+		crashes[c.Name]++
+		// One exit may be bad luck; a second, or the kubelet backing off, is a loop.
+		if n := crashes[c.Name]; n >= 4 || !p.goal.Patient && (n >= 2 || count[CrashLoop] > 0) {
+			return "it crashes: " + describeExit(c)
+		}
+	}
+	switch {
+	case count[Unparsable] > 0:
+		return "the kubelet cannot use the manifest"
+	case count[Rejected] > 0:
+		return "the kubelet refused to admit the pod"
+	case count[PullFailed] > 0:
+		return "the kubelet cannot get its image"
+	case count[MountFailed] > 0:
+		return "the kubelet cannot mount one of its volumes"
+	case count[CreateFailed] > 1:
+		return "the kubelet cannot create it"
+	}
+	return ""
+}
+
+func (p *Proof) regression(o Observation) string {
+	if o.Err != "" {
+		return ""
+	}
+	containers := o.Containers(p.goal.Pod)
+	for _, id := range p.current {
+		i := slices.IndexFunc(containers, func(c Container) bool { return c.ID == id })
+		if i < 0 {
+			return "it came back, but its container has since been removed"
+		}
+		if containers[i].Exited {
+			p.latest = containers[i]
+			return "it came back, but then " + describeExit(containers[i])
+		}
+	}
+	return ""
+}
+
+func describeExit(c Container) string {
+	text := fmt.Sprintf("container %s exited with code %d", c.Name, c.ExitCode)
+	if c.Message != "" {
+		text += ": " + c.Message
+	}
+	return text
+}
+
+// examine gives the goal's containers if all are healthy, and otherwise what is missing.
+func (p *Proof) examine(o Observation) (healthy []string, missing string) {
+	if o.Err != "" {
+		return nil, "the container runtime does not answer: " + o.Err
+	}
+	running := map[string]Container{}
+	for _, pod := range o.Incarnations(p.goal.Pod) {
+		fresh := p.fresh(pod)
+		for _, c := range pod.Containers {
+			if !c.Running {
+				continue
+			}
+			_, twice := running[c.Name]
+			if twice || !slices.ContainsFunc(fresh, func(f Container) bool { return f.ID == c.ID }) {
+				return nil, "an earlier pod is still running"
+			}
+			running[c.Name] = c
+		}
+	}
+	for _, want := range p.goal.Containers {
+		c, ok := running[want.Name]
+		switch {
+		case !ok && len(p.exits) > 0 && p.latest.Name == want.Name:
+			return nil, describeExit(p.latest)
+		case !ok && len(p.uids) == 0:
+			return nil, "the kubelet has not begun the pod"
+		case !ok:
+			return nil, fmt.Sprintf("container %s has not started", want.Name)
+		case want.Differs(c) != "":
+			return nil, fmt.Sprintf("container %s %s", want.Name, want.Differs(c))
+		case !c.Probed || c.ProbeErr != "":
+			return nil, cmp.Or(c.ProbeErr, "its probes have not been run")
+		}
+		healthy = append(healthy, c.ID)
+	}
+	return healthy, ""
+}

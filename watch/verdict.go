@@ -1,0 +1,26 @@
+package watch
+
+import "time"
+
+// State is how far a pod has come.
+type State string
+
+// The states of a Proof, where only Failed is final, and of a Departure.
+const (
+	Waiting State = "waiting"
+	Holding State = "holding" // healthy, but not yet for long enough
+	Back    State = "back"
+	Failed  State = "failed"
+
+	Gone     State = "gone"
+	Replaced State = "replaced" // by the interim pod
+)
+
+// Verdict is the judgement of one observation.
+type Verdict struct {
+	State State
+	// Reason says what is awaited, or what went wrong.
+	Reason string
+	// Remaining is what is left of the hold.
+	Remaining time.Duration
+}
