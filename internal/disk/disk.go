@@ -18,6 +18,7 @@ type FS interface {
 	// Sync flushes a file's content, or a directory's list of names.
 	Sync(path string) error
 	Rename(from, to string) error
+	Symlink(target, path string) error
 	// Remove deletes a file or a tree, and succeeds if there is none.
 	Remove(path string) error
 	// Mkdir makes a directory for its owner alone.

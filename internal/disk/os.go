@@ -40,6 +40,9 @@ func (OS) Sync(path string) error {
 // Rename implements FS.
 func (OS) Rename(from, to string) error { return os.Rename(from, to) }
 
+// Symlink implements FS.
+func (OS) Symlink(target, path string) error { return os.Symlink(target, path) }
+
 // Remove implements FS.
 func (OS) Remove(path string) error { return os.RemoveAll(path) }
 
