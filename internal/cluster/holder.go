@@ -39,11 +39,11 @@ func (c *Client) Peek(ctx context.Context) (*Holder, error) {
 
 func holderOf(lease *coordinationv1.Lease, now time.Time) *Holder {
 	spec := lease.Spec
-	if spec.HolderIdentity == nil || *spec.HolderIdentity == "" {
+	if identityOf(lease) == "" {
 		return nil
 	}
 	h := &Holder{
-		Node: *spec.HolderIdentity, Who: lease.Annotations[whoAnnotation], Run: lease.Annotations[runAnnotation],
+		Node: identityOf(lease), Who: lease.Annotations[whoAnnotation], Run: lease.Annotations[runAnnotation],
 		Since: timeOf(spec.AcquireTime), Renewed: timeOf(spec.RenewTime),
 	}
 	h.Expired = spec.LeaseDurationSeconds == nil || now.Sub(h.Renewed) > time.Duration(*spec.LeaseDurationSeconds)*time.Second

@@ -68,10 +68,7 @@ func (c *Client) Leader(ctx context.Context, component manifest.Component) (Lead
 		return Leader{}, err
 	}
 	leader := Leader{Component: component, Renewed: timeOf(lease.Spec.RenewTime), ResourceVersion: lease.ResourceVersion}
-	if lease.Spec.HolderIdentity != nil {
-		leader.Identity = *lease.Spec.HolderIdentity
-	}
-	leader.Node = leader.Identity
+	leader.Identity, leader.Node = identityOf(lease), identityOf(lease)
 	if i := strings.LastIndex(leader.Identity, "_"); i >= 0 { // host_uuid
 		leader.Node = strings.ToLower(leader.Identity[:i])
 	}

@@ -29,3 +29,10 @@ func (c *Client) saveLease(ctx context.Context, lease *coordinationv1.Lease) err
 	}
 	return c.send(ctx, http.MethodPut, leasesPath(lease.Namespace)+"/"+lease.Name, lease)
 }
+
+func identityOf(lease *coordinationv1.Lease) string {
+	if lease.Spec.HolderIdentity == nil {
+		return ""
+	}
+	return *lease.Spec.HolderIdentity
+}

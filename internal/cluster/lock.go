@@ -160,11 +160,10 @@ func (l *Lock) change(ctx context.Context, edit func(*coordinationv1.Lease)) err
 // owns also accepts a lease from an earlier term, or none, that no other node
 // holds: restoring etcd from a snapshot leaves one.
 func (l *Lock) owns(lease *coordinationv1.Lease) bool {
-	current := holderOf(lease, time.Now())
-	if current == nil {
-		return termOf(lease) < l.term
+	if holder := identityOf(lease); holder != "" {
+		return holder == l.holder.Node && termOf(lease) <= l.term
 	}
-	return current.Node == l.holder.Node && termOf(lease) <= l.term
+	return termOf(lease) < l.term
 }
 
 // write makes the lease this Lock's for a while. For no while, it has expired on anyone's clock.

@@ -2,11 +2,14 @@ package skew
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
+
+const unknownHint = "bring that API server back, or delete its Node object if the node is gone for good"
 
 func skippedMinor(before, moved Member) lint.Finding {
 	next := shift(before.Version, 1)
@@ -28,7 +31,7 @@ func (c Cluster) conflict(moved Member, others []Member) lint.Finding {
 	case !other.known():
 		f.Rule = ruleUnknown
 		f.Message = fmt.Sprintf("%s at %s cannot be checked: the version of %s is not known", name(moved), release(moved), them)
-		f.Hint = "bring that API server back, or delete its Node object if the node is gone for good"
+		f.Hint = unknownHint
 
 	case moved.Component == manifest.APIServer:
 		f.Rule = policy[other.Component].rule
@@ -81,4 +84,23 @@ func name(members ...Member) string {
 		return fmt.Sprintf("%s on %s and %d more", component, strings.Join(nodes[:shown], ", "), len(nodes)-shown)
 	}
 	return component + " on " + strings.Join(nodes, ", ")
+}
+
+// Unchecked gives an error if the cluster cannot be judged, because it has no
+// API server or one of unknown version.
+func (c Cluster) Unchecked() []lint.Finding {
+	servers := c.apiServers()
+	f := lint.Finding{
+		Rule: ruleUnknown, Severity: lint.Error, Component: manifest.APIServer,
+		Message: "skew cannot be checked: no API server was found",
+		Hint:    "include the nodes and the pods of kube-system, or ask the cluster itself",
+	}
+	if len(servers) > 0 {
+		unknown := slices.DeleteFunc(servers, Member.known)
+		if len(unknown) == 0 {
+			return nil
+		}
+		f.Message, f.Hint = fmt.Sprintf("skew cannot be checked: the version of %s is not known", name(unknown...)), unknownHint
+	}
+	return []lint.Finding{f}
 }

@@ -148,3 +148,52 @@ rules:
       kubestep keeps hand edits, but `kubeadm upgrade` writes each manifest anew. Record flags,
       volumes and variables in kubeadm-config, and anything else as a patch. kubeadm keeps no record
       of its `--patches` directory, so an edit that is already a patch is reported too.
+  - name: kubeadm-version-stale
+    severity: warning
+    summary: The version in kubeadm-config is not the one that the API servers run.
+    explanation: |
+      `kubeadm upgrade node` would silently put that version back, joining nodes would start at it,
+      and the next minor's kubeadm may refuse to run. `kubestep finish` records the right one.
+  - name: skew-kubeadm
+    severity: warning
+    summary: The kubeadm on this machine cannot work on this cluster.
+    explanation: |
+      kubeadm works on its own minor and the one before. `kubestep finish` needs the cluster's own.
+  - name: skew-etcd
+    severity: error
+    summary: Two etcd members are more than one minor apart.
+    explanation: |
+      Bring every member to one minor before any of them goes on to the next.
+  - name: upgrade-incomplete
+    severity: warning
+    summary: The control plane's components are not all at one version.
+    explanation: |
+      An upgrade, by kubestep, kubeadm or hand, is under way or was aborted. The hint has the command
+      that carries it on. If the mix also breaks the skew policy, that is a separate error.
+  - name: node-not-as-on-disk
+    severity: error
+    summary: A component on this node is down, or runs another version than its manifest's.
+    explanation: |
+      `kubestep doctor` finds the cause. It is only a warning when the runtime could not be asked,
+      because the mirror pod that then stands in may just be late.
+  - name: node-run-unfinished
+    severity: error
+    summary: A run on this node was interrupted.
+    explanation: |
+      The same command finishes it, and `kubestep rollback` undoes it.
+  - name: pod-not-ready
+    severity: warning
+    summary: The mirror pod of a control-plane component is not Ready.
+    explanation: |
+      kubeadm's probes start late, so that is normal for 20 s after a restart.
+  - name: leader-missing
+    severity: warning
+    summary: The controller manager or the scheduler has no leader.
+    explanation: |
+      Its lease is free, or by this machine's clock has not been renewed for a minute.
+  - name: apiserver-not-asked
+    severity: info
+    summary: An API server's own address cannot be reached from this machine.
+    explanation: |
+      That is usual outside the control plane's network. Its version and health then come from its
+      mirror pod, which can be many seconds behind.
