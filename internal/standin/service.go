@@ -1,0 +1,124 @@
+package standin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// serviceName names both the Service and the EndpointSlice that API servers keep for it.
+const serviceName = "kubernetes"
+
+// Service keeps the kubernetes Service alive while a cluster's only API server is replaced.
+//
+// An API server withdraws its address as it stops, even the last one, and kube-proxy then
+// rejects the Service's connections before they can be steered. kube-proxy takes a Service's
+// addresses from all its EndpointSlices, so a copy under another name bridges the gap.
+type Service struct{ client *rest.RESTClient }
+
+// ConnectService prepares to talk to the API server at a URL, with a kubeconfig's credentials. It makes no request.
+func ConnectService(kubeconfig, server string) (*Service, error) {
+	config, err := clientcmd.BuildConfigFromFlags(server, kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := discoveryv1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config.ServerName = "kubernetes.default.svc" // in every API server's certificate, as its address may not be
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	config.APIPath, config.GroupVersion = "/apis", &discoveryv1.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent, config.QPS, config.Timeout = "kubestep", -1, 5*time.Second
+	config.WarningHandler = rest.NoWarnings{}
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Service{client}, nil
+}
+
+// Hold copies the Service's address if it has just one. With more, the others serve it, and a copy
+// that was left behind could keep a dead node in use. Call it before the real server is stopped;
+// calling it before the stand-in starts gives kube-proxy the most time.
+func (s *Service) Hold(ctx context.Context) error {
+	own, err := s.get(ctx, serviceName)
+	if apierrors.IsNotFound(err) || err == nil && len(own.Endpoints) != 1 {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reading the kubernetes Service's addresses: %w", err)
+	}
+	own.ObjectMeta = metav1.ObjectMeta{Name: Name, Labels: map[string]string{
+		discoveryv1.LabelServiceName: serviceName,
+		discoveryv1.LabelManagedBy:   "kubestep",
+	}}
+	err = s.request(http.MethodPost).Body(own).Do(ctx).Error()
+	if apierrors.IsAlreadyExists(err) {
+		err = s.request(http.MethodPut).Name(Name).Body(own).Do(ctx).Error()
+	}
+	if err != nil {
+		return fmt.Errorf("holding the kubernetes Service's address: %w", err)
+	}
+	return nil
+}
+
+// Release deletes the copy, if there is one, once an API server has published an address again,
+// which it does just after it becomes ready. It keeps trying until ctx ends.
+func (s *Service) Release(ctx context.Context) error {
+	var cause error
+	for {
+		err := s.tryRelease(ctx)
+		if err == nil {
+			return nil
+		}
+		if cause == nil || ctx.Err() == nil {
+			cause = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the EndpointSlice default/%s is left in place: %w", Name, cause)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (s *Service) tryRelease(ctx context.Context) error {
+	if _, err := s.get(ctx, Name); err != nil {
+		return ignoreNotFound(err)
+	}
+	own, err := s.get(ctx, serviceName)
+	if err != nil {
+		return err
+	}
+	if len(own.Endpoints) == 0 {
+		return fmt.Errorf("no API server has published its address in default/%s", serviceName)
+	}
+	return ignoreNotFound(s.request(http.MethodDelete).Name(Name).Do(ctx).Error())
+}
+
+func (s *Service) get(ctx context.Context, name string) (*discoveryv1.EndpointSlice, error) {
+	var slice discoveryv1.EndpointSlice
+	return &slice, s.request(http.MethodGet).Name(name).Do(ctx).Into(&slice)
+}
+
+func (s *Service) request(verb string) *rest.Request {
+	return s.client.Verb(verb).Namespace(metav1.NamespaceDefault).Resource("endpointslices")
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
