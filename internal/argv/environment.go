@@ -28,6 +28,21 @@ func environmentOf(container corev1.Container) environment {
 	return env
 }
 
+// Environment gives those of a container's variables whose values the manifest states.
+func Environment(container corev1.Container) map[string]string {
+	return environmentOf(container).known()
+}
+
+func (env environment) known() map[string]string {
+	values := map[string]string{}
+	for name, v := range env {
+		if !v.opaque {
+			values[name] = v.value
+		}
+	}
+	return values
+}
+
 var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 
 // maxExpansion stops variables that repeat each other from filling the memory.

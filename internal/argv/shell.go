@@ -17,15 +17,10 @@ func resolveShell(args []Word, env environment) Command {
 	if flag < 0 || flag+1 == len(args) {
 		return Command{Opaque: "the shell runs a script that is not in the manifest"}
 	}
-	s := script{item: args[flag+1], parameters: args[min(flag+3, len(args)):], known: map[string]string{}}
+	s := script{item: args[flag+1], parameters: args[min(flag+3, len(args)):], known: env.known()}
 	file, err := syntax.NewParser().Parse(strings.NewReader(s.item.Text), "")
 	if err != nil {
 		return Command{Opaque: "the shell script does not parse: " + err.Error()}
-	}
-	for name, v := range env {
-		if !v.opaque {
-			s.known[name] = v.value
-		}
 	}
 	var calls []*syntax.CallExpr
 	syntax.Walk(file, func(n syntax.Node) bool {

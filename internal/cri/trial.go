@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -20,58 +21,72 @@ const noNetwork = `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
   {"names": ["socket"], "action": "SCMP_ACT_ERRNO", "args": [{"index": 0, "value": 16, "op": "SCMP_CMP_NE"}]},
   {"names": ["socketcall", "io_uring_setup"], "action": "SCMP_ACT_ERRNO"}]}`
 
-// Isolated is a program to run once with no network, no mounts, no privileges and nothing writable.
+// Isolated is a program to run once with no network, no privileges and nothing writable.
 type Isolated struct {
 	Image         manifest.Image
 	Command, Args []string
 	Env           map[string]string
-	Limit         time.Duration
-	// Dir is an empty directory, for the profile and for the log, which is Dir/log.
-	Dir    string
-	Driver kubelet.CgroupDriver
+	WorkingDir    string
+	// ReadOnly maps paths in the container to existing paths of the node.
+	ReadOnly map[string]string
+	// The run is stopped after Limit, or as soon as Enough says so of its log.
+	Limit  time.Duration
+	Enough func(log []string) bool
+}
+
+// Outcome is how an isolated run ended.
+type Outcome struct {
+	// Failed is set when the program exited by itself, with a code other than 0.
+	Failed bool
+	Log    []string
 }
 
 // ErrSwept means that the kubelet stopped the run, as it does every 2 s with pods that it does not know.
 var ErrSwept = errors.New("the kubelet removed the trial container")
 
-// RunIsolated gives the program's exit code, or reports that it still ran at its limit.
-func (c *Client) RunIsolated(ctx context.Context, run Isolated) (exitCode int, timedOut bool, err error) {
-	profile := filepath.Join(run.Dir, "seccomp.json")
+// RunIsolated runs the program in a pod of its own, and removes the pod.
+func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome, err error) {
+	dir, err := os.MkdirTemp(scratchParent(), "kubestep-trial-")
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	profile := filepath.Join(dir, "seccomp.json")
 	if err := os.WriteFile(profile, []byte(noNetwork), 0o600); err != nil {
-		return 0, false, err
+		return Outcome{}, err
 	}
 	namespaces := &api.NamespaceOption{Network: api.NamespaceMode_NODE, Pid: api.NamespaceMode_CONTAINER}
 	config := &api.PodSandboxConfig{
 		Metadata:     &api.PodSandboxMetadata{Name: "kubestep-trial", Namespace: "kube-system", Uid: rand.Text()},
-		LogDirectory: run.Dir,
+		LogDirectory: dir,
 		Linux: &api.LinuxPodSandboxConfig{
-			CgroupParent:    c.cgroupParent(ctx, run.Driver),
+			CgroupParent:    c.cgroupParent(ctx),
 			SecurityContext: &api.LinuxSandboxSecurityContext{NamespaceOptions: namespaces},
 		},
 	}
 	sandbox, err := call(ctx, time.Minute, c.runtime.RunPodSandbox, &api.RunPodSandboxRequest{Config: config})
 	if err != nil {
-		return 0, false, err
+		return Outcome{}, err
 	}
 	id := sandbox.PodSandboxId
 	defer func() {
 		ctx := context.WithoutCancel(ctx)
-		status, _ := call(ctx, callTimeout, c.runtime.PodSandboxStatus, &api.PodSandboxStatusRequest{PodSandboxId: id})
-		const signalled = 128
-		if exitCode > signalled || err != nil && (status == nil || status.Status.GetState() != api.PodSandboxState_SANDBOX_READY) {
-			err = ErrSwept
+		if err != nil {
+			status, _ := call(ctx, callTimeout, c.runtime.PodSandboxStatus, &api.PodSandboxStatusRequest{PodSandboxId: id})
+			if status == nil || status.Status.GetState() != api.PodSandboxState_SANDBOX_READY {
+				err = ErrSwept
+			}
 		}
 		// The kubelet collects whatever these leave.
 		_, _ = call(ctx, callTimeout, c.runtime.StopPodSandbox, &api.StopPodSandboxRequest{PodSandboxId: id})
 		_, _ = call(ctx, callTimeout, c.runtime.RemovePodSandbox, &api.RemovePodSandboxRequest{PodSandboxId: id})
 	}()
 
-	const nobody = 65534
 	container := &api.ContainerConfig{
 		Metadata: &api.ContainerMetadata{Name: "trial"}, Image: &api.ImageSpec{Image: string(run.Image)},
-		Command: run.Command, Args: run.Args, LogPath: "log",
+		Command: run.Command, Args: run.Args, WorkingDir: run.WorkingDir, LogPath: "log",
 		Linux: &api.LinuxContainerConfig{SecurityContext: &api.LinuxContainerSecurityContext{
-			NamespaceOptions: namespaces, ReadonlyRootfs: true, NoNewPrivs: true, RunAsUser: &api.Int64Value{Value: nobody},
+			NamespaceOptions: namespaces, ReadonlyRootfs: true, NoNewPrivs: true,
 			// kube-apiserver's binary has this as a file capability, and cannot be executed without it.
 			Capabilities: &api.Capability{DropCapabilities: []string{"ALL"}, AddCapabilities: []string{"NET_BIND_SERVICE"}},
 			Seccomp:      &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost, LocalhostRef: profile},
@@ -80,31 +95,68 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (exitCode int, t
 	for name, value := range run.Env {
 		container.Envs = append(container.Envs, &api.KeyValue{Key: name, Value: []byte(value)})
 	}
+	for inContainer, onNode := range run.ReadOnly {
+		container.Mounts = append(container.Mounts, &api.Mount{ContainerPath: inContainer, HostPath: onNode, Readonly: true})
+	}
 	created, err := call(ctx, time.Minute, c.runtime.CreateContainer, &api.CreateContainerRequest{PodSandboxId: id, Config: container, SandboxConfig: config})
 	if err != nil {
-		return 0, false, err
+		return Outcome{}, err
 	}
 	if _, err := call(ctx, time.Minute, c.runtime.StartContainer, &api.StartContainerRequest{ContainerId: created.ContainerId}); err != nil {
-		return 0, false, err
+		return Outcome{}, err
 	}
-	return c.awaitExit(ctx, created.ContainerId, run.Limit)
+	return c.awaitOutcome(ctx, created.ContainerId, filepath.Join(dir, "log"), run)
 }
 
-func (c *Client) awaitExit(ctx context.Context, id string, limit time.Duration) (exitCode int, timedOut bool, err error) {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+// scratchParent prefers /run, which the runtime sees even when this process has a private /tmp.
+func scratchParent() string {
+	if os.Geteuid() == 0 {
+		return "/run"
+	}
+	return ""
+}
+
+func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isolated) (Outcome, error) {
+	for deadline := time.Now().Add(run.Limit); ; time.Sleep(10 * time.Millisecond) {
 		response, err := call(ctx, callTimeout, c.runtime.ContainerStatus, &api.ContainerStatusRequest{ContainerId: id})
-		if err != nil || response.Status.GetState() == api.ContainerState_CONTAINER_EXITED {
-			return int(response.GetStatus().GetExitCode()), false, err
+		log := readLog(logPath)
+		const signalled = 128
+		switch code := response.GetStatus().GetExitCode(); {
+		case run.Enough(log):
+			return Outcome{Log: log}, nil
+		case ctx.Err() != nil:
+			return Outcome{}, ctx.Err()
+		case err != nil, code > signalled:
+			return Outcome{}, ErrSwept
+		case response.Status.GetState() == api.ContainerState_CONTAINER_EXITED, time.Now().After(deadline):
+			return Outcome{Failed: code != 0, Log: log}, nil
 		}
 	}
-	return 0, true, nil
+}
+
+// readLog gives the whole lines of a log whose records are "TIME STREAM TAG TEXT", where the tag P marks part of a line.
+func readLog(path string) []string {
+	data, _ := os.ReadFile(path) // absent until the container starts
+	var lines []string
+	line := ""
+	for record := range strings.Lines(string(data)) {
+		text, whole := strings.CutSuffix(record, "\n")
+		if fields := strings.SplitN(text, " ", 4); whole && len(fields) == 4 {
+			if line += fields[3]; fields[2] != "P" {
+				lines, line = append(lines, line), ""
+			}
+		}
+	}
+	return lines
 }
 
 // cgroupParent gives a parent in the form that the runtime's cgroup driver wants.
-func (c *Client) cgroupParent(ctx context.Context, configured kubelet.CgroupDriver) string {
-	systemd := configured == kubelet.Systemd
+func (c *Client) cgroupParent(ctx context.Context) string {
+	var systemd bool
 	if response, err := call(ctx, callTimeout, c.runtime.RuntimeConfig, &api.RuntimeConfigRequest{}); err == nil && response.Linux != nil {
 		systemd = response.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD
+	} else if config, err := kubelet.Discover(); err == nil { // containerd 1.x does not say, but must agree with the kubelet
+		systemd = config.CgroupDriver == kubelet.Systemd
 	}
 	if systemd {
 		return "system.slice"

@@ -21,8 +21,6 @@ type Options struct {
 	Host fs.FS
 	// Now is when certificates must be valid. The zero value means the present.
 	Now time.Time
-	// FullPaths names files in findings by their Path instead of their base name.
-	FullPaths bool
 }
 
 // Check gives every finding for the files of one directory, which must be in the
@@ -65,7 +63,7 @@ func examine(files []manifest.File, index int, opts Options) []*result {
 	}
 	results := slices.DeleteFunc(c.results, (*result).silenced)
 	order := func(r *result) string { // the manifest itself comes before the files that it names
-		if r.File == c.nameOf(c.file) {
+		if r.File == c.file.Name() {
 			return ""
 		}
 		return r.File
@@ -76,17 +74,10 @@ func examine(files []manifest.File, index int, opts Options) []*result {
 	return results
 }
 
-func (c *checker) nameOf(file manifest.File) string {
-	if c.opts.FullPaths {
-		return file.Path
-	}
-	return file.Name()
-}
-
 // report adds a finding in the manifest.
 func (c *checker) report(rule Rule, severity Severity, at source.Position, format string, args ...any) *result {
 	r := &result{Finding: Finding{
-		Rule: rule, Severity: severity, File: c.nameOf(c.file), Line: at.Line, Column: at.Column, Message: fmt.Sprintf(format, args...),
+		Rule: rule, Severity: severity, File: c.file.Name(), Line: at.Line, Column: at.Column, Message: fmt.Sprintf(format, args...),
 	}}
 	if at.Line > 0 {
 		r.Source = c.doc().Line(at.Line)

@@ -3,6 +3,7 @@ package lint
 import (
 	"go.yaml.in/yaml/v3"
 
+	"kubestep/internal/argv"
 	"kubestep/manifest/internal/source"
 )
 
@@ -59,4 +60,9 @@ func (c *checker) spec() place { return c.root().field("spec") }
 // container is the place of the container that runs the component.
 func (c *checker) container() place {
 	return c.spec().field("containers").item(c.file.ContainerIndex())
+}
+
+// within gives the position of text in an argument, or of the argument.
+func (c *checker) within(word argv.Word, text string) source.Position {
+	return c.doc().Argument(c.file.ContainerIndex(), string(word.Field), word.Index, word.Offset, text)
 }

@@ -1,0 +1,25 @@
+package lint
+
+import (
+	"strings"
+
+	"kubestep/internal/argv"
+	"kubestep/manifest"
+)
+
+// Locate places a finding from another source in the file, at the first of the
+// component's arguments that holds text, or else at its image. It reports false
+// if a comment on that line silences the finding.
+func Locate(file manifest.File, finding Finding, text string) (Finding, bool) {
+	c := &checker{file: file}
+	at := c.container().field("image").at
+	for _, word := range argv.Resolve(file.Container()).Args {
+		if text != "" && strings.Contains(word.Text, text) {
+			at = c.within(word, text)
+			break
+		}
+	}
+	r := c.report(finding.Rule, finding.Severity, at, "%s", finding.Message)
+	r.Component, r.Hint = file.Component(), finding.Hint
+	return r.Finding, !r.silenced()
+}
