@@ -45,10 +45,11 @@ type Options struct {
 
 // Client talks to whichever API server answers. It is safe for concurrent use.
 type Client struct {
-	config  *rest.Config
-	codecs  runtime.NegotiatedSerializer
-	timeout time.Duration
-	onNode  bool
+	config   *rest.Config
+	codecs   runtime.NegotiatedSerializer
+	timeout  time.Duration
+	onNode   bool
+	pageSize int
 
 	mu sync.Mutex
 	// servers are in the order to try them: the last one to answer comes first.
@@ -80,10 +81,11 @@ func Connect(o Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		config:  config,
-		codecs:  serializer.NewCodecFactory(scheme).WithoutConversion(),
-		timeout: cmp.Or(o.Timeout, 5*time.Second),
-		onNode:  o.LocalServer != "",
+		config:   config,
+		codecs:   serializer.NewCodecFactory(scheme).WithoutConversion(),
+		timeout:  cmp.Or(o.Timeout, 5*time.Second),
+		onNode:   o.LocalServer != "",
+		pageSize: 500,
 	}
 	for _, address := range []string{o.LocalServer, config.Host} {
 		if address == "" {

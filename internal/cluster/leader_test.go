@@ -14,9 +14,7 @@ import (
 	"kubestep/manifest"
 )
 
-func TestLeaders(t *testing.T) {
-	t.Parallel()
-	api := clustertest.Start(t, "1.34")
+func testLeaders(t *testing.T, api *clustertest.Cluster) {
 	c := connect(t, Options{Kubeconfig: api.Kubeconfig})
 	// A lease that outlasts the test shows that a successor did not simply wait for it.
 	start := func(component manifest.Component, flags ...string) (kill func()) {

@@ -14,7 +14,7 @@ import (
 
 var lockPath = leasesPath("kube-system") + "/" + lockName
 
-func TestLock(t *testing.T) {
+func TestLeases(t *testing.T) {
 	t.Parallel()
 	api := clustertest.Start(t, "1.34")
 	for _, test := range []struct {
@@ -35,6 +35,7 @@ func TestLock(t *testing.T) {
 			test.run(t, api, connect(t, Options{Kubeconfig: api.Kubeconfig}))
 		})
 	}
+	t.Run("leaders", func(t *testing.T) { testLeaders(t, api.With(t)) }) // last, as it ends the API server
 }
 
 func testOneWinner(t *testing.T, _ *clustertest.Cluster, c *Client) {

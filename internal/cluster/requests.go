@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,7 +16,6 @@ import (
 const (
 	nodesPath      = "/api/v1/nodes"
 	systemPodsPath = "/api/v1/namespaces/kube-system/pods"
-	pageSize       = "500"
 )
 
 func (c *Client) get(ctx context.Context, path string, into runtime.Object) error {
@@ -54,8 +54,8 @@ func untilNoConflict(attempt func() error) error {
 	return err
 }
 
-func (s *server) page(path, token string) *rest.Request {
-	request := s.request(http.MethodGet, path).Param("limit", pageSize)
+func (c *Client) page(s *server, path, token string) *rest.Request {
+	request := s.request(http.MethodGet, path).Param("limit", strconv.Itoa(c.pageSize))
 	if token != "" {
 		request.Param("continue", token)
 	}
@@ -72,7 +72,7 @@ func eachPage[L any, P interface {
 		var page P
 		err := c.do(ctx, func(ctx context.Context, s *server) error {
 			page = new(L)
-			return s.page(path, token).Do(ctx).Into(page)
+			return c.page(s, path, token).Do(ctx).Into(page)
 		})
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func listJSON[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 	for token := ""; ; {
 		var body []byte
 		err := c.do(ctx, func(ctx context.Context, s *server) error {
-			result := s.page(path, token).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+			result := c.page(s, path, token).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
 			body, _ = result.Raw()
 			return result.Error()
 		})

@@ -77,6 +77,11 @@ func Edit(text string, changes ...Change) (string, error) {
 	if err := errors.Join(encoder.Encode(&document), encoder.Close()); err != nil {
 		return "", fmt.Errorf("kubeadm-config: %w", err)
 	}
+	// A duplicate key, or one merged in from elsewhere, can override the one that was set.
+	edited, err := ParseConfig(out.String())
+	if err != nil || slices.ContainsFunc(changes, func(c Change) bool { return edited.Get(c.Field) != c.To }) {
+		return "", errors.New("kubeadm-config: the change did not take; edit the ConfigMap by hand")
+	}
 	return out.String(), nil
 }
 

@@ -50,7 +50,7 @@ func (d *drift) warn(rule lint.Rule, near, message, hint string) {
 	if d.file.Path != "" {
 		f.File = d.file.Name()
 	}
-	word := regexp.MustCompile(`^(?:[^#]*[\s"'\[,])?` + regexp.QuoteMeta(near) + `(?:[\s"'=:,\]]|$)`)
+	word := regexp.MustCompile(`^(?:[^#]*[\s"'\[,])?` + regexp.QuoteMeta(near) + `(?:[\s"'=:,\]}]|$)`)
 	if near != "" {
 		f.Line = 1 + slices.IndexFunc(strings.Split(string(d.file.Data), "\n"), word.MatchString)
 	}
@@ -63,8 +63,8 @@ func (d *drift) keepIn(list string) string {
 
 func (d *drift) image(c *Config) {
 	image, component := d.file.Image(), d.file.Component()
-	report := func(field Field, have, want string) {
-		d.warn(ruleDrift, string(image), fmt.Sprintf("kubeadm would change the image's %s to %s", have, want),
+	report := func(field Field, part, have, want string) {
+		d.warn(ruleDrift, string(image), fmt.Sprintf("kubeadm would change the image's %s from %s to %s", part, have, want),
 			fmt.Sprintf("set %s in kubeadm-config", field))
 	}
 	if want := c.Repository(component); image.Repository() != want {
@@ -72,10 +72,10 @@ func (d *drift) image(c *Config) {
 		if component == manifest.Etcd {
 			field = EtcdImageRepository
 		}
-		report(field, image.Repository(), want)
+		report(field, "repository", image.Repository(), want)
 	}
 	if want := c.Etcd.Local.ImageTag; component == manifest.Etcd && want != "" && image.Tag() != want {
-		report(EtcdImageTag, image.Tag(), want)
+		report(EtcdImageTag, "tag", image.Tag(), want)
 	}
 	if image.Pinned() {
 		d.warn(ruleHandEdit, string(image), "kubeadm would drop the image's digest", keepByPatch)
@@ -157,6 +157,12 @@ func (d *drift) environment() {
 		if !strings.HasSuffix(strings.ToLower(variable.Name), "_proxy") &&
 			!slices.Contains(d.stock.extras.ExtraEnvs, nameValue{variable.Name, variable.Value}) {
 			d.warn(ruleHandEdit, variable.Name, "kubeadm would lose the variable "+variable.Name, d.keepIn("extraEnvs"))
+		}
+	}
+	for _, wanted := range d.stock.extras.ExtraEnvs {
+		if !slices.ContainsFunc(d.file.Container().Env, func(v corev1.EnvVar) bool { return v.Name == wanted.Name }) {
+			d.warn(ruleDrift, "", "kubeadm would add the variable "+wanted.Name,
+				fmt.Sprintf("add it to the manifest, or take it out of %s.extraEnvs in kubeadm-config", d.stock.section))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"kubestep/internal/labtest"
@@ -30,6 +31,20 @@ func (c *Cluster) Run(program string, args ...string) (kill func()) {
 		}
 	})
 	return kill
+}
+
+// Kubectl runs the first server's kubectl, which has to succeed, and gives what it printed.
+func (c *Cluster) Kubectl(args ...string) string {
+	c.t.Helper()
+	args = append(args, "--kubeconfig="+c.Kubeconfig, "--cache-dir="+c.path("kubectl"))
+	var stderr strings.Builder
+	cmd := exec.Command(labtest.Kube(c.t, c.Server.Version, "kubectl"), args...)
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		c.t.Fatalf("%v: %v: %s", cmd.Args, err, &stderr)
+	}
+	return string(output)
 }
 
 // APIServer is one kube-apiserver, which keeps its port across restarts.
