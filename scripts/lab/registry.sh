@@ -8,7 +8,8 @@ configure_registry() {
 	local root=$1 host
 	for host in "$OPEN_REGISTRY" "$PRIVATE_REGISTRY"; do
 		mkdir -p "$root/etc/containerd/certs.d/$host"
-		echo "server = \"http://$host\"" >"$root/etc/containerd/certs.d/$host/hosts.toml"
+		# containerd 1.6 ignores a file that has no host table.
+		printf 'server = "http://%s"\n[host."http://%s"]\n' "$host" "$host" >"$root/etc/containerd/certs.d/$host/hosts.toml"
 	done
 	# shellcheck disable=SC2016 # Perl's variables; the registry takes only bcrypt
 	chroot "$root" perl -e 'print "$ARGV[0]:", crypt($ARGV[1], q($2b$04$) . "." x 22), "\n"' \
