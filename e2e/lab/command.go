@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -31,7 +30,7 @@ func (r Result) String() string {
 	return fmt.Sprintf("%q exited %d\n--- stdout\n%s\n--- stderr\n%s", r.Args, r.Code, r.Stdout, r.Stderr)
 }
 
-// A command is one run of scripts/lab/lab.
+// A command is one run of a program on the host, most often scripts/lab/lab.
 type command struct {
 	args           []string
 	stdout, stderr transcript
@@ -42,15 +41,22 @@ type command struct {
 
 func startLab(t T, limit time.Duration, stdin io.Reader, args ...string) *command {
 	t.Helper()
+	c := start(t, limit, Repository(t), stdin, append([]string{"scripts/lab/lab"}, args...))
+	c.args = args
+	return c
+}
+
+func start(t T, limit time.Duration, dir string, stdin io.Reader, args []string) *command {
+	t.Helper()
 	c := &command{args: args, done: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	cmd := exec.CommandContext(ctx, filepath.Join(Repository(t), "scripts", "lab", "lab"), args...)
-	cmd.Env = append(os.Environ(), "LAB_HELD=1")
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "LAB_HELD=1", "CGO_ENABLED=0")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &c.stdout, &c.stderr
 	cmd.WaitDelay = time.Second // a process left in the background may keep the pipes open
 	if err := cmd.Start(); err != nil {
 		cancel()
-		t.Fatalf("starting the lab script: %v", err)
+		t.Fatalf("starting %q: %v", args, err)
 	}
 	go func() {
 		defer close(c.done)

@@ -86,6 +86,16 @@ func (n *Node) Version(component string) string {
 	return release.FindString(n.Must("/proc/"+strconv.Itoa(n.Running(component).PID)+"/exe", "--version"))
 }
 
+// RequireKubernetes fails the test unless the API server, controller manager and scheduler all run a release.
+func (n *Node) RequireKubernetes(want string) {
+	n.t.Helper()
+	for _, component := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
+		if got := n.Version(component); got != want {
+			n.t.Fatalf("%s on %s is %s, want %s", component, n.Name, got, want)
+		}
+	}
+}
+
 // ImageID is the ID of an image on the node, or "" if the node does not have it.
 func (n *Node) ImageID(ref string) string {
 	n.t.Helper()

@@ -81,13 +81,11 @@ func verify(t *trial, s scenario, node *lab.Node) {
 	if s.crash {
 		version = s.from
 	}
-	want := map[string]string{"kube-apiserver": version, "kube-controller-manager": version, "kube-scheduler": version}
-	if s.toEtcd != "" {
-		want["etcd"] = labtest.EtcdVersion(t, s.toEtcd)
+	node.RequireKubernetes(version)
+	if s.toEtcd == "" {
+		return
 	}
-	for component, version := range want {
-		if got := node.Version(component); got != version {
-			t.Fatalf("%s runs %s, want %s", component, got, version)
-		}
+	if got, want := node.Version("etcd"), labtest.EtcdVersion(t, s.toEtcd); got != want {
+		t.Fatalf("etcd is %s, want %s", got, want)
 	}
 }
