@@ -43,6 +43,9 @@ type app struct {
 
 // Run carries out a command line and gives the exit code.
 func Run(args []string, streams Streams) int {
+	if task, ok := readModuleTask(args); ok {
+		return int(task.run(streams.Out))
+	}
 	a := &app{args: args, streams: streams, stdout: report.NewWriter(streams.Out), stderr: report.NewWriter(streams.Err)}
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args when given nil

@@ -1,0 +1,1 @@
+kubestep_install_path: /usr/local/bin/kubestep
