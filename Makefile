@@ -4,10 +4,13 @@ export CGO_ENABLED := 0
 LAB := scripts/lab/lab
 SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
 
-.PHONY: build test test-unit test-lab lint demo bench
+.PHONY: build build-macos test test-unit test-lab lint demo bench dist
 
 build:
-	go build -o bin/ ./cmd/kubestep
+	go build -buildvcs=auto -o bin/ ./cmd/kubestep
+
+build-macos:
+	GOOS=darwin GOARCH=arm64 go build -o bin/darwin/ ./cmd/kubestep
 
 # Unit tests check their facts against the real binaries, which the lab has for linux/amd64 only.
 test:
@@ -34,3 +37,6 @@ demo: build
 
 bench:
 	go run ./scripts/bench $(BENCHFLAGS)
+
+dist:
+	scripts/dist
