@@ -12,12 +12,12 @@ import (
 	"kubestep/e2e/lab/outage"
 )
 
-var durations = []func(result) time.Duration{
-	func(r result) time.Duration { return r.Wall },
-	func(r result) time.Duration { return r.Load.Outage },
-	func(r result) time.Duration { return r.Load.LongestGap },
-	func(r result) time.Duration { return r.Load.NoControllerManager },
-}
+func wall(r result) time.Duration                { return r.Wall }
+func writeOutage(r result) time.Duration         { return r.Load.Outage }
+func longestGap(r result) time.Duration          { return r.Load.LongestGap }
+func noControllerManager(r result) time.Duration { return r.Load.NoControllerManager }
+
+var durations = []func(result) time.Duration{wall, writeOutage, longestGap, noControllerManager}
 
 // report prints Markdown: medians, but the sum of the writes lost, since a median could hide a loss.
 func report(w io.Writer, s settings, all results) error {
@@ -36,7 +36,7 @@ func report(w io.Writer, s settings, all results) error {
 			fmt.Fprintf(&table, "| %s | kubeadm ÷ kubestep | | %s | | |\n", scenario.name, strings.Join(ratios(theirs, ours), " | "))
 		}
 	}
-	_, err := io.WriteString(w, table.String()+timelines.String())
+	_, err := io.WriteString(w, table.String()+judge(s.scenarios, all)+timelines.String())
 	return err
 }
 
@@ -45,13 +45,11 @@ func summary(runs results) []string {
 	for _, duration := range durations {
 		cells = append(cells, fmt.Sprintf("%.2f s", median(runs, duration).Seconds()))
 	}
-	lost := 0
-	for _, r := range runs {
-		lost += r.Load.Lost
-	}
 	peak := median(runs, func(r result) int { return r.PeakKiB })
-	return append(cells, fmt.Sprint(lost), fmt.Sprintf("%.0f MB", float64(peak)*1024/1e6))
+	return append(cells, fmt.Sprint(runs.lost()), fmt.Sprintf("%.0f MB", megabytes(peak)))
 }
+
+func megabytes(kibibytes int) float64 { return float64(kibibytes) * 1024 / 1e6 }
 
 func ratios(theirs, ours results) []string {
 	var cells []string

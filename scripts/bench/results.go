@@ -37,6 +37,13 @@ func (all results) of(s scenario, t tool) results {
 	return matching
 }
 
+func (all results) lost() (count int) {
+	for _, r := range all {
+		count += r.Load.Lost
+	}
+	return count
+}
+
 func readResults(path string) (results, error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
