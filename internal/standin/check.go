@@ -211,11 +211,16 @@ func checkAuditLog(after manifest.File) []lint.Finding {
 func checkGaps(before manifest.File) (findings []lint.Finding) {
 	if address, err := netip.ParseAddr(flag(before, "bind-address")); err == nil && !address.IsUnspecified() {
 		findings = found(ruleGap, lint.Warning,
-			"with --bind-address, clients on this node cannot be told from the API server calling itself; those that connect while the new one starts wait for it", "")
+			"with --bind-address, clients on this node cannot be told from the API server calling itself; those that connect while the new one starts may wait or fail", "")
 	}
 	if on, _ := strconv.ParseBool(flag(before, "shutdown-send-retry-after")); on {
 		findings = append(findings, found(ruleGap, lint.Warning,
 			"with --shutdown-send-retry-after, the old API server tells connected clients to wait before they move to the stand-in", "")...)
+	}
+	// --peer-advertise-port would prevent this, but 1.34 does not put it in the lease.
+	if flag(before, "peer-ca-file") != "" {
+		findings = append(findings, found(ruleGap, lint.Warning,
+			"with --peer-ca-file, other API servers may proxy to the stand-in's own port until 10 s after it has gone", "")...)
 	}
 	return findings
 }

@@ -72,6 +72,7 @@ func TestCheck(t *testing.T) {
 		"audit to stdout":  {both: changes{flags("--audit-log-path=-")}, want: "warning stand-in-audit-log"},
 		"audit in the pod": {both: changes{flags("--audit-log-path=/tmp/audit.log")}, want: "warning stand-in-audit-log"},
 		"one address":      {both: changes{flags("--bind-address=192.0.2.10")}, want: "warning stand-in-gap"},
+		"peers":            {both: changes{flags("--peer-ca-file=/ca")}, want: "warning stand-in-gap"},
 		"told to wait":     {before: changes{flags("--shutdown-send-retry-after")}, want: "warning stand-in-gap"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -36,15 +36,10 @@ func overrides(apiServer manifest.File, realPort, port int) flagValues {
 		flags["shutdown-watch-termination-grace-period"] = "1s"
 	}
 
-	// Whatever tells others where this server is must go on naming the real port.
-	advertised := flag(apiServer, "advertise-address")
-	host := cmp.Or(flag(apiServer, "external-hostname"), advertised)
+	// Discovery, and OIDC's link to the signing keys, must go on naming the real port.
+	host := cmp.Or(flag(apiServer, "external-hostname"), flag(apiServer, "advertise-address"))
 	if _, _, err := net.SplitHostPort(host); err != nil && host != "" {
 		flags["external-hostname"] = net.JoinHostPort(host, strconv.Itoa(realPort))
-	}
-	if peer := cmp.Or(flag(apiServer, "peer-advertise-ip"), advertised); peer != "" && flag(apiServer, "peer-ca-file") != "" {
-		flags["peer-advertise-ip"] = peer
-		flags["peer-advertise-port"] = cmp.Or(flag(apiServer, "peer-advertise-port"), strconv.Itoa(realPort))
 	}
 	return flags
 }

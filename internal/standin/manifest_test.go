@@ -133,7 +133,7 @@ func TestManifestFlags(t *testing.T) {
 	}{
 		"stock": {nil, flagValues{
 			"secure-port": "16443", "endpoint-reconciler-type": "none", "external-hostname": "192.0.2.10:6443",
-			"shutdown-watch-termination-grace-period": "1s", "audit-log-path": "", "peer-advertise-port": "",
+			"shutdown-watch-termination-grace-period": "1s", "audit-log-path": "",
 		}},
 		"other spellings": {
 			flags("--endpoint_reconciler_type", "lease", "--shutdown-send-retry-after", "--secure-port", "6443", "--shutdown-delay-duration=70s", "-v", "2"),
@@ -152,7 +152,6 @@ func TestManifestFlags(t *testing.T) {
 		"IPv6":                 {flags("--advertise-address=2001:db8::1"), flagValues{"external-hostname": "[2001:db8::1]:6443"}},
 		"a host name":          {flags("--external-hostname=api.example"), flagValues{"external-hostname": "api.example:6443"}},
 		"a host name and port": {flags("--external-hostname=api.example:443"), flagValues{"external-hostname": "api.example:443"}},
-		"peers":                {flags("--peer-ca-file=/ca"), flagValues{"peer-advertise-ip": "192.0.2.10", "peer-advertise-port": "6443"}},
 		"audit to stdout":      {flags("--audit-log-path=-"), flagValues{"audit-log-path": "-"}},
 		"an old release":       {tag("v1.26.15"), flagValues{"shutdown-watch-termination-grace-period": ""}},
 	} {

@@ -57,8 +57,10 @@ rules:
       file inside the pod, since that is deleted with the pod.
   - name: stand-in-gap
     severity: warning
-    summary: Some clients will wait in spite of the stand-in.
+    summary: Some clients may wait or fail in spite of the stand-in.
     explanation: |
       A starting API server must reach itself, so connections from the address it uses are not steered once it
-      listens. With `--bind-address` every client on the node has that address. And with
-      `--shutdown-send-retry-after` the old server answers connected clients with a request to wait.
+      listens. With `--bind-address` every client on the node has that address. With
+      `--shutdown-send-retry-after` the old server answers connected clients with a request to wait. With
+      `--peer-ca-file` other API servers may proxy to the stand-in's own port, until the real server next renews the
+      identity lease that the two share.
