@@ -96,14 +96,13 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 	var order []group
 	members := map[group][]Certificate{}
 	for _, c := range certificates {
-		remedy, renewable := c.remedy()
-		switch g := (group{now.After(c.Expires), remedy}); {
+		switch g := (group{now.After(c.Expires), c.remedy()}); {
 		case c.Problem != "":
 			findings = append(findings, lint.Finding{
 				Rule: ruleCertUnreadable, Severity: lint.Warning, Component: "certificates",
 				Message: fmt.Sprintf("the expiry of %s is not known: %s", c.File, c.Problem), Hint: "run as root, or repair the file",
 			})
-		case c.Expires.Sub(now) < expiryMargin && (!renewing || !renewable):
+		case c.Expires.Sub(now) < expiryMargin && (!renewing || !c.Renewable()):
 			if members[g] == nil {
 				order = append(order, g)
 			}
@@ -127,19 +126,21 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 	return findings
 }
 
-// renewedByKubeadm lists what "kubeadm certs renew all" covers.
 var renewedByKubeadm = []string{
 	"admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf",
 	"pki/apiserver.crt", "pki/apiserver-etcd-client.crt", "pki/apiserver-kubelet-client.crt", "pki/front-proxy-client.crt",
 	"pki/etcd/server.crt", "pki/etcd/peer.crt", "pki/etcd/healthcheck-client.crt",
 }
 
-func (c Certificate) remedy() (hint string, renewable bool) {
+// Renewable reports whether "kubeadm certs renew all" covers the certificate.
+func (c Certificate) Renewable() bool { return slices.Contains(renewedByKubeadm, c.File) }
+
+func (c Certificate) remedy() string {
 	switch {
-	case slices.Contains(renewedByKubeadm, c.File):
-		return `pass --renew-certs to "kubestep upgrade", or run "kubeadm certs renew all" and restart the control plane`, true
+	case c.Renewable():
+		return `pass --renew-certs to "kubestep upgrade", or run "kubeadm certs renew all" and restart the control plane`
 	case c.Authority:
-		return "kubeadm does not renew a certificate authority: rotate it by hand", false
+		return "kubeadm does not renew a certificate authority: rotate it by hand"
 	}
-	return "kubeadm does not renew these: replace them, or remove them if nothing uses them", false
+	return "kubeadm does not renew these: replace them, or remove them if nothing uses them"
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,14 +35,7 @@ func Unreachable(err error) lint.Finding {
 // (skew.Cluster.Walk) and the lock (Acquire, Holder.Blocks). The run takes the node's
 // API server from one version to another; both are zero if it changes no Kubernetes version.
 func (c *Client) Check(ctx context.Context, inv *Inventory, node string, from, to manifest.Version) []lint.Finding {
-	var findings []lint.Finding
-	if !slices.ContainsFunc(inv.Nodes, func(n Node) bool { return n.Name == node }) {
-		findings = append(findings, lint.Finding{
-			Rule: ruleNodeUnknown, Severity: lint.Error, Component: skew.Kubelet,
-			Message: fmt.Sprintf("the cluster has no node called %q", node),
-			Hint:    "check that the kubeconfig is for this node's cluster, and that the kubelet has registered",
-		})
-	}
+	findings := inv.NodeFindings(node)
 	for _, server := range inv.Of(manifest.APIServer) {
 		if server.Node != node && server.Node != "" && server.Problem != "" {
 			findings = append(findings, server.Unhealthy())
@@ -62,10 +56,22 @@ func (c *Client) Check(ctx context.Context, inv *Inventory, node string, from, t
 	return findings
 }
 
+// NodeFindings gives an error if the cluster has no node of that name.
+func (inv *Inventory) NodeFindings(node string) []lint.Finding {
+	if slices.ContainsFunc(inv.Nodes, func(n Node) bool { return n.Name == node }) {
+		return nil
+	}
+	return []lint.Finding{{
+		Rule: ruleNodeUnknown, Severity: lint.Error, Component: skew.Kubelet,
+		Message: fmt.Sprintf("the cluster has no node called %q", node),
+		Hint:    "check that the kubeconfig is for this node's cluster, and that the kubelet has registered",
+	}}
+}
+
 // Unhealthy gives the error for an API server that has a Problem.
 func (i Instance) Unhealthy() lint.Finding {
-	where := i.Node
-	if i.URL != "" {
+	where := cmp.Or(i.Node, i.URL)
+	if i.Node != "" && i.URL != "" {
 		where = fmt.Sprintf("%s (%s)", i.Node, i.URL)
 	}
 	return lint.Finding{

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,17 +34,24 @@ func (c *Client) learnElections(inv *Inventory) {
 	elections := map[manifest.Component]election{}
 	for _, component := range elected {
 		for _, instance := range inv.Of(component) {
-			file := manifest.File{Pod: instance.Pod}
-			var e election
-			e.namespace, _ = file.Flag("leader-elect-resource-namespace")
-			e.name, _ = file.Flag("leader-elect-resource-name")
-			elect, _ := file.Flag("leader-elect")
-			e.disabled = strings.EqualFold(elect, "false")
-			if elections[component] = e; !e.disabled {
+			if elections[component] = electionOf(manifest.File{Pod: instance.Pod}); !elections[component].disabled {
 				break
 			}
 		}
 	}
+	c.setElections(elections)
+}
+
+func electionOf(file manifest.File) election {
+	var e election
+	e.namespace, _ = file.Flag("leader-elect-resource-namespace")
+	e.name, _ = file.Flag("leader-elect-resource-name")
+	elect, _ := file.Flag("leader-elect")
+	e.disabled = strings.EqualFold(elect, "false")
+	return e
+}
+
+func (c *Client) setElections(elections map[manifest.Component]election) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.elections = elections
@@ -58,6 +66,13 @@ type Leader struct {
 	Node            string    `json:"node"`
 	Renewed         time.Time `json:"renewed,omitzero"`
 	ResourceVersion string    `json:"-"`
+	// Duration is how long the lease lasts after each renewal.
+	Duration time.Duration `json:"-"`
+}
+
+// Lapsed reports whether the lease is free or, if this machine's clock agrees with its holder's, has run out.
+func (l Leader) Lapsed(now time.Time) bool {
+	return l.Identity == "" || now.Sub(l.Renewed) > l.Duration
 }
 
 // Leader reads the lease of the controller manager or the scheduler.
@@ -68,6 +83,9 @@ func (c *Client) Leader(ctx context.Context, component manifest.Component) (Lead
 		return Leader{}, err
 	}
 	leader := Leader{Component: component, Renewed: timeOf(lease.Spec.RenewTime), ResourceVersion: lease.ResourceVersion}
+	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		leader.Duration = time.Duration(*seconds) * time.Second
+	}
 	leader.Identity, leader.Node = identityOf(lease), identityOf(lease)
 	if i := strings.LastIndex(leader.Identity, "_"); i >= 0 { // host_uuid
 		leader.Node = strings.ToLower(leader.Identity[:i])
@@ -118,4 +136,42 @@ func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) 
 		return nil
 	})
 	return latest, err
+}
+
+// Leaderless gives the lease of each component among a node's manifests that has no leader.
+// It watches a lapsed lease for two of a leader's renewals, in case only the clocks disagree.
+func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[manifest.Component]Leader, error) {
+	elections := map[manifest.Component]election{}
+	for _, component := range elected {
+		file, err := manifest.Find(files, component)
+		e := electionOf(file)
+		e.disabled = e.disabled || err != nil
+		elections[component] = e
+	}
+	c.setElections(elections)
+
+	leaders, errs := make([]Leader, len(elected)), make([]error, len(elected))
+	for i, component := range elected {
+		// A component that elects nobody is read all the same: the caller also learns whether the API answers.
+		var err error
+		if leaders[i], err = c.Leader(ctx, component); err != nil {
+			return nil, err
+		}
+	}
+	ctx, stop := context.WithTimeout(ctx, 5*time.Second)
+	defer stop()
+	var watching sync.WaitGroup
+	for i, leader := range leaders {
+		if leader.Lapsed(time.Now()) {
+			watching.Go(func() { _, errs[i] = c.AwaitLeader(ctx, leader.Component) })
+		}
+	}
+	watching.Wait()
+	leaderless := map[manifest.Component]Leader{}
+	for i, leader := range leaders {
+		if errs[i] != nil {
+			leaderless[leader.Component] = leader
+		}
+	}
+	return leaderless, nil
 }

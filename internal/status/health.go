@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"kubestep/internal/cluster"
@@ -15,6 +16,7 @@ const (
 )
 
 func (b *builder) health() {
+	var notReady []string
 	for _, instance := range b.inv.Instances {
 		switch {
 		case instance.Problem != "" && instance.Ready && b.Node == nil:
@@ -25,18 +27,20 @@ func (b *builder) health() {
 		case instance.Problem != "":
 			b.add(instance.Unhealthy())
 		case instance.Pod != nil && !instance.Ready:
-			b.add(lint.Finding{
-				Rule: ruleNotReady, Severity: lint.Warning, Component: instance.Component,
-				Message: fmt.Sprintf("%s on %s is not Ready", instance.Component, instance.Node),
-				Hint:    `that is normal for 20 s after a restart; otherwise run "kubestep doctor" on that node`,
-			})
+			notReady = append(notReady, fmt.Sprintf("%s on %s", instance.Component, instance.Node))
 		}
+	}
+	if len(notReady) > 0 {
+		b.add(lint.Finding{
+			Rule: ruleNotReady, Severity: lint.Warning, Component: "control plane", Message: "not Ready: " + strings.Join(notReady, ", "),
+			Hint: `normal for 20 s after a restart; otherwise run "kubestep doctor" there`,
+		})
 	}
 
 	b.report.Leaders = b.inv.Leaders
 	for _, leader := range b.inv.Leaders {
 		// A hosted control plane may keep its leases elsewhere.
-		if len(b.inv.Of(leader.Component)) > 0 && (leader.Identity == "" || b.Now.Sub(leader.Renewed) > staleLeader) {
+		if len(b.inv.Of(leader.Component)) > 0 && leader.Lapsed(b.Now.Add(-clockSlack)) {
 			b.add(lint.Finding{
 				Rule: ruleNoLeader, Severity: lint.Warning, Component: leader.Component,
 				Message: fmt.Sprintf("%s has no leader that renews its lease", leader.Component),
@@ -46,8 +50,8 @@ func (b *builder) health() {
 	}
 }
 
-// staleLeader is four times a lease's default duration, which leaves room for clocks to differ.
-const staleLeader = time.Minute
+// clockSlack is by how much this machine's clock may be ahead of a leader's.
+const clockSlack = 45 * time.Second
 
 func (b *builder) lock() {
 	holder := b.inv.Lock

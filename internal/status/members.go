@@ -11,10 +11,7 @@ import (
 	"kubestep/upgrade/skew"
 )
 
-const (
-	ruleEtcdSkew    lint.Rule = "skew-etcd"
-	ruleKubeadmSkew lint.Rule = "skew-kubeadm"
-)
+const ruleKubeadmSkew lint.Rule = "skew-kubeadm"
 
 // Row is one member or, for kubelets and kube-proxies, all of one version.
 type Row struct {
@@ -84,22 +81,6 @@ func addRow(rows []Row, s skew.Standing) []Row {
 		rows[i].Nodes = append(rows[i].Nodes, m.Node)
 	}
 	return rows
-}
-
-// judgeEtcd borrows the API servers' rule, which is etcd's too: within one minor of each other.
-func (b *builder) judgeEtcd() []skew.Standing {
-	if b.inv.Config != nil && b.inv.Config.Etcd.External != nil {
-		return []skew.Standing{{Member: skew.Member{Component: manifest.Etcd}, Verdict: skew.Unknown}}
-	}
-	var peers skew.Cluster
-	for _, instance := range b.inv.Of(manifest.Etcd) {
-		peers.Members = append(peers.Members, skew.Member{Component: manifest.APIServer, Node: instance.Node, Version: instance.Version})
-	}
-	standings := peers.Judge()
-	for i := range standings {
-		standings[i].Member.Component, standings[i].Rule = manifest.Etcd, ruleEtcdSkew
-	}
-	return standings
 }
 
 // judgeKubeadm goes by what kubeadm can work on: its own minor and the one before.

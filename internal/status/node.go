@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 
 	"kubestep/internal/cluster"
 	"kubestep/manifest"
@@ -11,6 +12,7 @@ import (
 const (
 	ruleNotAsOnDisk lint.Rule = "node-not-as-on-disk"
 	ruleUnfinished  lint.Rule = "node-run-unfinished"
+	ruleNotChecked  lint.Rule = "node-not-checked"
 )
 
 // NodeReport is the part of a Report that is about this node.
@@ -28,6 +30,8 @@ type StaticPod struct {
 	Running   manifest.Version   `json:"running"`
 	// Down says that the runtime has no running container for it.
 	Down bool `json:"down,omitempty"`
+	// Differs says how the running container is not what the manifest asks for.
+	Differs string `json:"differs,omitempty"`
 }
 
 func (b *builder) thisNode() {
@@ -35,12 +39,21 @@ func (b *builder) thisNode() {
 	if node == nil {
 		return
 	}
+	if b.Inventory != nil {
+		if unknown := b.inv.NodeFindings(node.Name); len(unknown) > 0 {
+			unknown[0].Severity = lint.Warning
+			unknown[0].Message += ", so this machine's manifests are left out"
+			b.add(unknown...)
+			b.Node = nil
+			return
+		}
+	}
 	b.report.Node = &NodeReport{Name: node.Name, Unfinished: node.Unfinished, Certificates: node.Certificates}
 	for _, m := range node.Members {
 		pod := StaticPod{Component: m.Component, Disk: m.Version}
 		if node.Running != nil {
-			version, up := node.Running[m.Component]
-			pod.Running, pod.Down = version, !up
+			running, up := node.Running[m.Component]
+			pod.Running, pod.Differs, pod.Down = running.Version, running.Differs, !up
 		} else {
 			for _, instance := range b.inv.Of(m.Component) {
 				if instance.Node == node.Name {
@@ -57,15 +70,32 @@ func (b *builder) thisNode() {
 		}
 		b.inv.Override(m)
 	}
-	if run := node.Unfinished; run != nil {
-		b.add(lint.Finding{
-			Rule: ruleUnfinished, Severity: lint.Error, Component: "kubestep",
-			Message: fmt.Sprintf("run %s on this node was interrupted", run.ID),
-			Hint:    fmt.Sprintf("undo it with \"kubestep rollback\", or finish it:\n  %s", run.Command),
-		})
+	if node.Unfinished != nil {
+		b.add(node.Unfinished.Finding())
+	}
+	b.add(unusableFiles(node.Files)...)
+	if node.Etcd != nil {
+		b.add(EtcdFindings(*node.Etcd)...)
 	}
 	b.add(cluster.CertificateFindings(node.Certificates, b.Now, false)...)
 	b.add(node.Findings...)
+}
+
+// Finding gives the run as an error.
+func (run UnfinishedRun) Finding() lint.Finding {
+	return lint.Finding{
+		Rule: ruleUnfinished, Severity: lint.Error, Component: "kubestep",
+		Message: fmt.Sprintf("run %s on this node was interrupted", run.ID),
+		Hint:    fmt.Sprintf("undo it with \"kubestep rollback\", or finish it:\n  %s", run.Command),
+	}
+}
+
+// unusableFiles keeps those of lint's errors that would make the table of this node
+// mislead: a component whose manifest does not decode, or is one of two.
+func unusableFiles(files []manifest.File) []lint.Finding {
+	return slices.DeleteFunc(lint.Check(files, lint.Options{}), func(f lint.Finding) bool {
+		return f.Rule != "manifest-invalid" && f.Rule != "pod-duplicate"
+	})
 }
 
 func (b *builder) compare(pod StaticPod) {
@@ -74,7 +104,10 @@ func (b *builder) compare(pod StaticPod) {
 	case pod.Down:
 		f.Message = fmt.Sprintf("%s has a manifest on this node, but is not running", pod.Component)
 	case pod.Disk.IsZero() || pod.Running.IsZero() || pod.Disk.Compare(pod.Running) == 0:
-		return
+		if pod.Differs == "" {
+			return
+		}
+		f.Message = fmt.Sprintf("%s %s", pod.Component, pod.Differs)
 	default:
 		f.Message = fmt.Sprintf("%s is %s on disk, but %s is running", pod.Component, pod.Disk, pod.Running)
 		if pod.Component.IsKubernetes() {

@@ -20,7 +20,8 @@ func (b *builder) progress() {
 	if oldest.IsZero() {
 		return
 	}
-	if target.MinorsAfter(oldest) <= 1 {
+	// The commands are kubeadm's and kubestep's, which have no part in a hosted control plane.
+	if hosted := b.Node == nil && len(b.inv.ControlPlane()) == 0; !hosted && target.MinorsAfter(oldest) <= 1 {
 		b.report.Owed = b.inv.Owed(target)
 	}
 

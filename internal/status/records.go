@@ -3,6 +3,8 @@ package status
 import (
 	"fmt"
 
+	"kubestep/internal/cluster"
+	"kubestep/internal/kubeadm"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
@@ -11,7 +13,9 @@ const ruleConfigVersion lint.Rule = "kubeadm-version-stale"
 
 // kubeadmRecords compares kubeadm-config with this node's manifests, and with the other nodes' mirror pods.
 func (b *builder) kubeadmRecords() {
-	b.add(b.inv.ConfigFindings()...)
+	if len(b.inv.ControlPlane()) > 0 { // a hosted control plane is not kubeadm's
+		b.add(b.inv.ConfigFindings()...)
+	}
 	config := b.inv.Config
 	if config == nil {
 		return
@@ -34,13 +38,26 @@ func (b *builder) kubeadmRecords() {
 			}
 		}
 	}
+	b.driftElsewhere(config)
+}
+
+// driftElsewhere reports once what several nodes have in common.
+func (b *builder) driftElsewhere(config *kubeadm.Config) {
+	var distinct []lint.Finding
+	nodes := map[lint.Finding][]string{}
 	for _, instance := range b.inv.Instances {
 		if instance.Pod == nil || b.isThisNode(instance.Node) {
 			continue
 		}
 		for _, f := range config.Drift(manifest.File{Pod: instance.Pod}) {
-			f.Message = fmt.Sprintf("on %s, %s", instance.Node, f.Message)
-			b.add(f)
+			if nodes[f] == nil {
+				distinct = append(distinct, f)
+			}
+			nodes[f] = append(nodes[f], instance.Node)
 		}
+	}
+	for _, f := range distinct {
+		f.Message = fmt.Sprintf("on %s, %s", cluster.NodeList(nodes[f]), f.Message)
+		b.add(f)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"kubestep/internal/cluster"
+	"kubestep/internal/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/skew"
@@ -30,14 +31,23 @@ type NodeFacts struct {
 	Files []manifest.File
 	// Members are the control plane as Files have it.
 	Members []skew.Member
-	// Running has the version of each component that has a running container.
+	// Running has each component that has a running container.
 	// It is nil when the runtime was not asked; the cluster's view then stands in.
-	Running map[manifest.Component]manifest.Version
+	Running map[manifest.Component]Running
+	// Etcd is nil when etcd was not asked.
+	Etcd *etcd.Cluster
 	// Unfinished is a run that has not ended and that no process is carrying on.
 	Unfinished   *UnfinishedRun
 	Certificates []cluster.Certificate
 	// Findings go into the report as they are.
 	Findings []lint.Finding
+}
+
+// Running is a component's container.
+type Running struct {
+	Version manifest.Version
+	// Differs says how it is not what the manifest asks for, as watch.Want.Differs does.
+	Differs string
 }
 
 // UnfinishedRun is a run that was interrupted.

@@ -54,6 +54,8 @@ func (n *NodeReport) table() [][]string {
 		running := pod.Running.String()
 		if pod.Down {
 			running = "down"
+		} else if pod.Differs != "" && pod.Running.Compare(pod.Disk) == 0 {
+			running += ", but not as on disk"
 		}
 		table = append(table, []string{string(pod.Component), pod.Disk.String(), running})
 	}

@@ -164,6 +164,12 @@ rules:
     summary: Two etcd members are more than one minor apart.
     explanation: |
       Bring every member to one minor before any of them goes on to the next.
+  - name: etcd-unhealthy
+    severity: error
+    summary: etcd has no quorum, has an alarm, or has a member that is not healthy.
+    explanation: |
+      `status` asks every member, stacked or external, when it runs on a control-plane node. One
+      unhealthy member is a warning for as long as the others hold a quorum.
   - name: upgrade-incomplete
     severity: warning
     summary: The control plane's components are not all at one version.
@@ -172,7 +178,7 @@ rules:
       that carries it on. If the mix also breaks the skew policy, that is a separate error.
   - name: node-not-as-on-disk
     severity: error
-    summary: A component on this node is down, or runs another version than its manifest's.
+    summary: A component on this node is down, or runs other than its manifest says.
     explanation: |
       `kubestep doctor` finds the cause. It is only a warning when the runtime could not be asked,
       because the mirror pod that then stands in may just be late.
@@ -181,16 +187,23 @@ rules:
     summary: A run on this node was interrupted.
     explanation: |
       The same command finishes it, and `kubestep rollback` undoes it.
+  - name: node-not-checked
+    severity: warning
+    summary: The container runtime, or the history of runs, could not be read.
+    explanation: |
+      Without the runtime, the mirror pods stand in for what runs. Without the history, an
+      interrupted run may go unnoticed.
   - name: pod-not-ready
     severity: warning
     summary: The mirror pod of a control-plane component is not Ready.
     explanation: |
       kubeadm's probes start late, so that is normal for 20 s after a restart.
   - name: leader-missing
-    severity: warning
+    severity: error
     summary: The controller manager or the scheduler has no leader.
     explanation: |
-      Its lease is free, or by this machine's clock has not been renewed for a minute.
+      Its lease is free or has run out. `status` goes by this machine's clock, and only warns.
+      `doctor` also watches the lease for 5 s.
   - name: apiserver-not-asked
     severity: info
     summary: An API server's own address cannot be reached from this machine.
