@@ -6,6 +6,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		// one line for each command
 		a.statusCommand(),
+		a.doctorCommand(),
 		a.versionCommand(),
 	}
 }
