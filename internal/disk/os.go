@@ -61,7 +61,8 @@ func copyAttributes(file *os.File, like string) error {
 		}
 	}
 	// A new file inherits its directory's default ACL, which may admit readers that the old one did not.
-	_ = unix.Fremovexattr(int(file.Fd()), "system.posix_acl_access") // fails where there is none
+	// Removing it fails only where there is none.
+	_ = unix.Fremovexattr(int(file.Fd()), "system.posix_acl_access")
 	buffer := make([]byte, 64<<10) // the kernel's limit for a list and for a value
 	n, err := unix.Listxattr(like, buffer)
 	if errors.Is(err, unix.ENOTSUP) {
