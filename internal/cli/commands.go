@@ -7,6 +7,5 @@ func (a *app) commands() []*cobra.Command {
 		// one line for each command
 		a.statusCommand(),
 		a.doctorCommand(),
-		a.lintCommand(),
 	}
 }
