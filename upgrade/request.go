@@ -53,6 +53,8 @@ type Request struct {
 
 	// Kubeadm lists the kubeadm programs to choose from; the default is the one on PATH.
 	Kubeadm []string `json:"-"`
+	// Patches is the directory for kubeadm's flag of that name, when it finishes an upgrade.
+	Patches string `json:"-"`
 	// StandIn keeps a second API server serving while the real one is swapped.
 	StandIn bool `json:"-"`
 }

@@ -95,6 +95,7 @@ type task struct {
 	Source  string           `json:"source,omitempty"`
 	Changes []kubeadm.Change `json:"changes,omitempty"`
 	Kubeadm kubeadm.Binary   `json:"kubeadm,omitzero"`
+	Patches string           `json:"patches,omitempty"`
 
 	Phase phase `json:"phase,omitempty"`
 	// Wrote says that the kubelet may have seen After.

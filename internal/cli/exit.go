@@ -18,6 +18,7 @@ const (
 	exitUndone      exitCode = 4
 	exitNeedsPerson exitCode = 5
 	exitLocked      exitCode = 6
+	exitInterrupted exitCode = 130
 )
 
 // exitError is an error with an exit code other than exitUnexpected.

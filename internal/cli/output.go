@@ -8,6 +8,7 @@ import (
 
 	"kubestep/internal/report"
 	"kubestep/manifest/lint"
+	"kubestep/upgrade"
 )
 
 // format is a value of -o.
@@ -63,7 +64,19 @@ type envelope struct {
 	Hint          string         `json:"hint,omitempty"`
 }
 
-type stepOutput struct{}
+type stepOutput struct {
+	upgrade.Step
+	// Diff is the change to the manifest, as a unified diff.
+	Diff string `json:"diff,omitempty"`
+}
+
+func stepOutputs(steps []upgrade.Step) []stepOutput {
+	outputs := make([]stepOutput, len(steps))
+	for i, step := range steps {
+		outputs[i] = stepOutput{step, step.Diff()}
+	}
+	return outputs
+}
 
 func (e *envelope) common() *envelope            { return e }
 func (e *envelope) print(*report.Writer, format) {}

@@ -3,6 +3,9 @@ package node
 import (
 	"context"
 	"fmt"
+	"time"
+
+	"github.com/prometheus/procfs"
 
 	"kubestep/internal/journal"
 	"kubestep/internal/kubelet"
@@ -26,6 +29,21 @@ func (n *Node) KubeletDown(ctx context.Context) string {
 		return "no kubelet is running"
 	}
 	return fmt.Sprintf("%s is %s", kubeletUnit, state)
+}
+
+// KubeletAge gives how long the kubelet has run, or zero if it does not.
+func (n *Node) KubeletAge() time.Duration {
+	config, _ := kubelet.Discover()
+	process, err := procfs.NewProc(config.PID)
+	if err != nil {
+		return 0
+	}
+	stat, err := process.Stat()
+	if err != nil {
+		return 0
+	}
+	started, _ := stat.StartTime()
+	return time.Since(time.UnixMilli(int64(started * 1000)))
 }
 
 // AwaitingSync reports whether the kubelet has yet to reach an API server since it

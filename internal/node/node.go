@@ -11,6 +11,7 @@ import (
 
 	"kubestep/internal/cri"
 	"kubestep/internal/kubelet"
+	"kubestep/internal/trial"
 	"kubestep/manifest"
 	"kubestep/watch"
 )
@@ -74,6 +75,11 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 		return errors.Join(err, credentialsErr)
 	}
 	return nil
+}
+
+// Try asks a manifest's image, which must be on the node, whether it accepts the flags.
+func (n *Node) Try(ctx context.Context, file manifest.File) (trial.Verdict, error) {
+	return trial.Ask(ctx, n.runtime, file)
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"sync"
 	"syscall"
@@ -15,11 +14,10 @@ import (
 
 	"kubestep/internal/cri"
 	"kubestep/internal/probe"
+	"kubestep/internal/steer"
 	"kubestep/manifest"
 	"kubestep/watch"
 )
-
-var dial = (&net.Dialer{}).DialContext
 
 // nodeIP is where the kubelet sends a host-network pod's probes when they name no host.
 var nodeIP = sync.OnceValue(func() string {
@@ -64,7 +62,7 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 
 func (n *Node) target(ctx context.Context, spec corev1.PodSpec, index int, container string, sandboxes []cri.Sandbox) (probe.Target, error) {
 	target := probe.Target{
-		Spec: spec.Containers[index], Dial: dial,
+		Spec: spec.Containers[index], Dial: steer.Direct,
 		Exec: func(ctx context.Context, command []string, timeout time.Duration) error {
 			return n.runtime.Exec(ctx, container, command, timeout)
 		},
@@ -110,7 +108,7 @@ func (n *Node) Refusing(ctx context.Context, file manifest.File) bool {
 	defer cancel()
 	addresses := probe.Target{Spec: file.Container(), PodIP: nodeIP()}.Addresses()
 	for _, address := range addresses {
-		conn, err := dial(ctx, "tcp", address)
+		conn, err := steer.Direct(ctx, "tcp", address)
 		if err == nil {
 			_ = conn.Close()
 		}

@@ -1,0 +1,24 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"kubestep/upgrade"
+)
+
+func (a *app) finishCommand() *cobra.Command {
+	req, common := upgrade.Request{Kind: upgrade.KindFinish}, &changeFlags{}
+	cmd := &cobra.Command{
+		Use:   "finish",
+		Short: "Have kubeadm do the parts of an upgrade that are not static pods",
+		Long: `Finish runs kubeadm's other phases: the add-ons, the kubelet's configuration and
+RBAC. It touches no manifest and needs no registry. Run it on each control-plane
+node once all are upgraded, with a kubeadm of the new minor.`,
+		Example: "  kubestep finish --yes",
+		Args:    cobra.NoArgs,
+		RunE:    a.run(func(*cobra.Command, []string) (output, error) { return a.change(common, req) }),
+	}
+	addKubeadmFlags(cmd, &req)
+	common.addTo(cmd)
+	return cmd
+}

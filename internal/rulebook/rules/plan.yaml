@@ -1,0 +1,197 @@
+title: Plans and the node
+rules:
+  - name: node-locked
+    severity: error
+    skippable: false
+    summary: Another kubestep is at work on this node.
+    explanation: |
+      The lock is an flock on the manifests directory, so it goes when its process does and never has to be removed.
+      The command exits 6, or queues with `--wait`.
+  - name: node-unusable
+    severity: error
+    skippable: false
+    summary: Something that every run needs is out of reach.
+    explanation: |
+      The manifests, the history, the kubelet's configuration or the container runtime cannot be read, most often
+      because kubestep is not running as root on a control-plane node. `--offline` plans from copies of the files alone.
+  - name: kubelet-down
+    severity: error
+    skippable: false
+    summary: The kubelet is not running.
+    explanation: |
+      No change to a manifest would take effect, and none could be proved. Start the kubelet first.
+  - name: manifests-dir-unused
+    severity: error
+    skippable: false
+    summary: The kubelet does not read this manifests directory.
+    explanation: |
+      Its `staticPodPath` names another one. To plan on copies of the files, pass `--offline`.
+  - name: disk-space
+    severity: error
+    summary: A file system has too little room for the run, or is read-only.
+    explanation: |
+      The manifests directory needs 1 MiB. The state directory needs 4 MiB, the backups, and one copy of etcd's
+      database for each snapshot. A restore needs the snapshot's size and 128 MiB in etcd's data directory.
+  - name: history-unreadable
+    severity: error
+    summary: A run's record is damaged, or comes from a newer kubestep.
+    explanation: |
+      That run may be unfinished. Use the newer kubestep, or move the run's directory out of the state directory.
+  - name: run-unfinished
+    severity: error
+    summary: An earlier run on this node was interrupted, and this is another command.
+    explanation: |
+      Run the same command again to finish it, or `kubestep rollback` to undo it. If this rule is skipped, the new run
+      takes over from what is on disk. It is only a warning when a manifest has been changed by hand since.
+  - name: plan-drifted
+    severity: error
+    skippable: false
+    summary: The plan is not the one given to `--expect-plan`.
+    explanation: |
+      A fingerprint covers every file in the manifests directory and every step but that of `kubeadm-config`, which
+      falls to whichever node is last. Review the new plan, and pass its fingerprint.
+  - name: checks-not-made
+    severity: warning
+    summary: The cluster cannot be asked, and a repair goes ahead without it.
+    explanation: |
+      When the first step brings back a component that is down, the cluster's lock, other nodes' versions and their
+      health go unchecked. They are checked before any step that is not a repair.
+  - name: component-missing
+    severity: error
+    skippable: false
+    summary: No manifest clearly defines a component.
+    explanation: |
+      It is a warning when the command did not name that component, and the others go ahead.
+  - name: component-down
+    severity: warning
+    summary: A control-plane pod does not pass its probes.
+    explanation: |
+      A step for it is a repair: if that fails, the old manifest is put back but may not work, and the exit code is 5.
+      A pod with no step is left as it is, and the run does not end with its proof that the cluster works.
+  - name: dependency-down
+    severity: error
+    summary: The API server would be replaced while its etcd is down.
+    explanation: |
+      No API server could pass its probes, new or old. Repair etcd first.
+  - name: manifest-not-editable
+    severity: error
+    skippable: false
+    summary: The change cannot be made safely.
+    explanation: |
+      After each edit kubestep decodes the result and checks that nothing else differs. That fails when a YAML anchor
+      shares the image with another field. The rule also covers an edit that renames a pod, and a new pod whose file
+      name is taken.
+  - name: manifest-changed
+    severity: error
+    skippable: false
+    summary: The manifest changed while it was being edited.
+    explanation: |
+      Writing the edit would lose the other change. Both are kept; edit it again.
+  - name: downgrade-minor
+    severity: error
+    summary: A Kubernetes component would go back a minor.
+    explanation: |
+      Upstream does not support that. The newer minor may have stored objects in a version that the older one cannot
+      read, and the older one drops fields that it does not know. `rollback` takes `--allow-minor-downgrade`.
+  - name: via-several-nodes
+    severity: error
+    skippable: false
+    summary: "`--via` was given on a cluster with several control-plane nodes."
+    explanation: |
+      One node would get two minors ahead of the others. Take all of them through each minor in turn.
+  - name: finish-too-early
+    severity: error
+    skippable: false
+    summary: This node's components are not all at one version.
+    explanation: |
+      kubeadm would record and configure a version that the node does not run. Complete the upgrade first.
+  - name: certs-fresh
+    severity: info
+    summary: "`--renew-certs` has nothing to do."
+    explanation: |
+      Certificates are renewed along with an upgrade, or when one has under 180 days left, so that a second run changes nothing.
+  - name: image-tag-not-version
+    severity: error
+    skippable: false
+    summary: The present tag is not a version, so the new one cannot be derived.
+    explanation: |
+      Name the new image with `--image NAME=REF`. If its tag is no version either, `--to` says which release it is.
+  - name: image-pinned
+    severity: error
+    skippable: false
+    summary: The image is pinned to a digest.
+    explanation: |
+      A digest overrides the tag, so changing the tag alone would upgrade nothing, and dropping the digest would undo
+      someone's decision. Name the new image with `--image NAME=REF`, with its digest or without.
+  - name: image-vendor-suffix
+    severity: warning
+    summary: The new tag inherits a vendor's suffix from the old one.
+    explanation: |
+      `v1.34.0_vendor.1` becomes `v1.34.3_vendor.1`. For another suffix, give it with the version or use `--image`.
+  - name: image-absent
+    severity: info
+    summary: An image is not on the node yet.
+    explanation: |
+      A run pulls it and asks it about its flags before the first write. `plan --pull` does that beforehand.
+  - name: image-pull
+    severity: error
+    summary: A new image is not on the node and cannot be pulled.
+    explanation: |
+      kubestep pulls through the container runtime, with the kubelet's `config.json` and credential providers. On a
+      node with no registry, load the images into the runtime first.
+  - name: image-old-pull
+    severity: error
+    summary: The image that an undo would need is not on the node and cannot be pulled.
+    explanation: |
+      A running container keeps its image's layers but not its name. Tag or load the image again.
+  - name: image-not-tried
+    severity: error
+    summary: The new image could not be run to ask it about its flags.
+    explanation: |
+      It is run once, with no network and nothing writable. If the runtime will not do that, skipping this rule leaves
+      the catalog's checks. It is a warning for a component that is already down.
+  - name: etcd-no-return
+    severity: warning
+    summary: After this step the older etcd refuses the data.
+    explanation: |
+      Once every member runs the new minor, the cluster's version rises. From then on neither a failure nor `rollback`
+      puts the old tag back; the way back is `kubestep etcd restore` with the snapshot taken before the step.
+  - name: etcd-snapshot-impossible
+    severity: error
+    summary: No etcd member answers, so no snapshot can be taken.
+    explanation: |
+      One is taken before every change to etcd and every Kubernetes minor. It is a warning for a repair within one minor.
+  - name: etcd-snapshot-invalid
+    severity: error
+    skippable: false
+    summary: The file to restore is not a whole etcd snapshot.
+    explanation: |
+      Its checksum is verified and every key is read before anything is stopped.
+  - name: etcd-snapshot-age
+    severity: warning
+    summary: A restore loses every change since the snapshot.
+    explanation: |
+      The age comes from the data, so it is right for a file that has been copied.
+  - name: stand-in-unfit
+    severity: error
+    summary: A stand-in cannot help with this run.
+    explanation: |
+      It uses this node's etcd, so it cannot serve while that restarts. When the API server is already down the run
+      goes ahead without one.
+  - name: rollback-target
+    severity: error
+    skippable: false
+    summary: There is no such run, or it cannot be undone.
+    explanation: |
+      A finished restore of etcd cannot, nor can the repair of a manifest that did not decode.
+  - name: rollback-conflict
+    severity: error
+    skippable: false
+    summary: A manifest has been edited on the lines that the rollback would change.
+    explanation: |
+      Edits elsewhere in the file are kept. These are shown, and have to be merged by hand with `kubestep edit`.
+  - name: rollback-partial
+    severity: warning
+    summary: What kubeadm did in that run stays.
+    explanation: |
+      Renewed certificates, add-ons, RBAC rules and the kubelet's configuration are not put back.
