@@ -18,7 +18,7 @@ const (
 // The rules whose findings a run disproves by getting past its flag parser, and past its validation.
 var (
 	settledByParsing    = []lint.Rule{"flag-unknown", "flag-removed"}
-	settledByValidation = []lint.Rule{"gate-unknown", "gate-removed", "gate-locked", "gate-dependency", "name-unknown", "name-removed"}
+	settledByValidation = []lint.Rule{"gate-unknown", "gate-removed", "gate-locked", "admission-plugin-unknown", "controller-unknown", "api-group-unknown"}
 )
 
 // Verdict is what an image made of a manifest. The zero value says nothing.

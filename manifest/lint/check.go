@@ -42,6 +42,8 @@ type checker struct {
 	file      manifest.File
 	component manifest.Component
 	document  *source.Document
+	target    target
+	arguments arguments
 	results   []*result
 }
 
@@ -49,6 +51,8 @@ type checker struct {
 type result struct {
 	Finding
 	repair *repair
+	// confidential keeps the line, which may hold a key, out of the output.
+	confidential bool
 }
 
 func examine(files []manifest.File, index int, opts Options) []*result {
@@ -57,11 +61,19 @@ func examine(files []manifest.File, index int, opts Options) []*result {
 	c.checkDuplicatePod(index)
 	if c.checkSyntax() {
 		c.component = c.file.Component()
-	}
-	for _, r := range c.results {
-		r.Component = c.component
+		c.checkPod()
+		c.checkHostVolumes()
+		if c.component.IsControlPlane() {
+			c.checkComponent()
+		}
 	}
 	results := slices.DeleteFunc(c.results, (*result).silenced)
+	for _, r := range results {
+		r.Component = c.component
+		if r.confidential {
+			r.Source = ""
+		}
+	}
 	order := func(r *result) string { // the manifest itself comes before the files that it names
 		if r.File == c.file.Name() {
 			return ""
@@ -72,6 +84,31 @@ func examine(files []manifest.File, index int, opts Options) []*result {
 		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
 	})
 	return results
+}
+
+func (c *checker) checkComponent() {
+	c.checkPullPolicy()
+	c.chooseTarget()
+	if !c.parseArguments() {
+		return
+	}
+	c.checkDuplicateFlags()
+	if c.target.covered {
+		c.checkFlagNames()
+		c.checkValues()
+		c.checkGates()
+		c.checkAdmissionPlugins()
+		c.checkAPIs()
+		c.checkControllers()
+	}
+	if !c.configuredElsewhere() {
+		c.checkRelations()
+		c.checkPaths()
+		c.checkCertificates()
+		c.checkConfigs()
+		c.checkProbes()
+	}
+	c.checkValueSpelling()
 }
 
 // report adds a finding in the manifest.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -32,6 +33,35 @@ func (r *result) fixable(description string, edits ...itemEdit) *result {
 		r.Hint += ", or pass --fix"
 	}
 	return r
+}
+
+// removal gives the edits that delete a flag and its value.
+func (f flag) removal() []itemEdit {
+	if f.valueWord != f.word {
+		return []itemEdit{{word: f.word}, {word: f.valueWord}}
+	}
+	return []itemEdit{{word: f.word}}
+}
+
+// rewrite gives the edit that changes a flag's value.
+func (f flag) rewrite(value string) itemEdit {
+	return itemEdit{f.valueWord, strings.TrimSuffix(f.valueWord.Text, f.value) + value}
+}
+
+// removal gives the edits that delete one entry of a list, and the flag with its last entry.
+func (e entry) removal() []itemEdit {
+	rest := slices.Delete(strings.Split(e.flag.value, ","), e.index, e.index+1)
+	if value := strings.Join(rest, ","); strings.Trim(value, ", ") != "" {
+		return []itemEdit{e.flag.rewrite(value)}
+	}
+	return e.flag.removal()
+}
+
+// droppable offers to delete an entry that is certain to be refused. Quotes would make the commas ambiguous.
+func (r *result) droppable(e entry) {
+	if r.Severity == Error && !strings.Contains(e.flag.value, `"`) {
+		r.fixable(fmt.Sprintf("dropped %s from --%s", strings.TrimSpace(e.text), e.flag.name), e.removal()...)
+	}
 }
 
 // Fix makes the repairs that need no judgement: it drops flags and names whose

@@ -13,3 +13,9 @@ rules:
     explanation: |
       The trial run ended, or hung, for a reason that names none of the manifest's flags. The cause
       may be the trial's isolation, or the image may be broken. The catalog's findings stand.
+  - name: image-not-asked
+    severity: info
+    summary: The image could not be asked.
+    explanation: |
+      The image is not on the node, or the container runtime cannot be reached. The catalog's
+      findings stand.

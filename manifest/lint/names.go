@@ -1,0 +1,96 @@
+package lint
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"kubestep/manifest"
+	"kubestep/manifest/catalog"
+)
+
+const (
+	ruleAdmissionUnknown  Rule = "admission-plugin-unknown"
+	ruleControllerUnknown Rule = "controller-unknown"
+	// A server checks groups before it opens a socket and versions after, so a trial run settles only the first.
+	ruleAPIGroupUnknown   Rule = "api-group-unknown"
+	ruleAPIVersionUnknown Rule = "api-version-unknown"
+)
+
+func (c *checker) checkAdmissionPlugins() {
+	if c.component != manifest.APIServer {
+		return
+	}
+	for _, name := range []string{"enable-admission-plugins", "disable-admission-plugins", "admission-control"} {
+		for _, e := range c.arguments.entries(name) {
+			if c.target.Has(catalog.AdmissionPlugins, e.text) {
+				if name == "disable-admission-plugins" && c.arguments.lists("enable-admission-plugins", e.text) {
+					c.report(ruleFlagConflict, Error, c.atEntry(e), "the admission plugin %s is both enabled and disabled", e.text).hint("delete one of them")
+				}
+				continue
+			}
+			switch r, a := c.reportAbsent(ruleAdmissionUnknown, c.atEntry(e), "the admission plugin", catalog.AdmissionPlugins, e.text); {
+			case e.text == "":
+				r.hint("delete the extra comma")
+			case a.last == nil:
+			case name == "disable-admission-plugins":
+				r.droppable(e)
+			default:
+				r.hint("replace what it enforced, then delete it")
+			}
+		}
+	}
+}
+
+func (c *checker) checkControllers() {
+	if c.component != manifest.ControllerManager {
+		return
+	}
+	for _, e := range c.arguments.entries("controllers") {
+		name, disabled := strings.CutPrefix(e.text, "-")
+		if e.text == "*" || c.target.Has(catalog.Controllers, name) {
+			continue
+		}
+		r, a := c.reportAbsent(ruleControllerUnknown, c.atEntry(e), "the controller", catalog.Controllers, name)
+		// Without the flag every controller would run, so its only entry stays.
+		if a.last != nil && disabled && strings.Contains(e.flag.value, ",") {
+			r.droppable(e)
+		}
+	}
+}
+
+// apiShorthands are the keys of --runtime-config that name no group.
+var apiShorthands = []string{"api/all", "api/ga", "api/beta", "api/alpha", "api/legacy", "api/v1", "v1", "v1/", "/v1"}
+
+func (c *checker) checkAPIs() {
+	if c.component != manifest.APIServer {
+		return
+	}
+	for _, e := range c.arguments.entries("runtime-config") {
+		key, value, _ := strings.Cut(e.text, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		enabled, err := strconv.ParseBool(value)
+		if value != "" && err != nil {
+			c.report(ruleFlagValue, errorIf(!strings.HasPrefix(key, "api/")), c.atEntry(e), "%+q is not GROUP/VERSION=true or GROUP/VERSION=false", e.text).
+				hint("correct the entry")
+			continue
+		}
+		group, rest, _ := strings.Cut(key, "/")
+		version, _, _ := strings.Cut(rest, "/") // a resource may follow
+		name := group + "/" + version
+		if key == "" || slices.Contains(apiShorthands, key) || name == "/v1" || c.target.Has(catalog.APIs, name) {
+			continue
+		}
+		rule := ruleAPIGroupUnknown
+		if slices.ContainsFunc(c.target.Names(catalog.APIs), func(known string) bool { return strings.HasPrefix(known, group+"/") }) {
+			rule = ruleAPIVersionUnknown
+		}
+		switch r, a := c.reportAbsent(rule, c.atEntry(e), "the API", catalog.APIs, strings.TrimSuffix(name, "/")); {
+		case a.last == nil:
+		case value != "" && !enabled:
+			r.droppable(e)
+		default:
+			r.hint("move its clients and stored objects to a version that %s serves, then delete it", c.target.version.Series())
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package lint
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kubestep/manifest"
+)
+
+const (
+	rulePathUnmounted  Rule = "path-unmounted"
+	rulePathUnwritable Rule = "path-unwritable"
+)
+
+var (
+	// Most flags that name a file to read end in one of these.
+	inputSuffixes = []string{"-file", "-cafile", "-certfile", "-keyfile", "kubeconfig"}
+	otherInputs   = []string{
+		"authentication-config", "authorization-config", "encryption-provider-config", "leader-migration-config",
+		"kubelet-certificate-authority", "kubelet-client-certificate", "kubelet-client-key",
+		"pv-recycler-pod-template-filepath-hostpath", "pv-recycler-pod-template-filepath-nfs",
+	}
+	// optionalInputs are read only when some other feature is in use.
+	optionalInputs = []string{"cloud-config", "allow-metric-labels-manifest", "peer-ca-file", "client-crl-file", "peer-crl-file"}
+	// inImage are the directories in which the images, or the runtime, provide files.
+	inImage = []string{"/dev", "/proc", "/etc/ssl/certs/ca-certificates.crt"}
+)
+
+// readsFile reports whether the component stops when the file that a flag names is missing.
+func (c *checker) readsFile(name string) bool {
+	switch {
+	case name == "log-file" || slices.Contains(optionalInputs, name):
+		return false
+	case c.component == manifest.Scheduler && name == "kubeconfig":
+		return !c.arguments.has("config")
+	}
+	return name == "config" && c.component == manifest.Scheduler || slices.Contains(otherInputs, name) ||
+		slices.ContainsFunc(inputSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+// An input is a file that the component reads.
+type input struct {
+	// path is inside the container.
+	path string
+	// namedBy is the flag or field, for messages.
+	namedBy string
+	report  func(rule Rule, severity Severity, format string, args ...any) *result
+}
+
+func (c *checker) inputOf(f flag, file string) input {
+	return input{file, "--" + f.name, func(rule Rule, severity Severity, format string, args ...any) *result {
+		return c.report(rule, severity, c.atInValue(f, max(0, strings.Index(f.value, file))), format, args...)
+	}}
+}
+
+func (c *checker) checkPaths() {
+	for _, f := range c.arguments.flags {
+		if last, _ := c.arguments.last(f.name); f.opaque() || f.value == "" || f.bare || last != f && !f.Type.Repeats() || f.Type == "" && c.target.covered {
+			continue
+		}
+		switch {
+		case c.readsFile(f.name), slices.Contains(optionalInputs, f.name):
+			c.checkInput(c.inputOf(f, f.value), c.readsFile(f.name))
+		case f.name == "tls-sni-cert-key": // CERT,KEY[:NAMES]
+			files, _, _ := strings.Cut(f.value, ":")
+			for file := range strings.SplitSeq(files, ",") {
+				c.checkInput(c.inputOf(f, strings.TrimSpace(file)), true)
+			}
+		case f.name == "audit-log-path" && f.value != "-":
+			c.checkOutput(f, "the log", false)
+		case f.name == "data-dir", f.name == "wal-dir":
+			c.checkOutput(f, "etcd's data", true)
+		}
+	}
+}
+
+func (c *checker) checkInput(in input, required bool) {
+	if _, mounted := c.mountOf(in.path); mounted {
+		c.checkHostFile(in, required)
+	} else if !isBelowAny(in.path, inImage) {
+		// An image of unknown make may have the file built in.
+		in.report(rulePathUnmounted, errorIf(required && !c.target.version.IsZero()), "%s names %s, which no volume mount provides", in.namedBy, in.path).
+			hint("add a hostPath volume and a volumeMount for it, or move it under a directory that is mounted")
+	}
+}
+
+func (c *checker) checkOutput(f flag, what string, precious bool) {
+	mount, mounted := c.mountOf(f.value)
+	security := c.file.Container().SecurityContext
+	rootIsReadOnly := security != nil && security.ReadOnlyRootFilesystem != nil && *security.ReadOnlyRootFilesystem
+	switch {
+	case isBelowAny(f.value, inImage):
+	case mount.ReadOnly:
+		c.report(rulePathUnwritable, Error, c.atValue(f), "--%s writes to %s, which is mounted read-only", f.name, f.value).
+			hint("give it a mount of its own, without readOnly")
+	case !mounted && rootIsReadOnly:
+		c.report(rulePathUnwritable, Error, c.atValue(f), "--%s writes to %s, on the container's read-only root", f.name, f.value).
+			hint("mount a hostPath volume there")
+	case !mounted || precious && c.isEmptyDir(mount.Name):
+		c.report(rulePathUnwritable, errorIf(precious), c.atValue(f), "no hostPath volume holds %s, so %s is lost whenever the pod is replaced", f.value, what).
+			hint("mount a hostPath volume there")
+	}
+}
+
+func (c *checker) isEmptyDir(name string) bool {
+	return slices.ContainsFunc(c.file.Pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name && v.EmptyDir != nil })
+}
+
+// absolute resolves a path as the component does.
+func (c *checker) absolute(file string) string {
+	if path.IsAbs(file) {
+		return path.Clean(file)
+	}
+	return path.Join("/", c.file.Container().WorkingDir, file)
+}
+
+// mountOf gives the innermost mount that holds a path.
+func (c *checker) mountOf(file string) (mount corev1.VolumeMount, ok bool) {
+	for _, m := range c.file.Container().VolumeMounts {
+		if isBelow(c.absolute(file), m.MountPath) && (!ok || isBelow(path.Join("/", m.MountPath), mount.MountPath)) {
+			mount, ok = m, true
+		}
+	}
+	return mount, ok
+}
+
+func isBelow(file, dir string) bool {
+	return strings.HasPrefix(file+"/", strings.TrimSuffix(path.Join("/", dir), "/")+"/")
+}
+
+func isBelowAny(file string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(file, dir) })
+}
