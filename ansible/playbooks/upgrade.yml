@@ -10,10 +10,11 @@
   module_defaults: &upgrade_options
     kubestep.control_plane.kubestep: "{{ kubestep_options | default({}) }}"
   tasks:
-    - name: Plan
+    - name: Plan, and pull the images
       kubestep.control_plane.kubestep:
         to: "{{ kubestep_to }}"
         dry_run: true
+        pull: true
       changed_when: false
 
     - name: Leave kubestep on the node, for status, doctor and rollback
@@ -41,7 +42,8 @@
   gather_facts: false
   any_errors_fatal: true
   vars:
-    shared_options: "{{ kubestep_options | default({}) | dict2items | selectattr('key', 'in', ['manifests_dir', 'state_dir', 'kubeadm']) | items2dict }}"
+    shared_names: [manifests_dir, state_dir, kubeconfig, kubeadm, patches]
+    shared_options: "{{ kubestep_options | default({}) | dict2items | selectattr('key', 'in', shared_names) | items2dict }}"
     upgrade_pending: "{{ ansible_check_mode and ansible_play_hosts_all | map('extract', hostvars, 'kubestep_upgrade') | select('changed') | list | length > 0 }}"
   module_defaults:
     kubestep.control_plane.kubestep: "{{ shared_options | combine(kubestep_finish_options | default({})) }}"

@@ -3,11 +3,13 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
 	"kubestep/internal/report"
 	"kubestep/manifest/lint"
+	"kubestep/upgrade"
 )
 
 // moduleAnswer holds the keys that Ansible itself reads.
@@ -28,22 +30,44 @@ type moduleDiff struct {
 }
 
 func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
-	answer := moduleAnswer{Changed: result.Changed, Failed: result.ExitCode != exitOK}
-	var lines []string
-	if answer.Failed {
-		lines = append(lines, result.Error)
-	}
+	answer := moduleAnswer{Changed: result.Changed, Failed: result.ExitCode != exitOK, Message: moduleMessage(result)}
 	for _, finding := range result.Findings {
-		switch {
-		case finding.Severity == lint.Info:
-		case finding.Severity == lint.Error && answer.Failed:
-			lines = append(lines, findingLine(finding))
-		default:
+		if finding.Severity == lint.Warning {
 			answer.Warnings = append(answer.Warnings, findingLine(finding))
 		}
 	}
-	answer.Message = strings.TrimSpace(strings.Join(append(lines, result.Hint), "\n"))
+	for _, step := range result.Steps {
+		// After a refusal or a failure, what is still planned is not going to happen.
+		wouldChange := step.Result == upgrade.Planned && !answer.Failed
+		answer.Changed = answer.Changed || wouldChange
+		if withDiffs && step.Diff != "" && (wouldChange || step.Result == upgrade.Done) {
+			answer.Diffs = append(answer.Diffs, moduleDiff{step.File, step.File, string(step.Before), string(step.After)})
+		}
+	}
 	return answer
+}
+
+// moduleMessage says why the command failed, or else what became of each step.
+func moduleMessage(result *envelope) string {
+	var steps []upgrade.Step
+	var summary []string
+	for _, step := range result.Steps {
+		steps = append(steps, step.Step)
+		summary = append(summary, fmt.Sprint(step.Component, " ", step.Result))
+	}
+	if result.ExitCode == exitOK {
+		return strings.Join(summary, ", ")
+	}
+	var text strings.Builder
+	fmt.Fprintln(&text, result.Error)
+	for _, finding := range result.Findings {
+		if finding.Severity == lint.Error {
+			fmt.Fprintln(&text, findingLine(finding))
+		}
+	}
+	const logLines = 5 // the steps have more
+	report.NewWriter(&text).Evidence(steps, logLines)
+	return strings.TrimSpace(text.String() + result.Hint)
 }
 
 func findingLine(finding lint.Finding) string {
