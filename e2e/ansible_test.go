@@ -1,0 +1,178 @@
+//go:build e2e
+
+package e2e_test
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"kubestep/e2e/lab"
+)
+
+// TestAnsible drives three nodes with real ansible-core over SSH. Each part leaves the cluster as the next needs it.
+func TestAnsible(t *testing.T) {
+	lab.RequireTools(t, "ansible-playbook")
+	dir := installCollection(t)
+	cluster := lab.Boot(t, lab.Options{Version: "1.34.0", Nodes: 3})
+	for _, part := range []struct {
+		name string
+		run  func(*testing.T, controller, *lab.Cluster)
+	}{
+		{"check mode changes nothing", ansibleChecks},
+		{"one refused plan stops all nodes", ansibleStopsAtAPlan},
+		{"a failed node stops the rest", ansibleStopsAtAFailure},
+		{"the run upgrades every node", ansibleUpgrades},
+		{"a second run changes nothing", ansibleChangesNothing},
+		{"the manual's plain command works", ansibleRunsThePlainCommand},
+	} {
+		if !t.Run(part.name, func(t *testing.T) { part.run(t, controller{t, dir}, cluster.With(t)) }) {
+			return
+		}
+	}
+}
+
+func ansibleChecks(t *testing.T, c controller, cluster *lab.Cluster) {
+	before := ansibleFootprint(cluster)
+	run := c.upgrade("--check", "--diff")
+	c.wantRecap(run, "changed", map[string]string{"cp1": "2", "cp2": "2", "cp3": "2"}) // the binary and the upgrade
+	if got := strings.Count(run.Stdout, "+    image: registry.k8s.io/kube-apiserver:v1.34.3"); got != 3 || run.Code != 0 {
+		t.Errorf("want the API server's diff for each of 3 nodes, got %d: %v", got, run)
+	}
+	if after := ansibleFootprint(cluster); after != before {
+		t.Errorf("check mode changed the nodes from\n%s\nto\n%s", before, after)
+	}
+}
+
+func ansibleStopsAtAPlan(t *testing.T, c controller, cluster *lab.Cluster) {
+	last, image := cluster.Nodes[2], "registry.k8s.io/kube-scheduler:v1.34.3"
+	last.RemoveImage(image)
+	before := ansibleFootprint(cluster)
+	run := c.upgrade()
+	c.wantRecap(run, "failed", map[string]string{"cp1": "0", "cp2": "0", "cp3": "1"})
+	if after := ansibleFootprint(cluster); after != before || !strings.Contains(run.Stdout, image) {
+		t.Errorf("want the missing image named and nothing changed, but got\n%s\nfrom\n%s\n%v", after, before, run)
+	}
+	last.Must("ctr", "-n", "k8s.io", "images", "import", "/opt/images/kube-scheduler_v1.34.3.tar")
+}
+
+func ansibleStopsAtAFailure(t *testing.T, c controller, cluster *lab.Cluster) {
+	first, image := cluster.Nodes[0], "registry.k8s.io/kube-scheduler:v1.34.3"
+	first.Must("ctr", "-n", "k8s.io", "images", "tag", "--force", "registry.k8s.io/crash:lab", image)
+	run := c.upgrade()
+	c.wantRecap(run, "failed", map[string]string{"cp1": "1", "cp2": "0", "cp3": "0"})
+	if !strings.Contains(run.Stdout, lab.CrashMessage) || !strings.Contains(run.Stdout, `"exitCode": 4`) {
+		t.Errorf("want the scheduler's own error and a proved undo: %v", run)
+	}
+	for _, node := range cluster.Nodes[1:] {
+		node.RequireKubernetes("1.34.0")
+	}
+	first.Must("ctr", "-n", "k8s.io", "images", "import", "/opt/images/kube-scheduler_v1.34.3.tar")
+}
+
+func ansibleUpgrades(t *testing.T, c controller, cluster *lab.Cluster) {
+	if run := c.upgrade(); run.Code != 0 {
+		t.Fatalf("%v", run)
+	}
+	for _, node := range cluster.Nodes {
+		node.RequireKubernetes("1.34.3")
+		finished := node.Must("kubectl", "get", "node", node.Name, "-o", "jsonpath={.metadata.annotations.kubestep/finished}")
+		if finished != "1.34.3" {
+			t.Errorf("%s was finished for %q, want 1.34.3", node.Name, finished)
+		}
+		node.Must("/usr/local/bin/kubestep", "version")
+	}
+}
+
+func ansibleChangesNothing(t *testing.T, c controller, cluster *lab.Cluster) {
+	before := ansibleFootprint(cluster)
+	run := c.upgrade()
+	c.wantRecap(run, "changed", map[string]string{"cp1": "0", "cp2": "0", "cp3": "0"})
+	if after := ansibleFootprint(cluster); after != before || run.Code != 0 {
+		t.Errorf("the nodes went from\n%s\nto\n%s\n%v", before, after, run)
+	}
+}
+
+func ansibleRunsThePlainCommand(t *testing.T, c controller, _ *lab.Cluster) {
+	manual, err := os.ReadFile(filepath.Join(lab.Repository(t), "docs", "ansible.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(manual), "## Without the collection")
+	_, play, _ := strings.Cut(section, "```yaml\n")
+	play, _, _ = strings.Cut(play, "```")
+	c.write("plain.yml", play)
+	run := c.playbook("plain.yml")
+	c.wantRecap(run, "ok", map[string]string{"cp1": "1", "cp2": "1", "cp3": "1"})
+	c.wantRecap(run, "changed", map[string]string{"cp1": "0", "cp2": "0", "cp3": "0"})
+}
+
+// ansibleFootprint is everything on the nodes that the playbook may change.
+func ansibleFootprint(cluster *lab.Cluster) (state string) {
+	for _, node := range cluster.Nodes {
+		state += node.MustSh(`hostname; sha256sum /etc/kubernetes/manifests/*; ls /usr/local/bin`) + "\n"
+		state += node.Running("kube-apiserver").ID + "\n"
+	}
+	return state + cluster.Nodes[0].Must("kubectl", "-n", "kube-system", "get", "configmap", "kubeadm-config", "-o", "jsonpath={.metadata.resourceVersion}")
+}
+
+// A controller is a directory from which Ansible reaches the lab.
+type controller struct {
+	t   *testing.T
+	dir string
+}
+
+func installCollection(t *testing.T) (dir string) {
+	c := controller{t, t.TempDir()}
+	binary := filepath.Join(c.dir, "kubestep")
+	lab.MustOnHost(t, lab.Repository(t), "go", "build", "-ldflags=-s -w", "-o", binary, "./cmd/kubestep")
+	lab.MustOnHost(t, lab.Repository(t), "scripts/collection", "0.0.1", c.dir, binary)
+	c.write("ansible.cfg", fmt.Sprintf(`[defaults]
+inventory = inventory
+collections_path = collections
+interpreter_python = /usr/bin/python3
+[ssh_connection]
+ssh_common_args = -F %s
+control_path_dir = %s
+`, lab.SSHConfig(), c.dir))
+	c.write("inventory", "[kube_control_plane]\ncp[1:3]\n")
+	c.write("options.yml", fmt.Sprintf("kubestep_options: {settle: 0s, kubeadm: %s}\n", lab.KubeProgram(t, "1.34.3", "kubeadm")))
+	lab.MustOnHost(t, c.dir, "ansible-galaxy", "collection", "install", "--no-deps", "kubestep-control_plane-0.0.1.tar.gz")
+	if manual := lab.MustOnHost(t, c.dir, "ansible-doc", "kubestep.control_plane.kubestep"); !strings.Contains(manual, "manifests_dir") {
+		t.Errorf("ansible-doc lacks the parameters:\n%s", manual)
+	}
+	return c.dir
+}
+
+func (c controller) write(name, content string) {
+	c.t.Helper()
+	if err := os.WriteFile(filepath.Join(c.dir, name), []byte(content), 0o644); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c controller) playbook(args ...string) lab.Result {
+	c.t.Helper()
+	return lab.OnHost(c.t, c.dir, append([]string{"ansible-playbook"}, args...)...)
+}
+
+func (c controller) upgrade(args ...string) lab.Result {
+	c.t.Helper()
+	return c.playbook(append(args, "kubestep.control_plane.upgrade", "-e", "kubestep_to=1.34.3", "-e", "@options.yml")...)
+}
+
+// wantRecap checks one counter of the PLAY RECAP, by node.
+func (c controller) wantRecap(run lab.Result, counter string, want map[string]string) {
+	c.t.Helper()
+	got := map[string]string{}
+	for _, match := range regexp.MustCompile(`(?m)^(cp\d) +:.* `+counter+`=(\d+)`).FindAllStringSubmatch(run.Stdout, -1) {
+		got[match[1]] = match[2]
+	}
+	if !maps.Equal(got, want) {
+		c.t.Fatalf("%s: got %v, want %v: %v", counter, got, want, run)
+	}
+}
