@@ -17,6 +17,9 @@ import (
 	"google.golang.org/grpc/status"
 )
 
+// window bounds what etcd may send ahead of the disk. Left alone, gRPC lets that grow to 16 MB.
+const window = 1 << 20
+
 // dialer connects to one member at a time.
 type dialer struct{ tls *tls.Config }
 
@@ -67,8 +70,12 @@ func (d dialer) dial(ctx context.Context, endpoint string) (*clientv3.Client, er
 		Endpoints: []string{endpoint},
 		TLS:       d.tls.Clone(),
 		Logger:    zap.NewNop(),
-		// An operator's HTTPS_PROXY is for registries, not for the control plane.
-		DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
+		DialOptions: []grpc.DialOption{
+			// An operator's HTTPS_PROXY is for registries, not for the control plane.
+			grpc.WithNoProxy(),
+			grpc.WithStaticStreamWindowSize(window),
+			grpc.WithStaticConnWindowSize(window),
+		},
 	})
 }
 

@@ -21,7 +21,7 @@ func CheckRoom(dir string, size int64) error {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return fmt.Errorf("measuring the free space in %s: %w", dir, err)
 	}
-	free, need := int64(stat.Bavail)*int64(stat.Bsize), size+headroom
+	free, need := int64(stat.Bavail*uint64(stat.Bsize)), size+headroom
 	if free < need {
 		return fmt.Errorf("%w: %s has %d MiB free and needs %d MiB", ErrNoRoom, dir, free>>20, need>>20+1)
 	}

@@ -34,6 +34,8 @@ func BenchmarkSnapshotMemory(b *testing.B) {
 	must(client.Compact(b.Context(), revision, clientv3.WithCompactPhysical()))
 	fill(1 << 30)
 
+	var highest float64
+	var size int64
 	for b.Loop() {
 		path := filepath.Join(b.TempDir(), "db")
 		output, err := job{Access: s.access, Snapshot: path}.command().CombinedOutput()
@@ -41,11 +43,12 @@ func BenchmarkSnapshotMemory(b *testing.B) {
 			b.Fatalf("%v: %s", err, output)
 		}
 		peak := must(strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(output))[1], 64)) * 1024 / 1e6
-		b.ReportMetric(peak, "peak-RSS-MB")
-		b.ReportMetric(float64(must(os.Stat(path)).Size())/1e6, "snapshot-MB")
-		if peak >= 100 {
-			b.Errorf("the peak was %.0f MB", peak)
-		}
+		highest, size = max(highest, peak), must(os.Stat(path)).Size()
 		check(b, os.Remove(path))
+	}
+	b.ReportMetric(highest, "peak-RSS-MB")
+	b.ReportMetric(float64(size)/1e6, "snapshot-MB")
+	if highest >= 100 {
+		b.Errorf("the peak was %.0f MB", highest)
 	}
 }

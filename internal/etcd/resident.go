@@ -10,7 +10,7 @@ import (
 const (
 	// regionSize is the most that the kernel maps on one page fault.
 	regionSize = 2 << 20
-	maxRegions = 8
+	maxRegions = 4
 )
 
 // residentPages keeps a scan of a memory-mapped database from counting the whole
@@ -29,15 +29,13 @@ func newResidentPages(tx *bolt.Tx) *residentPages {
 func (r *residentPages) touched(data []byte) {
 	address := uintptr(unsafe.Pointer(unsafe.SliceData(data)))
 	region := address &^ (regionSize - 1)
-	// bbolt copies a very small bucket to the heap, which must never be released.
-	if address < r.start || address >= r.end || slices.Contains(r.regions, region) {
+	if slices.Contains(r.regions, region) {
 		return
 	}
 	if len(r.regions) == maxRegions {
-		oldest := r.regions[0]
-		r.regions = slices.Delete(r.regions, 0, 1)
-		from := max(oldest, r.start)
-		releasePages(from, min(oldest+regionSize, r.end)-from)
+		// All of it, since the cursor has also read branch pages, which it does not show.
+		releasePages(r.start, r.end-r.start)
+		r.regions = r.regions[:0]
 	}
 	r.regions = append(r.regions, region)
 }
