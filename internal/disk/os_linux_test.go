@@ -102,7 +102,7 @@ func TestReplaceOnADiskWithNoRoom(t *testing.T) {
 			data := make([]byte, 64<<10)
 			space, err := SpaceAt(filepath.Join(dir, "not", "yet"))
 			check(t, err)
-			if space.ReadOnly != (test.want == unix.EROFS) || !space.ReadOnly && space.Free >= uint64(len(data)) {
+			if space.ReadOnly != (test.remount == unix.MS_RDONLY) || !space.ReadOnly && space.Free >= uint64(len(data)) {
 				t.Errorf("SpaceAt() = %+v", space)
 			}
 			if err := Replace(OS{}, filepath.Join(dir, "pod.yaml"), data, nil); !errors.Is(err, test.want) {

@@ -124,7 +124,7 @@ func (c Config) ask(ctx context.Context, provider configv1.CredentialProvider, r
 		return nil, fmt.Errorf("%s did not answer: %w", program, ctx.Err())
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
 		// Not wrapped: an ExitError carries the provider's stderr.
-		return nil, fmt.Errorf("%s failed (%v); run it by hand to see why", program, err)
+		return nil, fmt.Errorf("%s failed (%s); run it by hand to see why", program, err.Error())
 	}
 	return parseResponse(output, provider.APIVersion)
 }
