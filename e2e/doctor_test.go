@@ -48,19 +48,19 @@ func doctorHealthy(t *testing.T, node *lab.Node) {
 
 func doctorPodFaults(t *testing.T, node *lab.Node) {
 	// More schedulers run a real program's real complaints side by side.
-	addScheduler := func(name, image string, flags ...string) {
+	const image, etc = "registry.k8s.io/kube-scheduler:v1.34.0", "/etc/kubernetes"
+	addScheduler := func(name, image, hostPath string, flags ...string) {
 		command, _ := json.Marshal(append([]string{"kube-scheduler", "--kubeconfig=/etc/kubernetes/scheduler.conf", "--leader-elect=false"}, flags...))
 		node.WriteFile(lab.Manifest(name), fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q}, "spec": {
-			"hostNetwork": true, "volumes": [{"name": "etc", "hostPath": {"path": "/etc/kubernetes"}}],
+			"hostNetwork": true, "volumes": [{"name": "etc", "hostPath": {"path": %q, "type": "Directory"}}],
 			"containers": [{"name": "scheduler", "volumeMounts": [{"name": "etc", "mountPath": "/etc/kubernetes"}],
-			"image": %q,
-			"command": %s}]}}`, name, image, command))
+			"image": %q, "command": %s}]}}`, name, hostPath, image, command))
 	}
-	const image = "registry.k8s.io/kube-scheduler:v1.34.0"
-	addScheduler("typo", image, "--secure-prot=10301")
-	addScheduler("path", image, "--secure-port=10302", "--tls-cert-file=/etc/kubernetes/pki/apiservre.crt", "--tls-private-key-file=/etc/kubernetes/pki/apiserver.key")
-	addScheduler("port", image, "--secure-port=6443")
-	addScheduler("image", lab.OpenRegistry+"/kube-scheduler:v1.34.99")
+	addScheduler("typo", image, etc, "--secure-prot=10301")
+	addScheduler("path", image, etc, "--secure-port=10302", "--tls-cert-file=/etc/kubernetes/pki/apiservre.crt", "--tls-private-key-file=/etc/kubernetes/pki/apiserver.key")
+	addScheduler("port", image, etc, "--secure-port=6443")
+	addScheduler("image", lab.OpenRegistry+"/kube-scheduler:v1.34.99", etc)
+	addScheduler("mount", image, "/nowhere")
 	node.WriteFile(lab.Manifest("broken"), "apiVersion: v1\nkind: Pod\nmetadata:\n\tname: broken\n")
 	node.Must("cp", lab.Manifest("kube-scheduler"), lab.Manifest("kube-scheduler")+".bak")
 	// Candidates count a lease's duration from when they first saw it, so they wait a day for this one.
@@ -73,10 +73,11 @@ func doctorPodFaults(t *testing.T, node *lab.Node) {
 		diagnosed{"path", "down", "file-missing", "the node has no /etc/kubernetes/pki/apiservre.crt", "kubestep edit path"},
 		diagnosed{"port", "down", "port-in-use", "held by kube-apiserver (pid", "ss -ltnp"},
 		diagnosed{"image", "down", "image-missing", "Error syncing pod", "crictl pull " + lab.OpenRegistry},
+		diagnosed{"mount", "down", "pod-refused", "hostPath type check failed", "kubestep edit mount"},
 		diagnosed{"kube-scheduler", "running", "pod-duplicate", "kube-scheduler.yaml.bak", "mv -i /etc/kubernetes/manifests/kube-scheduler.yaml.bak"},
 		diagnosed{"kube-controller-manager", "running", "leader-missing", "held by gone_1", "tail -n 50 /var/log/pods/"},
 	)
-	node.MustSh("cd /etc/kubernetes/manifests; rm broken.yaml typo.yaml path.yaml port.yaml image.yaml")
+	node.MustSh("cd /etc/kubernetes/manifests; rm broken.yaml typo.yaml path.yaml port.yaml image.yaml mount.yaml")
 }
 
 func doctorEtcdDown(t *testing.T, node *lab.Node) {
@@ -111,8 +112,11 @@ func doctorAwaitingSync(t *testing.T, node *lab.Node) {
 }
 
 func doctorRuntimeStopped(t *testing.T, node *lab.Node) {
-	node.Must("systemctl", "stop", "containerd")
-	awaitDiagnosis(t, node, diagnosed{"", "", "runtime-down", "containerd.sock", "systemctl restart containerd"})
+	node.MustSh("systemctl stop containerd; systemctl restart kubelet")
+	awaitDiagnosis(t, node,
+		diagnosed{"", "", "runtime-down", "containerd.sock", "systemctl restart containerd"},
+		diagnosed{"", "", "kubelet-down", "cannot start without the runtime", "systemctl restart containerd"},
+	)
 }
 
 func doctorIdlePod(name, argument string) string {

@@ -42,12 +42,9 @@ It changes nothing, and exits 3 if it finds an error.`,
 			}
 			in := status.Input{MaxKubeletLag: &kubeletSkew, Now: time.Now()}
 			var err error
-			if cmd.Flags().Changed("from") {
-				in.Inventory, err = a.readSavedCluster(from)
-			} else {
-				err = a.readLiveStatus(cmd.Context(), kubeconfig, &in)
-			}
-			if err != nil {
+			if !cmd.Flags().Changed("from") {
+				a.readLiveStatus(cmd.Context(), kubeconfig, &in)
+			} else if in.Inventory, err = a.readSavedCluster(from); err != nil {
 				return nil, err
 			}
 			out := &statusOutput{}
@@ -85,14 +82,12 @@ func (a *app) readSavedCluster(path string) (*cluster.Inventory, error) {
 	return inventory, nil
 }
 
-func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.Input) (err error) {
+func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.Input) {
 	var finding sync.WaitGroup
 	defer finding.Wait()
 	finding.Go(func() { in.Tools = status.FindTools(ctx) })
 
-	if in.Node, err = status.ReadNode(ctx, a.manifestsDir); err != nil {
-		return err
-	}
+	in.Node, in.NodeErr = status.ReadNode(ctx, a.manifestsDir)
 	options := cluster.Options{Kubeconfig: kubeconfig}
 	if in.Node != nil {
 		options.LocalServer = cluster.ServerURL(in.Node.Files)
@@ -107,7 +102,6 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 		in.Inventory, err = client.Inventory(ctx)
 	}
 	in.Unreachable = err
-	return nil
 }
 
 // interruptedRun gives the run that has not ended and that no process is carrying on, if there is one.

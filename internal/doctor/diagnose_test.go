@@ -54,6 +54,12 @@ func TestDiagnose(t *testing.T) {
 		}, []string{"kube-scheduler different pod-duplicate:7 -> mv -i '/etc/kubernetes/manifests/kube-scheduler.yaml.o ld' /etc/kubernetes"},
 			"runs registry.k8s.io/kube-scheduler:v1.34.0, not"},
 		{"a note among the manifests", func(s *scene) { s.write("README", "ask before editing") }, nil, ""},
+		{"a pod that is being cleared away", func(s *scene) {
+			s.pods["web"] = &watch.Pod{ID: "default/web", Live: true, Containers: []watch.Container{{Exited: true}}}
+		}, nil, ""},
+		{"a pod that has outlived its manifest", func(s *scene) {
+			s.pods["web"] = &watch.Pod{ID: "default/web", Live: true, Containers: []watch.Container{{ID: "c1", Running: true}}}
+		}, []string{"web different pod-stale -> crictl stop c1"}, "runs without a manifest"},
 		{"a manifest moved away", func(s *scene) { s.stop(scheduler); s.remove(scheduler) },
 			[]string{"kube-scheduler down manifest-missing -> kubestep history"}, ""},
 
@@ -112,8 +118,11 @@ func TestDiagnose(t *testing.T) {
 			s.stop(scheduler)
 			s.event(scheduler, watch.PullFailed, "not found", s.Now)
 		}, []string{"kube-scheduler down image-missing:18 -> crictl pull registry.k8s.io/kube-scheduler:v1.34.99"}, "kubelet: not found"},
-		{"a volume that cannot be mounted", func(s *scene) { s.stop(scheduler); s.event(scheduler, watch.MountFailed, "type check failed", s.Now) },
-			[]string{"kube-scheduler down pod-refused -> kubestep edit kube-scheduler"}, "kubelet: type check failed"},
+		{"a volume that cannot be mounted", func(s *scene) {
+			s.stop(scheduler)
+			event, _ := watch.ParseEvent(s.Now, `Error: MountVolume.SetUp failed for volume "x" pod "kube-scheduler-cp1" (UID: "1") : hostPath type check failed`, "cp1")
+			s.Observed.Events = []watch.Event{event}
+		}, []string{"kube-scheduler down pod-refused -> kubestep edit kube-scheduler"}, "type check failed"},
 		{"a complaint about an earlier manifest", func(s *scene) {
 			s.stop(scheduler)
 			s.event(scheduler, watch.MountFailed, "type check failed", s.Now.AddDate(-1, 0, 0))

@@ -15,7 +15,8 @@ import (
 
 // Facts is everything that Diagnose goes by.
 type Facts struct {
-	Now time.Time
+	Now      time.Time
+	NodeName string
 	// Dir is the manifests directory, as an absolute path. Files are in it, and Modified has their times, by Path.
 	Dir      string
 	Files    []manifest.File

@@ -31,6 +31,7 @@ func Gather(ctx context.Context, manifestsDir, kubeconfig string) (Facts, error)
 		return f, nil
 	}
 	defer n.Close()
+	f.NodeName = n.Config.NodeName
 	if !status.SameFile(f.Dir, n.Config.StaticPodPath) {
 		f.Kubelet.Misconfigured = "it has no staticPodPath"
 		if other := n.Config.StaticPodPath; other != "" {
@@ -73,7 +74,15 @@ func (f *Facts) readManifests(dir string) (err error) {
 }
 
 func (f *Facts) readKubelet(ctx context.Context, n *node.Node) {
-	if f.Kubelet.Down = n.KubeletDown(ctx); f.Kubelet.Down == "" {
+	f.Kubelet.Down = n.KubeletDown(ctx)
+	// A kubelet that exits at every start is running for part of the time.
+	if f.Kubelet.Down == "" && kubeletJustFailed(ctx) {
+		for deadline := time.Now().Add(earlyDeath); f.Kubelet.Down == "" && time.Now().Before(deadline); {
+			time.Sleep(100 * time.Millisecond)
+			f.Kubelet.Down = n.KubeletDown(ctx)
+		}
+	}
+	if f.Kubelet.Down == "" {
 		f.Kubelet.AwaitingSync = n.AwaitingSync(ctx)
 		return
 	}
@@ -81,6 +90,13 @@ func (f *Facts) readKubelet(ctx context.Context, n *node.Node) {
 	for _, entry := range entries {
 		f.Kubelet.Log = append(f.Kubelet.Log, entry.Message)
 	}
+}
+
+func kubeletJustFailed(ctx context.Context) bool {
+	entries, _ := journal.Recent(ctx, 200)
+	return slices.ContainsFunc(entries, func(e journal.Entry) bool {
+		return time.Since(e.At) < startingUp && fatalLine.MatchString(e.Message)
+	})
 }
 
 func (f *Facts) readRuntime(ctx context.Context, n *node.Node) {

@@ -134,7 +134,11 @@ func crashed(d *diagnosis, s *subject) *Finding {
 	if !s.exited.Exited {
 		return nil
 	}
-	return &Finding{Finding: failure(ruleCrashed, "%s does not stay up", s.Name), Evidence: d.death(s), Next: showLog(s.exited.LogPath)}
+	f := &Finding{Finding: failure(ruleCrashed, "%s does not stay up", s.Name), Evidence: d.death(s), Next: showLog(s.exited.LogPath)}
+	if len(d.Logs[s.exited.ID]) == 0 { // as when its command does not exist
+		f.Next = d.kubestep("edit", s.Name)
+	}
+	return f
 }
 
 func showLog(path string) string { return command("tail -n 50", path) }

@@ -61,7 +61,7 @@ func kubeletRefused(d *diagnosis, s *subject) *Finding {
 
 func justChanged(d *diagnosis, s *subject) *Finding {
 	age := d.Now.Sub(d.Modified[s.file.Path])
-	if age > replacing {
+	if s.File == "" || age > replacing {
 		return nil
 	}
 	return d.starting(s, fmt.Sprintf("%s changed %s ago", s.File, age.Round(time.Second)))

@@ -26,7 +26,7 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	s := &scene{t: t, files: map[string]manifest.File{}, pods: map[string]*watch.Pod{}, Facts: Facts{
-		Now: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), Dir: "/etc/kubernetes/manifests", Host: fstest.MapFS{},
+		Now: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), NodeName: "cp1", Dir: "/etc/kubernetes/manifests", Host: fstest.MapFS{},
 		Modified: map[string]time.Time{}, ImageIDs: map[manifest.Image]string{}, Logs: map[string][]string{},
 		RuntimeEndpoint: "unix:///var/run/crio/crio.sock", Etcd: &etcd.Cluster{Members: []etcd.Member{{Name: "cp1", Health: etcd.Healthy}}},
 	}}

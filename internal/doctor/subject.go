@@ -52,7 +52,8 @@ func (d *diagnosis) findSubjects() []*subject {
 		subjects = append(subjects, s)
 	}
 	for _, pod := range d.Observed.Pods {
-		if pod.Live && !slices.ContainsFunc(subjects, func(s *subject) bool { return s.id == pod.ID }) {
+		runs := slices.ContainsFunc(pod.Containers, func(c watch.Container) bool { return c.Running })
+		if runs && !slices.ContainsFunc(subjects, func(s *subject) bool { return s.id == pod.ID }) {
 			subjects = append(subjects, &subject{Pod: Pod{Name: path.Base(pod.ID)}, id: pod.ID})
 		}
 	}

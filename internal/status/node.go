@@ -35,6 +35,9 @@ type StaticPod struct {
 }
 
 func (b *builder) thisNode() {
+	if b.NodeErr != nil {
+		b.add(NotChecked("this node", b.NodeErr))
+	}
 	node := b.Node
 	if node == nil {
 		return

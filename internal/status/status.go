@@ -17,9 +17,10 @@ type Input struct {
 	// Inventory is nil when the cluster could not be asked, and Unreachable then says why.
 	Inventory   *cluster.Inventory
 	Unreachable error
-	// Node is nil off the node.
-	Node  *NodeFacts
-	Tools []Tool
+	// Node is nil off the node, and when NodeErr says why the node could not be read.
+	Node    *NodeFacts
+	NodeErr error
+	Tools   []Tool
 	// MaxKubeletLag is as in skew.Cluster.
 	MaxKubeletLag *int
 	Now           time.Time

@@ -82,6 +82,7 @@ func TestBuild(t *testing.T) {
 			in.Inventory, in.Unreachable = nil, errors.New("refused")
 			delete(in.Node.Running, server)
 		}, []string{"error cluster-unreachable", "error node-not-as-on-disk"}, "kube-scheduler           cp1   1.34.0"},
+		{"a node that cannot be read", func(in *Input) { in.Node, in.NodeErr = nil, errors.New("bad YAML") }, []string{"warning node-not-checked"}, "bad YAML"},
 		{"a broken manifest", func(in *Input) { in.Node.Files[3] = manifest.Parse("kube-scheduler.yaml", []byte("[")) }, []string{"error manifest-invalid"}, ""},
 		{"another cluster's kubeconfig", func(in *Input) { in.Node.Name = "laptop"; serverOnDisk(in, "1.20.0") }, []string{"warning cluster-node-unknown"}, ""},
 		{"a stale kubeadm-config", func(in *Input) { in.Inventory.Config.KubernetesVersion = "v1.33.4" },

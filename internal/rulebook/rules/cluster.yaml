@@ -189,9 +189,9 @@ rules:
       The same command finishes it, and `kubestep rollback` undoes it.
   - name: node-not-checked
     severity: warning
-    summary: The container runtime, or the history of runs, could not be read.
+    summary: The kubelet's configuration, the runtime or the history of runs could not be read.
     explanation: |
-      Without the runtime, the mirror pods stand in for what runs. Without the history, an
+      Without the first two, the mirror pods stand in for what runs. Without the history, an
       interrupted run may go unnoticed.
   - name: pod-not-ready
     severity: warning
