@@ -9,6 +9,9 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
+// variableSetters can change a variable without an assignment that the script shows.
+var variableSetters = []string{".", "source", "eval", "read", "unset"}
+
 // resolveShell finds the server that `sh -c SCRIPT` starts; args follow the shell's name.
 func resolveShell(args []Word, env environment) Command {
 	flag := slices.IndexFunc(args, func(w Word) bool {
@@ -29,7 +32,12 @@ func resolveShell(args []Word, env environment) Command {
 			if n.Name != nil {
 				delete(s.known, n.Name.Value)
 			}
+		case *syntax.WordIter:
+			delete(s.known, n.Name.Value)
 		case *syntax.CallExpr:
+			if len(n.Args) > 0 && slices.Contains(variableSetters, n.Args[0].Lit()) {
+				clear(s.known)
+			}
 			calls = append(calls, n)
 		}
 		return true

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -127,9 +128,10 @@ func faultyLine(d *source.Document, err error) int {
 		}
 		return ""
 	}
-	problem := problemIn(d.Text)
+	// This parser reads further ahead than the kubelet's, and may trip over a later consequence.
+	problems := []string{problemIn(d.Text), plainError(err)}
 	lines := strings.SplitAfter(d.Text, "\n")
-	return 1 + sort.Search(len(lines)-1, func(i int) bool { return problemIn(strings.Join(lines[:i+1], "")) == problem })
+	return 1 + sort.Search(len(lines)-1, func(i int) bool { return slices.Contains(problems, problemIn(strings.Join(lines[:i+1], ""))) })
 }
 
 func (c *checker) checkExtraDocument() {

@@ -103,20 +103,17 @@ func (t *table) addGate(c change, previous *table) {
 }
 
 // carryConfigs keeps each format that the release's Go modules still have, with the fields that they give it.
-func (t *table) carryConfigs(previous *table, version manifest.Version) error {
-	sources := newSources(version)
+func (t *table) carryConfigs(previous *table, release manifest.Version) error {
+	sources := newSources(release)
 	for _, component := range kubernetesComponents {
 		for _, file := range configFiles[component] {
-			for _, groupVersion := range file.apiVersions() {
-				name := file.flag + "=" + groupVersion
-				fields, err := sources.fieldsIn(file.packages, filepath.Base(groupVersion), file.kind)
+			for _, version := range configVersions {
+				fields, err := sources.fieldsIn(file.packages, version, file.kind)
 				if err != nil {
 					return err
 				}
-				if details, had := previous.details("config", name); had && len(fields) > 0 {
-					t.add(component, "config", name, file.kind, details[1], strings.Join(fields, " "))
-				} else if len(fields) > 0 { // the type exists, but only a binary can tell which group it is read under
-					t.add(component, "doubt", "config:"+name)
+				if len(fields) > 0 {
+					t.carryConfig(previous, component, file, version, fields)
 				}
 			}
 		}
@@ -124,14 +121,22 @@ func (t *table) carryConfigs(previous *table, version manifest.Version) error {
 	return nil
 }
 
-func (f configFile) apiVersions() []string {
-	var all []string
-	for _, group := range f.groups {
-		for _, version := range configVersions {
-			all = append(all, group+"/"+version)
+func (t *table) carryConfig(previous *table, component manifest.Component, file configFile, version string, fields []string) {
+	var absent []string
+	for _, group := range file.groups {
+		name := file.flag + "=" + group + "/" + version
+		if details, had := previous.details("config", name); had {
+			t.add(component, "config", name, file.kind, details[1], strings.Join(fields, " "))
+		} else {
+			absent = append(absent, name)
 		}
 	}
-	return all
+	if len(absent) < len(file.groups) {
+		return
+	}
+	for _, name := range absent { // the type is new, and only a binary can tell which group it is read under
+		t.add(component, "doubt", "config:"+name)
+	}
 }
 
 func readChanges(path string, version manifest.Version) ([]change, error) {

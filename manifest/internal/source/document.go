@@ -23,8 +23,19 @@ type Document struct {
 	lineStarts []int
 }
 
-// JSON writes characters beyond U+FFFF as escaped surrogates, which YAML forbids.
-var escapedSurrogate = regexp.MustCompile(`\\u[dD][89a-fA-F][0-9a-fA-F]{2}`)
+var jsonEscape = regexp.MustCompile(`\\(?:u[dD][89a-fA-F][0-9a-fA-F]{2}|.)`)
+
+// yamlEscape gives a stand-in of the same length for the escapes that JSON has
+// and the YAML parser refuses: the slash, and the halves of a surrogate pair.
+func yamlEscape(escape string) string {
+	switch {
+	case escape == `\/`:
+		return "//"
+	case len(escape) == len(`\ufffd`):
+		return `\ufffd`
+	}
+	return escape
+}
 
 // Parse reads data. On an error the Document still gives Text and Line.
 func Parse(data []byte) (*Document, error) {
@@ -32,7 +43,7 @@ func Parse(data []byte) (*Document, error) {
 	d := &Document{Text: text, encoding: enc, lineStarts: lineStarts(text)}
 	if IsJSON([]byte(text)) {
 		// Both replacements keep every position.
-		text = strings.ReplaceAll(escapedSurrogate.ReplaceAllLiteralString(text, `\ufffd`), "\t", " ")
+		text = strings.ReplaceAll(jsonEscape.ReplaceAllStringFunc(text, yamlEscape), "\t", " ")
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {

@@ -1,0 +1,92 @@
+//go:build e2e
+
+package e2e_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"kubestep/e2e/lab"
+	"kubestep/manifest/lint"
+)
+
+// All but the first case lint an edited copy, so the node's own pods are never disturbed.
+func TestLintOnANode(t *testing.T) {
+	cluster := lab.Start(t, lab.Options{Version: "1.34.0"})
+	node := cluster.Nodes[0]
+	// The catalog takes this for a 1.33, which has no --cloud-provider; the binary has.
+	cluster.Image("vendor.example/kube-apiserver:v1.33.4", "kube-apiserver:v1.32.3")
+	cluster.Image("registry.k8s.io/kube-apiserver:v1.45.0", "kube-apiserver:v1.34.3")
+	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.9", lab.Crash)
+	before := node.Running("kube-apiserver")
+
+	t.Run("kubeadm's manifests", func(t *testing.T) {
+		expectLint(t, node.With(t), nil)
+		expectLint(t, node.With(t), []string{"--to", "1.34.3", "--etcd", "3.6.12"})
+	})
+
+	const flag = "    - --"
+	for _, c := range []struct {
+		name, component, image, add string
+		want                        []string
+	}{
+		{"a vendor's flag", "kube-apiserver", "vendor.example/kube-apiserver:v1.33.4", "cloud-provider=external", []string{"info flag-removed"}},
+		{"a gate, beyond the catalog", "kube-apiserver", "registry.k8s.io/kube-apiserver:v1.45.0", "feature-gates=Gone=true", []string{"info version-not-covered", "error image-rejects"}},
+		{"a plugin, beyond the catalog", "kube-apiserver", "registry.k8s.io/kube-apiserver:v1.45.0", "disable-admission-plugins=Gone", []string{"info version-not-covered", "error image-rejects"}},
+		{"what only the binary knows", "etcd", "", "heartbeat-interval=1000", []string{"error image-rejects"}},
+		{"what both know", "kube-controller-manager", "", "no-such-flag=1", []string{"error flag-unknown"}},
+		{"a missing file", "kube-apiserver", "", "token-auth-file=/etc/kubernetes/pki/tokens", []string{"error path-missing"}},
+		{"an image that crashes", "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.34.9", "v=2", []string{"warning image-inconclusive"}},
+		{"an absent image", "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.34.8", "v=2", []string{"info image-not-asked"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			node := node.With(t)
+			text := strings.Replace(node.ReadFile(lab.Manifest(c.component)), flag, flag+c.add+"\n"+flag, 1)
+			if c.image != "" {
+				text = strings.Replace(text, "registry.k8s.io/"+c.component+":v1.34.0", c.image, 1)
+			}
+			node.WriteFile("/root/copy.yaml", text)
+			line := 1 + strings.Count(text[:strings.Index(text, flag)], "\n")
+			for _, f := range expectLint(t, node, []string{"/root/copy.yaml"}, c.want...) {
+				if f.Severity == lint.Error && f.Line != line {
+					t.Errorf("%+v: want line %d", f, line)
+				}
+			}
+		})
+	}
+
+	t.Run("fix refuses a live file", func(t *testing.T) {
+		result := node.With(t).Kubestep("lint", "--fix", "--manifests-dir", "/root/elsewhere", lab.Manifest("etcd"))
+		if result.Code != 2 || !strings.Contains(result.Stderr, "is live") {
+			t.Errorf("%v", result)
+		}
+	})
+
+	if left := node.MustSh("ctr -n k8s.io containers list -q | while read -r id; do ctr -n k8s.io containers info $id; done | grep -c kubestep-trial || true"); left != "0" {
+		t.Error("a trial container was left behind")
+	}
+	if after := node.Running("kube-apiserver"); after != before {
+		t.Errorf("the API server was disturbed: %+v, then %+v", before, after)
+	}
+}
+
+// expectLint holds the findings against "severity rule" pairs.
+func expectLint(t *testing.T, node *lab.Node, args []string, want ...string) []lint.Finding {
+	t.Helper()
+	result := node.Kubestep(append([]string{"lint", "-o", "json"}, args...)...)
+	var out struct{ Findings []lint.Finding }
+	if err := json.Unmarshal([]byte(result.Stdout), &out); err != nil {
+		t.Fatalf("%v: %v", err, result)
+	}
+	var got []string
+	for _, f := range out.Findings {
+		got = append(got, fmt.Sprint(f.Severity, " ", f.Rule))
+	}
+	if !slices.Equal(got, want) || (result.Code == 3) != lint.HasError(out.Findings) {
+		t.Errorf("got %q, want %q: %v", got, want, result)
+	}
+	return out.Findings
+}
