@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"sync"
 	"time"
@@ -62,8 +61,7 @@ It changes nothing, and exits 3 if it finds an error.`,
 }
 
 func (a *app) readSavedCluster(path string) (*cluster.Inventory, error) {
-	var saved io.Reader = a.streams.In
-	name := "standard input"
+	saved, name := a.streams.In, "standard input"
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {

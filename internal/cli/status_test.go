@@ -65,6 +65,9 @@ func TestStatusOfALiveCluster(t *testing.T) {
 	check(err)
 	defer release()
 	expect(exitOK, `!interrupted`)
+
+	api.Server.Kill()
+	expect(exitRefused, `connection refused.*\[cluster-unreachable\]`, `^kube-scheduler +\S+ +1\.34\.\d+ +1\.33-1\.34 +ok$`)
 }
 
 // BenchmarkStatus measures the whole process, against an API server that shares the machine with it.
@@ -75,6 +78,7 @@ func BenchmarkStatus(b *testing.B) {
 	var peak int64
 	for b.Loop() {
 		cmd := exec.Command("kubestep", "status", "--kubeconfig", api.Kubeconfig, "--manifests-dir", b.TempDir())
+		cmd.Env = []string{"PATH=" + filepath.Dir(labtest.Kube(b, "1.34", "kubectl"))}
 		output, err := cmd.CombinedOutput()
 		if err != nil || strings.Count(string(output), " 5000 nodes ") != 2 {
 			b.Fatalf("%v:\n%s", err, output)

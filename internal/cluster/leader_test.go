@@ -35,6 +35,11 @@ func testLeaders(t *testing.T, api *clustertest.Cluster) {
 		t.Errorf("freeing a lease that does not exist gives %v, %v", freed, err)
 	}
 
+	files := []manifest.File{stock(t, manager), stock(t, manifest.Scheduler, "--leader-elect=true", "--leader-elect=false")}
+	if leaderless, err := connect(t, Options{Kubeconfig: api.Kubeconfig}).Leaderless(briefly(), files); err != nil || len(leaderless) != 1 || leaderless[manager].Component != manager {
+		t.Errorf("only the component that elects a leader can lack one: %v, %v", leaderless, err)
+	}
+
 	kill := start(manager, oneController)
 	start(manifest.Scheduler)
 	leaders, err := c.Prove(t.Context())

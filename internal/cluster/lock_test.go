@@ -65,7 +65,7 @@ func testOneWinner(t *testing.T, _ *clustertest.Cluster, c *Client) {
 func testUnmarkedLockExpires(t *testing.T, api *clustertest.Cluster, c *Client) {
 	stalled := acquire(t, c, "cp1")
 	age(api, lockDuration-20*time.Second)
-	wantRefusal[*HeldError](t, c, "cp2")
+	_ = wantRefusal[*HeldError](t, c, "cp2")
 	age(api, lockDuration+time.Second)
 	acquire(t, c, "cp2")
 
@@ -80,7 +80,7 @@ func testUnmarkedLockExpires(t *testing.T, api *clustertest.Cluster, c *Client) 
 
 func testMarkedLockStays(t *testing.T, api *clustertest.Cluster, c *Client) {
 	must(t, acquire(t, c, "cp1").Mark(t.Context(), "run-1"))
-	wantRefusal[*HeldError](t, c, "cp2")
+	_ = wantRefusal[*HeldError](t, c, "cp2")
 	age(api, time.Hour)
 	if err := wantRefusal[*UnfinishedError](t, c, "cp2"); err.Holder.Run != "run-1" || !strings.Contains(err.Finding().Hint, "on cp1") {
 		t.Errorf("got %+v", err.Finding())
@@ -118,7 +118,7 @@ func testForget(t *testing.T, api *clustertest.Cluster, c *Client) {
 	}
 	age(api, time.Hour)
 	must(t, c.Forget(t.Context(), "cp2"))
-	wantRefusal[*UnfinishedError](t, c, "cp2")
+	_ = wantRefusal[*UnfinishedError](t, c, "cp2")
 	must(t, c.Forget(t.Context(), "cp1"))
 	acquire(t, c, "cp2")
 }
@@ -127,7 +127,7 @@ func testLockAfterRestore(t *testing.T, api *clustertest.Cluster, c *Client) {
 	lock := acquire(t, c, "cp1")
 	api.Do(http.MethodDelete, lockPath, "") // the snapshot is older than the lease
 	must(t, lock.Mark(t.Context(), "run-1"))
-	wantRefusal[*HeldError](t, c, "cp2")
+	_ = wantRefusal[*HeldError](t, c, "cp2")
 }
 
 func testLockOutlastsRestart(t *testing.T, api *clustertest.Cluster, c *Client) {

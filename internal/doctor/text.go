@@ -1,21 +1,19 @@
 package doctor
 
 import (
+	"cmp"
+
 	"kubestep/internal/report"
 	"kubestep/manifest/lint"
 )
+
+var stateTexts = map[State]string{Running: "as on disk", Different: "not as on disk"}
 
 // Print shows a diagnosis to a person.
 func Print(w *report.Writer, pods []Pod, findings []Finding) {
 	table := [][]string{{"Static pod", "State", "Cause"}}
 	for _, pod := range pods {
-		state := string(pod.State)
-		if pod.State == Running {
-			state = "as on disk"
-		} else if pod.State == Different {
-			state = "not as on disk"
-		}
-		table = append(table, []string{pod.Name, state, string(pod.Cause)})
+		table = append(table, []string{pod.Name, cmp.Or(stateTexts[pod.State], string(pod.State)), string(pod.Cause)})
 	}
 	if len(pods) > 0 {
 		w.Table(table)
