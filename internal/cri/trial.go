@@ -126,7 +126,8 @@ func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isola
 			return Outcome{Log: log}, nil
 		case ctx.Err() != nil:
 			return Outcome{}, ctx.Err()
-		case err != nil, code > signalled:
+		// A Go program that gets SIGTERM as it starts, as process 1, exits 2 without a word.
+		case err != nil, code > signalled, code != 0 && len(log) == 0:
 			return Outcome{}, ErrSwept
 		case response.Status.GetState() == api.ContainerState_CONTAINER_EXITED, time.Now().After(deadline):
 			return Outcome{Failed: code != 0, Log: log}, nil

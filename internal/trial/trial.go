@@ -22,7 +22,7 @@ import (
 
 const (
 	limit    = 5 * time.Second
-	attempts = 5
+	attempts = 3
 )
 
 // Ask runs the file's image once. The verdict is the zero one when there is
@@ -45,7 +45,7 @@ func Ask(ctx context.Context, runtime *cri.Client, file manifest.File) (Verdict,
 		case !errors.Is(err, cri.ErrSwept):
 			return Verdict{}, fmt.Errorf("trying %s: %w", file.Image(), err)
 		case attempt == attempts:
-			// These programs answer in a fraction of the kubelet's period, so this one hangs.
+			// These programs answer in a fraction of the kubelet's period, so this one hangs or dies in silence.
 			return Verdict{file: file, doubt: "it gave no answer"}, nil
 		}
 	}

@@ -51,6 +51,11 @@ func (c *checker) parseArguments() bool {
 			hint("list the program and its flags under command")
 		return false
 	}
+	if size := sizeOf(command.Args); size > mostArguments {
+		c.report(ruleArgumentOpaque, Warning, c.container().field("command").at, "the flags were not checked: they have %d items and list entries", size).
+			hint("look for a runaway template: a real component needs far fewer than %d", mostArguments)
+		return false
+	}
 	for words, ended := command.Args, false; len(words) > 0; {
 		word := words[0]
 		words = words[1:]
@@ -69,6 +74,17 @@ func (c *checker) parseArguments() bool {
 		}
 	}
 	return true
+}
+
+// mostArguments bounds the work, since several rules compare every flag with every other.
+const mostArguments = 1000
+
+func sizeOf(words []argv.Word) int {
+	size := len(words)
+	for _, word := range words {
+		size += strings.Count(word.Text, ",")
+	}
+	return size
 }
 
 // parseFlag records a flag, and gives the words that are left.
