@@ -52,7 +52,8 @@ func (f File) WithLabel(name string) (File, error) {
 			if labels := source.Get(metadata, "labels"); labels != nil {
 				return d.Prepend(labels, name, `"true"`)
 			}
-			return d.Prepend(metadata, "labels", fmt.Sprintf(`{%q: "true"}`, name))
+			// The spaces tell WithoutLabel that the map was not there, and was not merely empty.
+			return d.Prepend(metadata, "labels", fmt.Sprintf(`{ %q: "true" }`, name))
 		},
 		func(pod *corev1.Pod) {
 			if pod.Labels == nil {

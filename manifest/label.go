@@ -19,7 +19,7 @@ func (f File) WithoutLabel(name string) (File, bool) {
 		return f, false
 	}
 	label := fmt.Sprintf(`"?%s"?: "true"`, regexp.QuoteMeta(name))
-	for _, entry := range []string{label, `"?labels"?: \{` + label + `\}`} {
+	for _, entry := range []string{`"?labels"?: \{ ` + label + ` \}`, label} {
 		for _, span := range regexp.MustCompile(entry+`(, |\r?\n *)?`).FindAllStringIndex(d.Text, -1) {
 			data, err := d.Apply(source.Edit{Start: span[0], End: span[1]})
 			if err != nil {

@@ -22,7 +22,7 @@ func (r *runner) conclude(ctx context.Context, err error) {
 		r.Error, r.Hint = "interrupted", r.resumeHint()
 		return
 	}
-	r.dismissStandIn(ctx)
+	r.sweep(ctx, err == nil)
 	r.judge(err)
 	for _, t := range r.Tasks {
 		if err := r.afterHook(ctx, t); err != nil {
@@ -91,7 +91,7 @@ func (r *runner) resumeHint() string {
 
 // doNothing is the run of a plan without changes. It still clears what an earlier run has left.
 func (r *runner) doNothing(ctx context.Context) (Run, error) {
-	r.dismissStandIn(ctx)
+	r.sweep(ctx, true)
 	r.Outcome, r.Started = OutcomeDone, time.Now()
 	r.Ended = r.Started
 	records, _ := r.history.load()

@@ -27,6 +27,14 @@ func (e *editedError) Error() string {
 	return fmt.Sprintf("someone else changed %s during the run; their edit has been kept", e.name)
 }
 
+// A writeError is the file system's refusal to change a manifest.
+type writeError struct {
+	name string
+	err  error
+}
+
+func (e *writeError) Error() string { return fmt.Sprintf("writing %s: %v", e.name, e.err) }
+
 // A failure is a pod that did not come back, or did not stay.
 type failure struct {
 	// blamed is the step to undo, besides the current one. It may be nil.
@@ -75,7 +83,7 @@ func (r *runner) fail(ctx context.Context, err error) error {
 			t.Phase = undoing
 		}
 	}
-	r.Error = f.reason
+	r.Cause = f.reason
 	if err := r.save(); err != nil {
 		r.events.noticef("undoing all the same: %v", err)
 	}
@@ -104,6 +112,10 @@ func (r *runner) undoMarked(ctx context.Context, f *failure) error {
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if _, ok := errors.AsType[*writeError](err); ok {
+			// The pod is not at fault, and the next command can take the undo up again.
+			return &halt{err: fmt.Errorf("%s\nand its undo could not go on: %w", f.reason, err)}
 		}
 		if err == nil {
 			r.end(t, RolledBack)

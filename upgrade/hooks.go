@@ -25,14 +25,16 @@ func (r *runner) beforeHook(ctx context.Context, t *task) error {
 
 // afterHook runs at least once for every step whose --before-step has run, however the step ended.
 func (r *runner) afterHook(ctx context.Context, t *task) error {
-	if !t.HookOwed || t.inFlight() || t.Result == Planned && t.Phase == notBegun && r.Error == "" {
+	if !t.HookOwed || t.inFlight() || t == r.hookFailed {
 		return nil
 	}
-	err := r.hook(ctx, "--after-step", r.opts.AfterStep, t)
-	if t.HookOwed = false; err == nil {
-		_ = r.save() // at worst it runs again
+	if err := r.hook(ctx, "--after-step", r.opts.AfterStep, t); err != nil {
+		r.hookFailed = t
+		return err
 	}
-	return err
+	t.HookOwed = false
+	_ = r.save() // at worst it runs again
+	return nil
 }
 
 func (r *runner) hook(ctx context.Context, flag, command string, t *task) error {

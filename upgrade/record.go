@@ -67,7 +67,9 @@ type record struct {
 	// ClusterWorked says that the API answered before the run, so that the run is to blame if it no longer does.
 	ClusterWorked bool `json:"clusterWorked,omitempty"`
 	// Alone says that the cluster has no other API server.
-	Alone bool    `json:"alone,omitempty"`
+	Alone bool `json:"alone,omitempty"`
+	// Cause is why steps are being undone.
+	Cause string  `json:"cause,omitempty"`
 	Tasks []*task `json:"steps"`
 }
 

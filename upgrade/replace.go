@@ -134,15 +134,17 @@ func (r *runner) forgive(ctx context.Context, goal *watch.Goal) error {
 	return err
 }
 
-// forceRestart is for a pod whose metadata.uid is set. The kubelet keeps such a pod
-// whatever its manifest says, and restarts only the containers whose image has changed.
+// forceRestart is for a pod that no label could retire, as when metadata.uid is set.
+// The kubelet keeps such a pod, and restarts only the containers whose image has changed.
 func (r *runner) forceRestart(ctx context.Context, c course) error {
-	if c.to.Pod.UID == "" {
+	_, _, retired := interimFor("", c.interims...)
+	unchanged := c.task.Action == ActionRestart
+	if retired || c.to.Pod.UID == "" && !unchanged {
 		return nil
 	}
 	for _, pod := range r.seen.Incarnations(c.task.Pod) {
 		for _, container := range pod.Containers {
-			if pod.UID != string(c.to.Pod.UID) || !container.Running || !slices.Contains(c.task.Stale, container.ID) {
+			if !unchanged && pod.UID != string(c.to.Pod.UID) || !container.Running || !slices.Contains(c.task.Stale, container.ID) {
 				continue
 			}
 			// That is time enough for the kubelet to read the file. An API server exits at once on a second SIGTERM.

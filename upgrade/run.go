@@ -28,6 +28,8 @@ type runner struct {
 	// stuck says that the kubelet was found waiting for its first sync.
 	stuck        bool
 	clusterProof *attempt
+	// hookFailed is the step whose --after-step is left for the next command to try again.
+	hookFailed *task
 	// unsteer is set while a stand-in takes the API server's connections.
 	unsteer func()
 }
@@ -49,7 +51,7 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (Ru
 	case plan.abort:
 		err = r.fail(ctx, &failure{reason: "it was rolled back", asked: true})
 	case slices.ContainsFunc(r.Tasks, (*task).goingBack):
-		err = r.undoMarked(ctx, &failure{reason: r.Error})
+		err = r.undoMarked(ctx, &failure{reason: r.Cause})
 	default:
 		if err = r.forward(ctx); err != nil {
 			err = r.fail(ctx, err)
@@ -67,6 +69,7 @@ func (r *runner) begin(ctx context.Context) error {
 		}
 		r.Started = time.Now()
 		if err := r.history.create(r.record); err != nil {
+			r.ID = "" // the next run prunes what there is of it
 			return &halt{err: fmt.Errorf("the manifests could not be backed up: %w", err), hint: "check --state-dir"}
 		}
 	}

@@ -79,7 +79,6 @@ func (r *runner) raiseStandIn(ctx context.Context, t *task) error {
 	goal := r.goalFor(ctx, file)
 	goal.Stale, goal.Since = exitedIDs(o, goal.Pod), time.Now()
 
-	// The link comes before the Service is held, and goes after it is released: it is the sign that there is something to clear.
 	if err := disk.MakeDir(r.outside.fs, r.outside.runDir); err != nil {
 		return err
 	}
@@ -110,6 +109,24 @@ func (r *runner) service() (serviceHold, error) {
 	return r.outside.service(cmp.Or(r.opts.Kubeconfig, cluster.AdminKubeconfig), cluster.ServerURL(r.files))
 }
 
+func (r *runner) releaseService(ctx context.Context, limit time.Duration) error {
+	service, err := r.service()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return service.Release(ctx)
+}
+
+// sweep ends every run: one that died may have left a stand-in, or just its hold on the Service.
+func (r *runner) sweep(ctx context.Context, clusterWorks bool) {
+	r.dismissStandIn(ctx)
+	if clusterWorks && r.lease != nil {
+		_ = r.releaseService(ctx, time.Second) // dismissStandIn has said so if there is one to release
+	}
+}
+
 func (r *runner) stopSteering() {
 	if r.unsteer != nil {
 		r.unsteer()
@@ -126,15 +143,9 @@ func (r *runner) dismissStandIn(ctx context.Context) {
 	}
 	r.events.activityf("removing the stand-in")
 	file := manifest.Read(link)
-	service, err := r.service()
-	if err == nil {
-		releasing, cancel := context.WithTimeout(ctx, 15*time.Second)
-		defer cancel()
-		err = service.Release(releasing)
-	}
-	errs := []error{err, disk.Delete(r.outside.fs, link), r.outside.fs.Remove(r.standInPath())}
+	errs := []error{r.releaseService(ctx, 15*time.Second), disk.Delete(r.outside.fs, link), r.outside.fs.Remove(r.standInPath())}
 	if file.Pod != nil && !exists(link) {
-		_, err = r.awaitDeparture(ctx, departure{pod: file.PodID(), old: file})
+		_, err := r.awaitDeparture(ctx, departure{pod: file.PodID(), old: file})
 		errs = append(errs, err)
 	}
 	for _, err := range slices.DeleteFunc(errs, func(err error) bool { return err == nil || ctx.Err() != nil }) {

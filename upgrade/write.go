@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"path/filepath"
 
@@ -64,7 +63,7 @@ func (r *runner) write(file manifest.File) error {
 		r.files = r.files.with(plain)
 	}
 	if _, edited := errors.AsType[*editedError](err); err != nil && !edited {
-		return fmt.Errorf("writing %s: %w", name, err)
+		return &writeError{name, err}
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -60,7 +61,7 @@ func Follow(ctx context.Context, each func(Entry)) error {
 	}
 	cursor := last[0].cursor
 	go func() {
-		// A terminal's signals or a restart of journald can end journalctl; the cursor loses nothing.
+		// A restart of journald can end journalctl; the cursor loses nothing.
 		for ctx.Err() == nil {
 			_ = read(ctx, func(e Entry) { cursor = e.cursor; each(e) }, "--follow", "--no-tail", "--after-cursor="+cursor)
 			select {
@@ -74,6 +75,7 @@ func Follow(ctx context.Context, each func(Entry)) error {
 
 func read(ctx context.Context, each func(Entry), args ...string) error {
 	cmd := exec.CommandContext(ctx, "journalctl", append(args, baseArgs...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C and Ctrl-Z
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()

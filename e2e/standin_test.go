@@ -1,0 +1,63 @@
+//go:build e2e
+
+package e2e_test
+
+import (
+	"slices"
+	"syscall"
+	"testing"
+
+	"kubestep/e2e/lab"
+)
+
+func TestStandIn(t *testing.T) {
+	runScenarios(t, lab.Start(t, lab.Options{Version: "1.34.0"}),
+		scenario{"bad image", standInCatchesCrash},
+		scenario{"no outage", standInServes},
+		scenario{"killed", standInOutlivesKubestep},
+	)
+}
+
+func wantNoStandIn(t *testing.T, node *lab.Node) {
+	t.Helper()
+	node.MustSh(`test "$(ls -A /etc/kubernetes/manifests | grep -c kubestep)" = 0; test -z "$(ls -A /run/kubestep)"
+		test -z "$(kubectl get endpointslice kubestep-stand-in --ignore-not-found -o name)"`)
+	if left := node.Containers("kubestep-stand-in"); len(left) > 0 {
+		t.Errorf("the stand-in still runs: %v", left)
+	}
+}
+
+func standInCatchesCrash(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
+	cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
+	server := node.Running("kube-apiserver")
+	change(t, node, 4, "upgrade", "--to=1.34.9", "--component=kube-apiserver", "--stand-in").results("apiserver rolled-back").says(lab.CrashMessage)
+	if node.Running("kube-apiserver").ID != server.ID {
+		t.Error("the real API server was restarted")
+	}
+	wantNoStandIn(t, node)
+}
+
+// How short the gaps are is the benchmark's to say. Here clients must be served while the real server is gone.
+func standInServes(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
+	cluster.StartProxy()
+	direct, viaService := node.StartLoad(), node.StartLoad(lab.ServiceAddress)
+	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--to=1.34.3", "--component=kube-apiserver", "--stand-in", "--drain=2s"}, unattended)...)
+	run.WaitForOutput("draining the old API server")
+	node.Must("kubectl", "create", "configmap", "direct")
+	node.Must("kubectl", "--server=https://"+lab.ServiceAddress, "create", "configmap", "through-the-service")
+	readAnswer(t, run.Wait(), 0).results("apiserver done")
+	wantNoWriteLost(t, direct)
+	wantNoWriteLost(t, viaService)
+	wantNoStandIn(t, node)
+}
+
+func standInOutlivesKubestep(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	args := []string{"restart", "kube-apiserver", "--stand-in", "--drain=2s"}
+	run := node.StartKubestep(slices.Concat(args, unattended)...)
+	run.WaitForOutput("draining the old API server")
+	run.Signal(syscall.SIGKILL)
+	run.Wait()
+	node.MustSh(`test "$(readlink /etc/kubernetes/manifests/kubestep-stand-in.yaml)" = /run/kubestep/kubestep-stand-in.yaml`)
+	change(t, node, 0, args...).results("apiserver done")
+	wantNoStandIn(t, node)
+}

@@ -1,0 +1,243 @@
+package upgrade
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"kubestep/manifest"
+	"kubestep/watch"
+)
+
+// simKubelet behaves as the real one was seen to in the lab: it requeues a pod whose
+// predecessor has not gone, lets an API server linger, and stops nothing before its first sync.
+type simKubelet struct {
+	w       *world
+	now     time.Time
+	started time.Time
+	synced  bool
+
+	pods     []*simPod
+	requeued map[string]time.Time // by UID
+	events   []watch.Event
+	serial   int
+}
+
+type simPod struct {
+	simManifest
+	containers []*watch.Container
+	// stopping is when the kubelet began to stop it, and stopped when its sandbox did.
+	stopping, stopped, restartAt time.Time
+	// orphan says that the kubelet has restarted since, and knows nothing of it.
+	orphan bool
+}
+
+type simManifest struct {
+	file      manifest.File
+	component manifest.Component
+	uid       string
+	version   manifest.Version
+}
+
+var simManifests sync.Map
+
+func readSimManifest(data []byte) simManifest {
+	if known, ok := simManifests.Load(string(data)); ok {
+		return known.(simManifest)
+	}
+	m := simManifest{file: manifest.Parse("", data)}
+	encoded, _ := json.Marshal(m.file.Pod)
+	m.component, m.uid = m.file.Component(), fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	m.version = m.file.Version()
+	simManifests.Store(string(data), m)
+	return m
+}
+
+func (p *simPod) running() *watch.Container {
+	if n := len(p.containers); n > 0 && p.containers[n-1].Running {
+		return p.containers[n-1]
+	}
+	return nil
+}
+
+func (p *simPod) exit(code int) {
+	if c := p.running(); c != nil {
+		c.Running, c.Exited, c.ExitCode = false, true, code
+	}
+}
+
+func (k *simKubelet) wanted() []simManifest {
+	var all []simManifest
+	dir := k.w.disk.lookup(k.w.manifestsDir)
+	for _, name := range slices.Sorted(maps.Keys(dir.names)) {
+		if data := k.w.disk.read(filepath.Join(k.w.manifestsDir, name)); data != nil && !strings.HasPrefix(name, ".") {
+			if m := readSimManifest(data); m.file.Pod != nil {
+				all = append(all, m)
+			}
+		}
+	}
+	return all
+}
+
+// catchUp brings the node to the present.
+func (k *simKubelet) catchUp() {
+	const tick = 100 * time.Millisecond
+	var wanted []simManifest
+	for ; !k.now.Add(tick).After(time.Now()); k.now = k.now.Add(tick) {
+		if wanted == nil {
+			wanted = k.wanted()
+		}
+		k.synced = k.synced || k.serves(manifest.APIServer)
+		for _, p := range k.pods {
+			if slices.ContainsFunc(wanted, func(m simManifest) bool { return m.uid == p.uid }) && p.stopping.IsZero() {
+				p.orphan = false
+				k.keepRunning(p)
+			} else if k.synced {
+				k.stop(p)
+			}
+		}
+		k.pods = slices.DeleteFunc(k.pods, func(p *simPod) bool { return !p.stopped.IsZero() && k.now.Sub(p.stopped) >= 400*time.Millisecond })
+		for _, m := range wanted {
+			k.admit(m)
+		}
+	}
+}
+
+func (k *simKubelet) admit(m simManifest) {
+	blocked := false
+	for _, p := range k.pods {
+		if p.uid == m.uid {
+			return
+		}
+		blocked = blocked || p.file.Pod.Name == m.file.Pod.Name && !p.orphan
+	}
+	switch {
+	case k.now.Before(k.requeued[m.uid]):
+	case blocked:
+		k.requeued[m.uid] = k.now.Add(12 * time.Second)
+	default:
+		k.pods = append(k.pods, &simPod{simManifest: m, restartAt: k.now.Add(300 * time.Millisecond)})
+		k.events = append(k.events, watch.Event{At: k.now, Cause: watch.Began, Pod: m.file.PodID(), UID: m.uid})
+	}
+}
+
+func (k *simKubelet) stop(p *simPod) {
+	if p.stopping.IsZero() {
+		p.stopping = k.now
+		delete(k.requeued, p.uid)
+	}
+	linger := 200 * time.Millisecond
+	if p.file.Pod.Name == string(manifest.APIServer) {
+		linger = 30 * time.Second
+	}
+	if k.now.Sub(p.stopping) >= linger {
+		p.exit(0)
+	}
+	if p.running() == nil && p.stopped.IsZero() {
+		p.stopped = k.now
+	}
+}
+
+func (k *simKubelet) keepRunning(p *simPod) {
+	c := p.running()
+	switch {
+	case c == nil && !k.now.Before(p.restartAt):
+		k.serial++
+		image := string(p.file.Image())
+		p.containers = append(p.containers[max(0, len(p.containers)-1):], &watch.Container{
+			ID: fmt.Sprint("c", k.serial), Name: p.file.Container().Name, Running: true, Started: k.now, Image: image, ImageID: "id:" + image,
+			Args: p.file.Container().Command,
+		})
+		if p.component == manifest.Etcd && k.w.disk.read(k.w.etcdVersionFile()) == nil {
+			k.w.broken("etcd started with no data, and would have founded an empty cluster")
+		}
+	case c != nil && k.crashes(p, k.now.Sub(c.Started)):
+		p.exit(1)
+		if p.restartAt = k.now.Add(time.Second); len(p.containers) > 1 {
+			p.restartAt = k.now.Add(10 * time.Second)
+			k.events = append(k.events, watch.Event{At: k.now, Cause: watch.CrashLoop, Pod: p.file.PodID(), UID: p.uid, Text: "CrashLoopBackOff"})
+		}
+	case c != nil && p.component == manifest.Etcd && k.healthy(p) && p.version.MinorsAfter(k.w.etcdData()) > 0:
+		k.w.disk.put(k.w.etcdVersionFile(), []byte(p.version.Series()+".0"), 0o600)
+	}
+}
+
+// These patch numbers stand for images that are bad in some way.
+const (
+	crashesAtOnce = 91
+	crashesLater  = 92
+	neverServes   = 93
+)
+
+func (k *simKubelet) crashes(p *simPod, age time.Duration) bool {
+	version := p.version
+	portTaken := slices.ContainsFunc(k.pods, func(other *simPod) bool {
+		return other != p && other.file.Pod.Name == p.file.Pod.Name && other.running() != nil && other.running().Started.Before(p.running().Started)
+	})
+	return version.Patch == crashesAtOnce || version.Patch == crashesLater && age > 5*time.Second || portTaken ||
+		p.component == manifest.Etcd && version.MinorsAfter(k.w.etcdData()) < 0
+}
+
+func (k *simKubelet) healthy(p *simPod) bool {
+	c := p.running()
+	return c != nil && p.stopping.IsZero() && k.now.Sub(c.Started) >= 700*time.Millisecond && p.version.Patch != neverServes &&
+		(p.component != manifest.APIServer || k.serves(manifest.Etcd))
+}
+
+// serving gives the healthy pod of a name, or nil.
+func (k *simKubelet) serving(name manifest.Component) *simPod {
+	for _, p := range k.pods {
+		if p.file.Pod.Name == string(name) && k.healthy(p) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (k *simKubelet) serves(name manifest.Component) bool { return k.serving(name) != nil }
+
+func (k *simKubelet) restart() {
+	k.started, k.synced, k.requeued = k.now, false, map[string]time.Time{}
+	for _, p := range k.pods {
+		p.orphan = true
+	}
+}
+
+func (k *simKubelet) reboot() {
+	k.pods = slices.DeleteFunc(k.pods, func(p *simPod) bool { return !p.stopping.IsZero() })
+	for _, p := range k.pods {
+		p.exit(255)
+	}
+	k.restart()
+}
+
+func (k *simKubelet) observe(probed []manifest.File) watch.Observation {
+	o := watch.Observation{At: time.Now(), Events: k.events}
+	k.events = nil
+	for _, p := range k.pods {
+		pod := watch.Pod{ID: p.file.PodID(), UID: p.uid, Live: p.stopped.IsZero(), Lingering: !p.stopped.IsZero()}
+		if p.orphan && p.running() == nil {
+			pod.Live = false
+		}
+		for _, label := range watch.InterimLabels() {
+			if p.file.Pod.Labels[label] != "" {
+				pod.Interim = label
+			}
+		}
+		for _, c := range p.containers {
+			seen := *c
+			if seen.Probed = c.Running && slices.ContainsFunc(probed, func(f manifest.File) bool { return f.PodID() == pod.ID }); seen.Probed && !k.healthy(p) {
+				seen.ProbeErr = "connection refused"
+			}
+			pod.Containers = append(pod.Containers, seen)
+		}
+		o.Pods = append(o.Pods, pod)
+	}
+	return o
+}
