@@ -142,9 +142,11 @@ func TestCheckSkippable(t *testing.T) {
 func TestSkip(t *testing.T) {
 	findings := []lint.Finding{
 		{Rule: "manifest-invalid", Severity: lint.Error, Message: "cannot be skipped"},
+		{Rule: "flag-unknown", Severity: lint.Error, Message: "not asked for"},
+		{Rule: "flag-removed", Severity: lint.Error, Message: "gone"},
 	}
-	want := []lint.Finding{findings[0]}
-	if diff := cmp.Diff(want, Skip(findings, []lint.Rule{"manifest-invalid"})); diff != "" {
+	want := []lint.Finding{findings[0], findings[1], {Rule: "flag-removed", Severity: lint.Info, Message: "gone (skipped by --skip-check)"}}
+	if diff := cmp.Diff(want, Skip(findings, []lint.Rule{"manifest-invalid", "flag-removed"})); diff != "" {
 		t.Error(diff)
 	}
 }

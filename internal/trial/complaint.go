@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	socketDenied = regexp.MustCompile(`\b(listen|dial) (tcp|unix)\w* .*socket: operation not permitted`)
+	socketDenied = regexp.MustCompile(`\b(listen (tcp|unix)|dial tcp)\w* .*socket: operation not permitted`)
 	// isolationFault is a failure that the trial's own conditions may have caused.
 	isolationFault = regexp.MustCompile(`(?i)operation not permitted|read-only file system|permission denied|no such file|network|default route|is a directory`)
 
@@ -89,8 +89,16 @@ var culprits = []*regexp.Regexp{
 	regexp.MustCompile(`\b([a-z]+(?:-[a-z0-9]+)+)\b`),
 }
 
+// configFault is a complaint about the scheduler's configuration file, which names a field and no flag.
+var configFault = regexp.MustCompile(`strict decoding error|is registered for version|^profiles\b.*(Invalid|Unsupported|Required|Duplicate) value`)
+
+const configFlag = "--config"
+
 // culpritOf gives the part of an argument that a complaint is about, or "".
 func culpritOf(fault string, args []string) string {
+	if configFault.MatchString(fault) && slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, configFlag) }) {
+		return configFlag
+	}
 	for _, pattern := range culprits {
 		for _, match := range pattern.FindAllStringSubmatch(fault, -1) {
 			// A whole name is preferred, so that --port is not taken for --secure-port.

@@ -2,6 +2,7 @@ package trial
 
 import (
 	"fmt"
+	"path"
 	"slices"
 
 	"kubestep/internal/argv"
@@ -81,22 +82,24 @@ func (v Verdict) Reconcile(findings []lint.Finding) []lint.Finding {
 			findings[i].Message += fmt.Sprintf(", says the catalog; %s accepts it", v.file.Image())
 		}
 	}
-	hasError := func(line int) bool {
-		return slices.ContainsFunc(findings, func(f lint.Finding) bool {
-			return f.File == v.file.Name() && f.Severity == lint.Error && (line == 0 || f.Line == line)
-		})
-	}
+	// The catalog's account of a fault is the more helpful, so the binary's is added only where there is none.
+	known := slices.DeleteFunc(slices.Clone(findings), func(f lint.Finding) bool {
+		return f.Severity != lint.Error || f.File != v.file.Name() && (f.Component != v.file.Component() || !path.IsAbs(f.File))
+	})
 	var added []lint.Finding
 	for _, r := range v.rejections {
 		finding, shown := lint.Locate(v.file, lint.Finding{
 			Rule: ruleImageRejects, Severity: lint.Error, Message: fmt.Sprintf("%s refuses to start: %s", v.file.Image(), r.complaint),
 			Hint: "these are the program's own words; correct or delete what they name",
 		}, r.culprit)
-		if shown && !hasError(finding.Line) {
+		explained := slices.ContainsFunc(known, func(f lint.Finding) bool {
+			return f.File == finding.File && f.Line == finding.Line || f.File != finding.File && r.culprit == configFlag
+		})
+		if shown && !explained {
 			added = append(added, finding)
 		}
 	}
-	if v.doubt != "" && !hasError(0) {
+	if v.doubt != "" && len(known) == 0 {
 		finding, shown := lint.Locate(v.file, lint.Finding{
 			Rule: ruleImageInconclusive, Severity: lint.Warning, Message: fmt.Sprintf("a trial of %s did not confirm the flags: %s", v.file.Image(), v.doubt),
 			Hint: "the trial has no network and nothing writable; if that is not the cause, the pod will fail too",

@@ -28,6 +28,7 @@ spec:
     - --oidc-client-id=kubernetes
     - --runtime-config=foo/v1=false # kubestep:ignore image-rejects
     - --etcd-cafile=/pki/ca.crt
+    - --config=/config.yaml
 `))
 
 // The logs are in the forms that 1.34 and etcd 3.6 write.
@@ -58,6 +59,11 @@ func TestReconcile(t *testing.T) {
 		"several": {
 			failed(`[oidc-issuer-url and oidc-client-id must be specified together when any oidc-* flags are set, enable-admission-plugins plugin "Foo" is unknown, unknown api groups foo]`),
 			nil, []string{"error image-rejects 12", "error image-rejects 11"},
+		},
+		"configuration": {failed(`strict decoding error: unknown field "x"`), nil, []string{"error image-rejects 15"}},
+		"configuration, explained": {
+			failed(`strict decoding error: unknown field "x"`),
+			[]lint.Finding{{Rule: "config-field", Severity: lint.Error, Component: manifest.APIServer, File: "/config.yaml", Line: 2}}, []string{"error config-field 2"},
 		},
 		"the trial's fault": {failed(`--etcd-cafile: open /pki/ca.crt: permission denied`), nil, []string{"warning image-inconclusive 5"}},
 		"blames no flag":    {"Error: this kube-apiserver image crashes at start", nil, []string{"warning image-inconclusive 5"}},

@@ -61,7 +61,7 @@ func (c *checker) parseArguments() bool {
 		words = words[1:]
 		text := c.correctSpelling(word)
 		switch {
-		case word.Opaque && !(strings.HasPrefix(text, "-") && strings.Contains(text, "=")):
+		case word.Opaque && (!strings.HasPrefix(text, "-") || !strings.Contains(text, "=")):
 			c.arguments.incomplete = true
 			c.reportOpaque(word)
 		case text == "--" && !ended:

@@ -44,6 +44,7 @@ func TestEditedManifests(t *testing.T) {
 		"first flag indented too far": {
 			schedulerSample, "    - --authentication", "      - --authentication", "error flag-spelling: a program named",
 		},
+		"no-break space":  {schedulerSample, "apiVersion: v1", "apiVersion:\u00a0v1", "error manifest-invalid: no-break spaces"},
 		"duplicate key":   {schedulerSample, hostNetwork, hostNetwork + hostNetwork, "warning key-duplicate"},
 		"second document": {schedulerSample, "status: {}\n", "---\nkind: Pod\n", "warning document-extra"},
 		"wrong case":      {schedulerSample, "hostPath:", "hostpath:", "error field-unknown: did you mean hostPath?"},

@@ -83,7 +83,8 @@ func (c *checker) correctSpelling(word argv.Word) string {
 // checkProgramSpelling reports whether the program's name is a damaged form of the component's.
 func (c *checker) checkProgramSpelling(program string) bool {
 	name, _, hasMore := strings.Cut(program, " ")
-	if !(hasMore && strings.HasSuffix(name, string(c.component))) && !strings.ContainsFunc(program, func(r rune) bool { return isInvisible(r) || isFalseDash(r) }) {
+	runsOn := hasMore && strings.HasSuffix(name, string(c.component))
+	if !runsOn && !strings.ContainsFunc(program, func(r rune) bool { return isInvisible(r) || isFalseDash(r) }) {
 		return false
 	}
 	c.report(ruleFlagSpelling, Error, c.container().field("command").item(0).at, "the runtime will look for a program named %+q", program).

@@ -79,8 +79,8 @@ func (c *checker) checkYAML() bool {
 	case line == 0:
 		r.Message = problem
 		r.hint("restore the file from a backup")
-	case strings.Contains(text, "\u00a0"):
-		r.hint("the line has no-break spaces, as text copied from a web page does; retype them")
+	case strings.Contains(c.doc().Line(line-1)+text, "\u00a0"):
+		r.hint("this line or the one above has no-break spaces, as text copied from a web page does; retype them")
 	case quoteProblem.MatchString(problem):
 		r.hint("look for a quote or bracket that is not closed, here or just above")
 	default:

@@ -22,7 +22,7 @@ type change map[string]string
 // with that minor's rows of the tables in dir applied.
 func derivedTables(dir string, versions []string, out string) ([]*table, error) {
 	if len(versions) < 2 {
-		return nil, errors.New(usage)
+		return nil, errors.New("derive needs a version on record and at least one after it")
 	}
 	previous, err := readTable(filepath.Join(out, "kubernetes-"+versions[0]+".tsv"))
 	if err != nil {

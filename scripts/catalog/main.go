@@ -55,7 +55,7 @@ func generate(mode string, paths []string, source, out string) error {
 	case "derive":
 		tables, err = derivedTables(paths[0], paths[1:], out)
 	default:
-		err = errors.New(usage)
+		err = fmt.Errorf("unknown mode %q\n%s", mode, usage)
 	}
 	if err != nil {
 		return err
