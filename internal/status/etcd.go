@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"kubestep/internal/etcd"
 	"kubestep/manifest"
@@ -65,11 +66,15 @@ func EtcdFindings(members etcd.Cluster) []lint.Finding {
 	case len(members.Members) == 0:
 		report(lint.Warning, "etcd's members cannot be listed: "+members.Problem, hint)
 	case !members.HasQuorum():
-		report(lint.Error, "etcd has no quorum", hint)
+		var problems []string
+		for _, m := range members.Members {
+			problems = append(problems, fmt.Sprintf("%s (%s)", m, m.Problem))
+		}
+		report(lint.Error, "etcd has no quorum: "+strings.Join(problems, ", "), hint)
 	}
 	for _, m := range members.Members {
-		// A learner never does more than answer.
-		if m.Health != etcd.Healthy && (!m.Learner || m.Health != etcd.Answering) {
+		// A learner never does more than answer. Without a quorum, no member can be removed.
+		if members.HasQuorum() && m.Health != etcd.Healthy && (!m.Learner || m.Health != etcd.Answering) {
 			report(lint.Warning, fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem), "repair it, or remove it if it is gone for good")
 		}
 		for _, alarm := range m.Alarms {

@@ -114,6 +114,13 @@ func TestBuild(t *testing.T) {
 				{Name: "cp1", Health: etcd.Healthy, Version: v("3.5.21")}, {Name: "cp2", Health: etcd.Healthy, Version: v("3.7.0")}, {Name: "cp3", Health: etcd.Silent},
 			}}
 		}, []string{"error skew-etcd", "error skew-etcd", "warning etcd-unhealthy"}, "etcd                     cp3      3.6."},
+		{"no quorum", func(in *Input) {
+			in.Node.Etcd = &etcd.Cluster{Members: []etcd.Member{{Name: "cp1", Health: etcd.Answering, Problem: "no leader"}, {Name: "cp2", Health: etcd.Silent, Problem: "timed out"}}}
+		}, []string{"error etcd-unhealthy"}, "no quorum: cp1 (no leader), cp2 (timed out)"},
+		{"an external etcd, from off the node", func(in *Input) {
+			in.Inventory.Config, _ = kubeadm.ParseConfig("{kind: ClusterConfiguration, kubernetesVersion: v1.34.0, networking: {podSubnet: 10.244.0.0/16}, etcd: {external: {}}}")
+			in.Node = nil
+		}, nil, "(external)  unknown"},
 		{"a hosted control plane", func(in *Input) {
 			in.Node, in.Inventory = nil, &cluster.Inventory{
 				Live: true, ConfigErr: errors.New("none"), Nodes: []cluster.Node{{Name: "w1", Kubelet: v("1.33.0")}},

@@ -65,11 +65,6 @@ rules:
     summary: The controller manager or the scheduler fails because the API server does.
     explanation: |
       Both exit when they cannot renew their lease. They come back by themselves, after a back-off.
-  - name: kubelet-down
-    severity: error
-    summary: The kubelet is not running.
-    explanation: |
-      Containers keep running, but none is restarted and no change to a manifest takes effect.
   - name: kubelet-awaiting-sync
     severity: error
     summary: The kubelet has reached no API server since it started.
