@@ -62,18 +62,22 @@ stop_controllers() {
 }
 
 restore_cluster() {
-	local disks
+	local disks node
 	mkdir "$LAB_HOME/nodes"
-	create_bridge
-	for disks in "$1"/cp?; do spawn restore_node "$disks"; done
+	for disks in "$1"/cp?; do spawn restore_disks "$disks"; done
 	join
+	# etcd members that start together wait 7 s for each other's corruption check, so they take turns.
+	for disks in "$1"/cp?; do
+		node=${disks##*/}
+		boot "$node"
+		poll 60 "etcd on $node" on "$node" curl -fsS -m 1 -o /dev/null http://127.0.0.1:2381/metrics
+	done
 	wait_serving
 }
 
 # The store is a new one, with no trace of earlier containers, so that no pod counts a restart.
-restore_node() {
+restore_disks() {
 	local node=${1##*/}
 	cp -a --sparse=always "$1" "$LAB_HOME/nodes/$node"
 	clone_store "$LAB_HOME/nodes/$node/containerd"
-	boot "$node"
 }
