@@ -26,6 +26,8 @@ class ActionModule(ActionBase):
                 wrap_async=in_background,
             )
         )
+        if "warnings" in result:  # Ansible shows a warning once, and does not say whose it is
+            result["warnings"] = [f"{task_vars['inventory_hostname']}: {text}" for text in result["warnings"]]
         if not in_background:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         return result
