@@ -30,6 +30,7 @@ func TestOneNode(t *testing.T) {
 		scenario{"Ctrl-C", ctrlC},
 		scenario{"edit during a run", editDuringRun},
 		scenario{"detach", detach},
+		scenario{"runbook", followRunbook},
 	)
 }
 

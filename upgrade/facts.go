@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,7 +54,7 @@ func (s *Session) gather(ctx context.Context, req Request) (*facts, error) {
 	f := &facts{now: time.Now()}
 	if s.opts.Offline {
 		s.readFiles(f)
-		f.members, f.etcd = cluster.Members("", f.files), etcdByTag(f.files)
+		f.members, f.etcd = cluster.Members("", f.files), etcdByTag(f.files.orGiven(req))
 		return f, nil
 	}
 	for _, stage := range []func(context.Context, *facts){s.lockNode, s.readNode, s.openNode, s.observeHealth, s.askCluster} {
@@ -65,7 +66,7 @@ func (s *Session) gather(ctx context.Context, req Request) (*facts, error) {
 	f.host, f.members = s.outside.host, cluster.LocalMembers(f.node, f.files)
 	f.certificates = cluster.Certificates(filepath.Dir(s.opts.ManifestsDir))
 	var asking sync.WaitGroup
-	if access, err := etcd.Find(f.files); err == nil {
+	if access, err := etcd.Find(f.files.orGiven(req)); err == nil {
 		f.externalEtcd = access.Member.DataDir == ""
 		asking.Go(func() { f.etcd, _ = s.outside.etcd.inspect(ctx, access) }) // the cluster holds the reason
 	}
@@ -181,6 +182,14 @@ func (s *Session) joinCluster(ctx context.Context, files directory) (inventory *
 		return nil, err
 	}
 	return inventory, nil
+}
+
+// orGiven lets the manifest that a request brings say where etcd is, when the one on disk is broken or missing.
+func (d directory) orGiven(req Request) directory {
+	if _, ok := d.component(manifest.Etcd); ok || req.Content == nil {
+		return d
+	}
+	return append(slices.Clone(d), manifest.Parse(req.Path, req.Content))
 }
 
 // etcdByTag stands for the cluster offline: one healthy member that runs what its manifest says.

@@ -50,6 +50,7 @@ type machine interface {
 	Pull(ctx context.Context, image manifest.Image) error
 	Try(ctx context.Context, file manifest.File) (trial.Verdict, error)
 	Stop(ctx context.Context, container string, grace time.Duration) error
+	Remove(ctx context.Context, container string) error
 	Refusing(ctx context.Context, file manifest.File) bool
 
 	KubeletDown(ctx context.Context) string

@@ -120,6 +120,7 @@ func (r *runner) recordStale(ctx context.Context, c course) error {
 	if err != nil && (!t.goingBack() || !errors.Is(err, errTimedOut)) {
 		return err
 	}
+	r.dropBackOff(ctx, o, t.Pod)
 	t.Stale = containerIDs(o, t.Pod, func(container watch.Container) bool { return container.Exited || !c.untouched })
 	t.Since, t.Wrote = time.Now(), t.Wrote || !t.goingBack()
 	return r.advance(t, c.second)

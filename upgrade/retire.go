@@ -112,6 +112,18 @@ func (r *runner) awaitRemoval(ctx context.Context, pod string, old manifest.File
 	return r.unstick(ctx, old, func(watch.Pod, watch.Container) bool { return true })
 }
 
+// dropBackOff removes the containers of a pod that has gone. The same manifest gives the
+// same UID, and the kubelet would take them for crashes and back off for up to 5 minutes.
+func (r *runner) dropBackOff(ctx context.Context, o watch.Observation, pod string) {
+	for _, p := range o.Incarnations(pod) {
+		for _, c := range p.Containers {
+			if c.Exited && !p.Live {
+				_ = r.node.Remove(ctx, c.ID) // the kubelet may be doing the same
+			}
+		}
+	}
+}
+
 func runningIn(o watch.Observation, pod string, keep func(watch.Pod, watch.Container) bool) []watch.Container {
 	var running []watch.Container
 	for _, p := range o.Incarnations(pod) {

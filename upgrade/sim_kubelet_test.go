@@ -92,6 +92,9 @@ func (k *simKubelet) catchUp() {
 	for ; !k.now.Add(tick).After(time.Now()); k.now = k.now.Add(tick) {
 		if wanted == nil {
 			wanted = k.wanted()
+			maps.DeleteFunc(k.requeued, func(uid string, _ time.Time) bool {
+				return !slices.ContainsFunc(wanted, func(m simManifest) bool { return m.uid == uid })
+			})
 		}
 		k.synced = k.synced || k.serves(manifest.APIServer)
 		for _, p := range k.pods {
@@ -130,7 +133,6 @@ func (k *simKubelet) admit(m simManifest) {
 func (k *simKubelet) stop(p *simPod) {
 	if p.stopping.IsZero() {
 		p.stopping = k.now
-		delete(k.requeued, p.uid)
 	}
 	linger := 200 * time.Millisecond
 	if p.file.Pod.Name == string(manifest.APIServer) {

@@ -103,6 +103,18 @@ func (n simNode) Stop(_ context.Context, id string, grace time.Duration) error {
 	})
 }
 
+func (n simNode) Remove(_ context.Context, id string) error {
+	return n.effect("remove a container", func() error {
+		for _, p := range n.kubelet.pods {
+			if c := p.running(); c != nil && c.ID == id {
+				n.broken("a running container was removed")
+			}
+			p.containers = slices.DeleteFunc(p.containers, func(c *watch.Container) bool { return c.ID == id })
+		}
+		return nil
+	})
+}
+
 func (n simNode) Refusing(_ context.Context, file manifest.File) bool {
 	return ask(n.world, func() bool {
 		return !slices.ContainsFunc(n.kubelet.pods, func(p *simPod) bool {

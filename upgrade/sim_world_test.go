@@ -35,6 +35,8 @@ type world struct {
 	planned map[string]bool
 	// restoring allows etcd's manifest to be away.
 	restoring bool
+	// lenient is for a node that is broken to begin with.
+	lenient bool
 
 	// effects lists what the present process has done, and fault what happens to it.
 	effects []string
@@ -182,6 +184,9 @@ func (w *world) effect(what string, do func() error) error {
 
 // checkPromises holds of the manifests directory at every instant.
 func (w *world) checkPromises() {
+	if w.lenient {
+		return
+	}
 	versions := map[manifest.Component]manifest.Version{}
 	for name, node := range w.disk.lookup(w.manifestsDir).names {
 		if strings.HasPrefix(name, ".") || name == standInLink && node.link != "" {
@@ -244,7 +249,7 @@ func (w *world) command(req Request, opts Options, f fault, stop <-chan struct{}
 		return nil, Run{}
 	}
 	for _, step := range plan.Steps {
-		w.planned[string(step.After)] = true
+		w.planned[string(step.Before)], w.planned[string(step.After)] = true, true
 	}
 	if plan.Refused() || opts.DryRun {
 		w.trace = append(w.trace, fmt.Sprintf("findings: %+v", plan.Findings))

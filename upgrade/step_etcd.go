@@ -129,8 +129,11 @@ func (r *runner) etcdCourse(c course, from manifest.File, older bool) course {
 		return r.pauseAPIServer(ctx)
 	}
 	c.between = func(ctx context.Context) error {
-		if slices.ContainsFunc(r.seen.Incarnations(c.task.Pod), func(p watch.Pod) bool { return p.Live }) {
-			return &failure{blamed: c.task, hint: wayBack(c.task), reason: "the newer etcd could not be stopped, so the older one is not put back"}
+		// A stalled kubelet retires nothing; it is restarted as soon as the manifest is written.
+		for _, container := range runningIn(r.seen, c.task.Pod, func(watch.Pod, watch.Container) bool { return true }) {
+			if err := r.node.Stop(ctx, container.ID, gracePeriod(from)); err != nil {
+				return &failure{blamed: c.task, hint: wayBack(c.task), reason: fmt.Sprintf("the newer etcd could not be stopped, so the older one is not put back: %v", err)}
+			}
 		}
 		return mayGoBack(ctx)
 	}
@@ -171,6 +174,7 @@ func (r *runner) resumeAPIServer(ctx context.Context, t *task) error {
 	if err != nil {
 		return err
 	}
+	r.dropBackOff(ctx, o, apiServer.PodID())
 	goal := r.goalFor(ctx, apiServer)
 	goal.Stale, goal.Since, goal.Patient = exitedIDs(o, goal.Pod), time.Now(), true
 	if err := r.write(apiServer); err != nil {

@@ -122,7 +122,7 @@ func (r *runner) releaseService(ctx context.Context, limit time.Duration) error 
 // sweep ends every run: one that died may have left a stand-in, or just its hold on the Service.
 func (r *runner) sweep(ctx context.Context, clusterWorks bool) {
 	r.dismissStandIn(ctx)
-	if clusterWorks && r.lease != nil {
+	if clusterWorks && r.api != nil {
 		_ = r.releaseService(ctx, time.Second) // dismissStandIn has said so if there is one to release
 	}
 }

@@ -129,3 +129,9 @@ func (c *Client) Stop(ctx context.Context, id string, grace time.Duration) error
 	}
 	return err
 }
+
+// Remove deletes a container. The runtime leaves its log to the kubelet.
+func (c *Client) Remove(ctx context.Context, container string) error {
+	_, err := call(ctx, callTimeout, c.runtime.RemoveContainer, &api.RemoveContainerRequest{ContainerId: container})
+	return err
+}

@@ -79,10 +79,20 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 
 // Try asks a manifest's image, which must be on the node, whether it accepts the flags.
 func (n *Node) Try(ctx context.Context, file manifest.File) (trial.Verdict, error) {
-	return trial.Ask(ctx, n.runtime, file)
+	// The kubelet's sweep of unknown pods can catch a container half made, which shows as any error at all.
+	for tries := 3; ; tries-- {
+		if verdict, err := trial.Ask(ctx, n.runtime, file); err == nil || tries == 1 || ctx.Err() != nil {
+			return verdict, err
+		}
+	}
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.
 func (n *Node) Stop(ctx context.Context, container string, grace time.Duration) error {
 	return n.runtime.Stop(ctx, container, grace)
+}
+
+// Remove deletes a container that has exited.
+func (n *Node) Remove(ctx context.Context, container string) error {
+	return n.runtime.Remove(ctx, container)
 }

@@ -1,0 +1,55 @@
+//go:build e2e
+
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"kubestep/e2e/lab"
+)
+
+var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+
+// shownIn gives the commands for a node that a page shows.
+func shownIn(t *testing.T, page string) (commands []string) {
+	text, err := os.ReadFile(filepath.Join(lab.Repository(t), page))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, block := range shellBlock.FindAllStringSubmatch(string(text), -1) {
+		for line := range strings.Lines(block[1]) {
+			if command, _, _ := strings.Cut(line, "#"); strings.HasPrefix(command, "kubestep ") && !strings.Contains(command, "--offline") {
+				commands = append(commands, strings.TrimSpace(command))
+			}
+		}
+	}
+	return commands
+}
+
+// followRunbook types each command at a terminal of 80 columns, and answers yes.
+func followRunbook(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	runbook := shownIn(t, "docs/runbook.md")
+	for _, command := range shownIn(t, "README.md") {
+		if !slices.Contains(runbook, command) {
+			t.Errorf("the README shows %q, which the runbook does not, so nothing runs it", command)
+		}
+	}
+	path := filepath.Dir(lab.KubeProgram(t, "1.34.3", "kubeadm"))
+	var screen strings.Builder
+	for _, command := range runbook {
+		shown := node.MustSh("echo y | PATH=" + path + ":$PATH TERM=xterm script -qec 'stty cols 80 rows 24; " + command + "' /dev/null")
+		screen.WriteString("$ " + command + "\n" + shown + "\n")
+	}
+	t.Log(regexp.MustCompile("\r[^\r\n]*\x1b\\[K|\x1b\\[\\d+m|\r").ReplaceAllString(screen.String(), ""))
+	for _, want := range []string{"Go ahead? [y/N]", "\x1b[32m+    image:", "\rkube-apiserver ", "Still owed:", "Nothing to do."} {
+		if !strings.Contains(screen.String(), want) {
+			t.Errorf("the terminal never showed %q", want)
+		}
+	}
+	wantRelease(t, node, "1.34.3")
+}
