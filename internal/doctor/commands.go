@@ -1,10 +1,6 @@
 package doctor
 
-import (
-	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
-)
+import "kubestep/internal/shell"
 
 // kubestep gives a command line that acts on the same directory as this one.
 func (d *diagnosis) kubestep(args ...string) string {
@@ -14,10 +10,5 @@ func (d *diagnosis) kubestep(args ...string) string {
 	return command("kubestep", args...)
 }
 
-func command(program string, args ...string) string {
-	for _, arg := range args {
-		quoted, _ := syntax.Quote(strings.ReplaceAll(arg, "\x00", ""), syntax.LangBash) // only a NUL cannot be quoted
-		program += " " + quoted
-	}
-	return program
-}
+// command quotes the arguments, and takes what comes before them as it is.
+func command(start string, args ...string) string { return start + " " + shell.Join(args...) }
