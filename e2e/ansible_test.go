@@ -48,11 +48,14 @@ func ansibleChecks(t *testing.T, c controller, cluster *lab.Cluster) {
 	}
 }
 
+// The parts about failure need only one component, which spares them most of their time.
+const schedulerOnly = `{"kubestep_options": {"component": ["kube-scheduler"]}}`
+
 func ansibleStopsAtAPlan(t *testing.T, c controller, cluster *lab.Cluster) {
 	last, image := cluster.Nodes[2], "registry.k8s.io/kube-scheduler:v1.34.3"
 	last.RemoveImage(image)
 	before := ansibleFootprint(cluster)
-	run := c.upgrade()
+	run := c.upgrade("-e", schedulerOnly)
 	c.wantRecap(run, "failed", map[string]string{"cp1": "0", "cp2": "0", "cp3": "1"})
 	if after := ansibleFootprint(cluster); after != before || !strings.Contains(run.Stdout, image) {
 		t.Errorf("want the missing image named and nothing changed, but got\n%s\nfrom\n%s\n%v", after, before, run)
@@ -63,7 +66,7 @@ func ansibleStopsAtAPlan(t *testing.T, c controller, cluster *lab.Cluster) {
 func ansibleStopsAtAFailure(t *testing.T, c controller, cluster *lab.Cluster) {
 	first, image := cluster.Nodes[0], "registry.k8s.io/kube-scheduler:v1.34.3"
 	first.Must("ctr", "-n", "k8s.io", "images", "tag", "--force", "registry.k8s.io/crash:lab", image)
-	run := c.upgrade()
+	run := c.upgrade("-e", schedulerOnly)
 	c.wantRecap(run, "failed", map[string]string{"cp1": "1", "cp2": "0", "cp3": "0"})
 	if !strings.Contains(run.Stdout, lab.CrashMessage) || !strings.Contains(run.Stdout, `"exitCode": 4`) {
 		t.Errorf("want the scheduler's own error and a proved undo: %v", run)
@@ -136,10 +139,11 @@ inventory = inventory
 collections_path = collections
 interpreter_python = /usr/bin/python3
 [ssh_connection]
-ssh_common_args = -F %s
+# The default, less its compression, which costs seconds for each upload of the module.
+ssh_args = -F %s -o ControlMaster=auto -o ControlPersist=60s
 control_path_dir = %s
 `, lab.SSHConfig(), c.dir))
-	c.write("inventory", "[kube_control_plane]\ncp[1:3]\n")
+	c.write("inventory", "[kube_control_plane]\ncp[1:3] ansible_user=root\n")
 	c.write("options.yml", fmt.Sprintf("kubestep_options: {settle: 0s, kubeadm: %s}\n", lab.KubeProgram(t, "1.34.3", "kubeadm")))
 	lab.MustOnHost(t, c.dir, "ansible-galaxy", "collection", "install", "--no-deps", "kubestep-control_plane-0.0.1.tar.gz")
 	if manual := lab.MustOnHost(t, c.dir, "ansible-doc", "kubestep.control_plane.kubestep"); !strings.Contains(manual, "manifests_dir") {
@@ -162,7 +166,7 @@ func (c controller) playbook(args ...string) lab.Result {
 
 func (c controller) upgrade(args ...string) lab.Result {
 	c.t.Helper()
-	return c.playbook(append(args, "kubestep.control_plane.upgrade", "-e", "kubestep_to=1.34.3", "-e", "@options.yml")...)
+	return c.playbook(append([]string{"kubestep.control_plane.upgrade", "-e", "kubestep_to=1.34.3", "-e", "@options.yml"}, args...)...)
 }
 
 // wantRecap checks one counter of the PLAY RECAP, by node.
