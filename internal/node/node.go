@@ -27,7 +27,8 @@ type Node struct {
 	mu     sync.Mutex
 	events []watch.Event
 
-	podIDs     map[string]string // by UID, of every pod seen
+	podIDs     map[string]string   // by UID, of every pod seen
+	teardowns  map[string]teardown // by UID
 	containers map[cri.Listed]watch.Container
 	owned      sync.Map // of ownedPort
 }
@@ -44,7 +45,7 @@ func Open() (*Node, error) {
 	}
 	return &Node{
 		Config: config, runtime: runtime, wake: make(chan struct{}, 1), stop: func() {},
-		podIDs: map[string]string{}, containers: map[cri.Listed]watch.Container{},
+		podIDs: map[string]string{}, teardowns: map[string]teardown{}, containers: map[cri.Listed]watch.Container{},
 	}, nil
 }
 
@@ -79,12 +80,7 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 
 // Try asks a manifest's image, which must be on the node, whether it accepts the flags.
 func (n *Node) Try(ctx context.Context, file manifest.File) (trial.Verdict, error) {
-	// The kubelet's sweep of unknown pods can catch a container half made, which shows as any error at all.
-	for tries := 3; ; tries-- {
-		if verdict, err := trial.Ask(ctx, n.runtime, file); err == nil || tries == 1 || ctx.Err() != nil {
-			return verdict, err
-		}
-	}
+	return trial.Ask(ctx, n.runtime, file)
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.

@@ -71,7 +71,7 @@ func (n *Node) pods(ctx context.Context, sandboxes []cri.Sandbox) ([]watch.Pod, 
 	for _, uid := range slices.Sorted(maps.Keys(n.podIDs)) {
 		pod, listed := byUID[uid]
 		pod.ID, pod.UID = n.podIDs[uid], uid
-		pod.Lingering = !pod.Live && n.kubeletHolds(uid)
+		pod.Lingering = n.kubeletHolds(uid, pod.Live)
 		if listed || pod.Lingering {
 			pods = append(pods, pod)
 		}

@@ -9,7 +9,6 @@ package trial
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -42,9 +41,11 @@ func Ask(ctx context.Context, runtime *cri.Client, file manifest.File) (Verdict,
 		switch {
 		case err == nil:
 			return judge(file, outcome), nil
+		case attempt < attempts && ctx.Err() == nil:
+			// The kubelet's sweep can also catch a container half made, which shows as any error at all.
 		case !errors.Is(err, cri.ErrSwept):
-			return Verdict{}, fmt.Errorf("trying %s: %w", file.Image(), err)
-		case attempt == attempts:
+			return Verdict{}, err
+		default:
 			// These programs answer in a fraction of the kubelet's period, so this one hangs or dies in silence.
 			return Verdict{file: file, doubt: "it gave no answer"}, nil
 		}
