@@ -12,9 +12,9 @@ build:
 build-macos:
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin/ ./cmd/kubestep
 
-# Unit tests check their facts against the real binaries, which the lab has for linux/amd64 only.
+# Unit tests check their facts against the lab's binaries and, as root, its systemd. It has both for linux/amd64 only.
 test:
-	if [ "$$(uname -sm)" = "Linux x86_64" ]; then $(LAB) binaries; fi
+	if [ "$$(uname -sm)" = "Linux x86_64" ]; then $(LAB) $(if $(filter 0,$(shell id -u)),build,binaries); fi
 	$(MAKE) test-unit
 	$(MAKE) test-lab
 
