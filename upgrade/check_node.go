@@ -41,7 +41,7 @@ func (p *planner) repairs() bool {
 }
 
 func (t *task) repairs() bool {
-	return t.inFlight() || t.Action == ActionRestore || t.File != "" && !t.WasUp
+	return t.inFlight() || t.Action == ActionRestore || t.File != "" && !t.WasUp && (t.Before != nil || t.Component.IsControlPlane())
 }
 
 func (p *planner) checkDown() {

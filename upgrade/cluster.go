@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -119,35 +118,4 @@ func (r *runner) awaitClusterProof(ctx context.Context) error {
 		blamed = r.lastGuarded((*task).restartsPod)
 	}
 	return &failure{blamed: blamed, reason: fmt.Sprintf("the pods are healthy, but the cluster does not work: %v", err)}
-}
-
-// Chore is something that a person has still to do.
-type Chore struct {
-	What string `json:"what"`
-	// Nodes are where to run the commands, one node after another.
-	Nodes []string `json:"nodes"`
-	// Commands are lines for a shell. One that starts with # differs between systems.
-	Commands []string `json:"commands"`
-}
-
-// Owed lists, after a plan or a run, what remains before the whole cluster is at this node's version.
-func (s *Session) Owed(ctx context.Context) ([]Chore, error) {
-	if s.api == nil {
-		return nil, errors.New("the cluster has not been reached")
-	}
-	files, _, err := readDirectory(s.opts.ManifestsDir)
-	if err != nil {
-		return nil, err
-	}
-	inventory, err := s.api.Inventory(ctx)
-	apiServer, _ := files.component(manifest.APIServer)
-	if err != nil || apiServer.Version().IsZero() {
-		return nil, err
-	}
-	inventory.Override(cluster.LocalMembers(s.nodeName, files)...)
-	var chores []Chore
-	for _, task := range inventory.Owed(apiServer.Version()) {
-		chores = append(chores, Chore(task))
-	}
-	return chores, nil
 }

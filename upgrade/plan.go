@@ -60,7 +60,7 @@ func (s *Session) Plan(ctx context.Context, req Request) (*Plan, error) {
 		return nil, err
 	}
 	r := p.record()
-	if want := s.opts.ExpectPlan; want != "" && want != r.Fingerprint {
+	if want := s.opts.ExpectPlan; want != "" && want != r.Fingerprint && !p.carriedOut(want) {
 		p.findings.add(lint.Error, rulePlanDrifted, aboutKubestep, "the plan's fingerprint is %s, not %s", r.Fingerprint, want).
 			hint("a manifest, a pod or the command has changed since the plan was approved; review the plan again")
 	}
@@ -94,6 +94,12 @@ func (p *planner) record() *record {
 		}
 	}
 	return r
+}
+
+// carriedOut reports whether the approved plan has been run, and has left nothing to do.
+func (p *planner) carriedOut(fingerprint string) bool {
+	return !slices.ContainsFunc(p.tasks, (*task).pending) &&
+		slices.ContainsFunc(p.records, func(r *record) bool { return r.Fingerprint == fingerprint && r.Outcome == OutcomeDone })
 }
 
 // fingerprint leaves out kubeadm-config's step. That falls to whichever node is

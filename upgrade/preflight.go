@@ -42,9 +42,10 @@ func (s *Session) checkCluster(ctx context.Context, p *planner) findings {
 		from = p.version(apiServer)
 	}
 	found := s.api.Check(ctx, p.inventory, p.node, from, to)
+	onlyRepairs := p.repairs() && !slices.ContainsFunc(ahead, func(t *task) bool { return t.carriesOthers() && !t.repairs() })
 	for i := range found {
 		// Two nodes that are both down must not each wait for the other.
-		if found[i].Severity == lint.Error && p.repairs() {
+		if found[i].Severity == lint.Error && onlyRepairs {
 			found[i].Severity = lint.Warning
 		}
 	}

@@ -208,6 +208,10 @@ func TestADryRunHasNoEffect(t *testing.T) {
 		}
 		_, run := w.command(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, Options{ExpectPlan: plan.Fingerprint}, fault{}, nil)
 		w.want(run, OutcomeDone, Done, Done, Done, Done, Done)
+		again, _ := w.command(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, Options{ExpectPlan: plan.Fingerprint}, fault{}, nil)
+		if again.Refused() || again.Changes() {
+			w.broken("the same command again is not a quiet success")
+		}
 		for _, step := range plan.Steps[:4] {
 			if w.text(step.Component) != string(step.After) {
 				w.broken("%s is not as the plan showed", step.File)

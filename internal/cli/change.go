@@ -22,6 +22,7 @@ type change struct {
 	session    *upgrade.Session
 	progress   *report.Progress
 	interrupts *interrupts
+	notices    []string
 }
 
 // change carries out a request.
@@ -52,7 +53,7 @@ func (a *app) openChange(flags *changeFlags) (*change, error) {
 	c := &change{app: a, flags: flags, progress: report.NewProgress(a.stderr)}
 	opts := flags.Options
 	opts.ManifestsDir, opts.StateDir, opts.Skip = a.manifestsDir, a.stateDir, a.skip
-	opts.Command, opts.Who, opts.Progress = shell.Join(append([]string{"kubestep"}, a.args...)...), who(), c.progress.Show
+	opts.Command, opts.Who, opts.Progress = shell.Join(append([]string{"kubestep"}, a.args...)...), who(), c.hear
 	if flags.detach && !flags.DryRun {
 		opts.DryRun, opts.Pull, opts.Wait = true, true, false // the unit plans again, under the locks
 	}
@@ -121,12 +122,20 @@ func (c *change) carryOut(plan *upgrade.Plan) (output, error) {
 		return out, err
 	}
 	out.setRun(run)
-	if run.Outcome == upgrade.OutcomeDone {
+	if run.Outcome == upgrade.OutcomeDone || run.Outcome == upgrade.OutcomeUndone {
 		if out.Owed, err = c.session.Owed(c.interrupts.ctx); err != nil {
-			c.progress.Show(upgrade.Event{Kind: upgrade.Notice, Text: fmt.Sprintf("what is still owed cannot be listed: %v", err)})
+			c.hear(upgrade.Event{Kind: upgrade.Notice, Text: fmt.Sprintf("what is still owed cannot be listed: %v", err)})
 		}
 	}
+	out.Notices = c.notices
 	return out, c.failureOf(run)
+}
+
+func (c *change) hear(event upgrade.Event) {
+	if event.Kind == upgrade.Notice {
+		c.notices = append(c.notices, event.Text)
+	}
+	c.progress.Show(event)
 }
 
 func refusal(plan *upgrade.Plan) error {

@@ -24,6 +24,8 @@ type changeOutput struct {
 	Outcome upgrade.Outcome `json:"outcome,omitempty"`
 	// Owed lists what remains to be done after a run.
 	Owed []upgrade.Chore `json:"owed,omitempty"`
+	// Notices are what the run had to say on the way, such as that there is no journal.
+	Notices []string `json:"notices,omitempty"`
 	// Unit is the systemd unit that --detach started.
 	Unit string `json:"unit,omitempty"`
 
