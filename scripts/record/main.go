@@ -1,0 +1,85 @@
+// Command record makes a recording for watch/testdata. It runs as root on a lab node:
+//
+//	record LIVE-MANIFEST NEW-MANIFEST >NAME.jsonl
+//
+// It removes the live manifest, writes the new one in its place once the pod has gone,
+// and prints what was observed of that pod, with the goal at the moment of the write.
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"kubestep/internal/disk"
+	"kubestep/internal/node"
+	"kubestep/manifest"
+	"kubestep/watch"
+)
+
+func main() {
+	if len(os.Args) != 3 {
+		log.Fatal("usage: record LIVE-MANIFEST NEW-MANIFEST")
+	}
+	live := manifest.Read(os.Args[1])
+	if err := record(context.Background(), live, manifest.Parse(live.Path, manifest.Read(os.Args[2]).Data)); err != nil {
+		log.Fatal(err)
+	}
+}
+
+type line struct {
+	Goal *watch.Goal        `json:"goal,omitempty"`
+	Seen *watch.Observation `json:"seen,omitempty"`
+}
+
+func record(ctx context.Context, live, next manifest.File) error {
+	n, err := node.Open()
+	if err = cmp.Or(err, live.Err); err != nil {
+		return err
+	}
+	defer n.Close()
+	if err := errors.Join(n.Follow(filepath.Dir(live.Path))); err != nil {
+		return err
+	}
+	meant := next
+	if next.Pod == nil {
+		meant = live
+	}
+	out := json.NewEncoder(os.Stdout)
+	look := func() watch.Observation {
+		time.Sleep(300 * time.Millisecond)
+		o := n.Observe(ctx, meant)
+		o.Pods = o.Incarnations(live.PodID())
+		o.Events = slices.DeleteFunc(o.Events, func(e watch.Event) bool { return e.Pod != "" && e.Pod != live.PodID() })
+		_ = out.Encode(line{Seen: &o})
+		return o
+	}
+
+	o := look()
+	if err := os.Remove(live.Path); err != nil {
+		return err
+	}
+	for departure := watch.NewDeparture(live.PodID(), ""); departure.Observe(o).State != watch.Gone; {
+		o = look()
+	}
+
+	id, _ := n.ImageID(ctx, meant.Image())
+	goal := watch.NewGoal(meant, map[manifest.Image]string{meant.Image(): id})
+	goal.Since, goal.Hold = time.Now(), 2*time.Second
+	for _, c := range o.Containers(goal.Pod) {
+		goal.Stale = append(goal.Stale, c.ID)
+	}
+	if err := cmp.Or(out.Encode(line{Goal: &goal}), disk.Replace(disk.OS{}, next.Path, next.Data, nil)); err != nil {
+		return err
+	}
+	for time.Since(goal.Since) < 5*time.Second {
+		look()
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package watch
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestWhatIsNoProof(t *testing.T) {
+	start := time.Unix(1000, 0)
+	goal := Goal{
+		Pod: "ns/p", File: "/m/p.yaml", Since: start, Stale: []string{"old"}, Hold: 2 * time.Second,
+		Containers: []Want{{Name: "c", Image: "i:2", ImageID: "two", Args: []string{"--a", ""}}},
+	}
+	healthy := func(edits ...func(*Container)) Pod {
+		c := Container{ID: "new", Name: "c", Running: true, Probed: true, Image: "i:2", ImageID: "two", Args: []string{"run", "--a", "x"}}
+		for _, edit := range edits {
+			edit(&c)
+		}
+		return Pod{ID: "ns/p", UID: "u", Live: true, Containers: []Container{c}}
+	}
+	called := func(id string) func(*Container) { return func(c *Container) { c.ID = id } }
+	exited := func(c *Container) { c.Running, c.Exited, c.ExitCode = false, true, 1 }
+	interim := healthy()
+	interim.Interim = InterimLabels()[0]
+	always := func(pods ...Pod) []Observation { return []Observation{{Pods: pods}, {Pods: pods}, {Pods: pods}} }
+	up := Observation{Pods: []Pod{healthy()}}
+
+	for _, tc := range []struct {
+		name   string
+		seen   []Observation // a second apart
+		state  State
+		reason string
+	}{
+		{"the real thing", always(healthy()), Back, ""},
+		{"too short a hold", []Observation{up, up}, Holding, ""},
+		{"the old process", always(healthy(called("old"))), Waiting, "earlier pod"},
+		{"the old process beside the new", always(healthy(called("old")), healthy()), Waiting, "earlier pod"},
+		{"the interim pod", always(interim), Waiting, "earlier pod"},
+		{"another image under the same name", always(healthy(func(c *Container) { c.ImageID = "one" })), Waiting, "earlier image"},
+		{"other arguments", always(healthy(func(c *Container) { c.Args[1] = "--b" })), Waiting, "other arguments"},
+		{"no probe", always(healthy(func(c *Container) { c.Probed = false })), Waiting, "not been run"},
+		{"a failed probe in the hold", []Observation{up, {Pods: []Pod{healthy(func(c *Container) { c.ProbeErr = "500" })}}, up, up}, Holding, ""},
+		{"a restart in the hold", []Observation{up, up, {Pods: []Pod{healthy(exited), healthy(called("again"))}}}, Holding, ""},
+		{"a silent runtime", []Observation{up, up, {Err: "refused"}}, Waiting, "does not answer"},
+		{"an exit after the proof", []Observation{up, up, up, {Pods: []Pod{healthy(exited)}}}, Failed, "but then"},
+		{"a silent runtime after the proof", []Observation{up, up, up, {Err: "refused"}}, Waiting, "does not answer"},
+		{"the old pod's crash loop", []Observation{{Events: []Event{{At: start, Cause: PullFailed, Pod: "ns/p", UID: "old"}}}}, Waiting, "not begun"},
+		{"another file's syntax", []Observation{{Events: []Event{{At: start, Cause: Unparsable, File: "/m/q.yaml"}}}}, Waiting, "not begun"},
+		{"a complaint from before the write", []Observation{{Events: []Event{{At: start.Add(-1), Cause: Unparsable, File: "/m/p.yaml"}}}}, Waiting, "not begun"},
+	} {
+		proof := NewProof(goal)
+		var verdict Verdict
+		for i, o := range tc.seen {
+			o.At = start.Add(time.Duration(i) * time.Second)
+			verdict = proof.Observe(o)
+		}
+		if verdict.State != tc.state || !strings.Contains(verdict.Reason, tc.reason) {
+			t.Errorf("%s: got %+v, want %s: %s", tc.name, verdict, tc.state, tc.reason)
+		}
+	}
+}
