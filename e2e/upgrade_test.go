@@ -134,13 +134,12 @@ func failureInJournal(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 
 // The tag is moved to another image, as when a mirror is corrected. The manifest stays as it is.
 func fileAtTarget(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
-	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.7", "kube-scheduler:v1.34.0")
 	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.0", "kube-scheduler:v1.34.3")
 	a := change(t, node, 0, "upgrade", "--to=1.34.0").results("apiserver unchanged", "controller-manager unchanged", "scheduler done")
 	if got := node.Version(scheduler); a.Steps[2].Action != "restart" || got != "1.34.3" {
 		t.Errorf("the scheduler runs %s: %v", got, a.result)
 	}
-	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.0", "kube-scheduler:v1.34.7")
+	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.0", "kube-scheduler:v1.34.0")
 }
 
 func pullsFromRegistries(t *testing.T, cluster *lab.Cluster, node *lab.Node) {

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"slices"
+	"time"
 
 	"kubestep/internal/cluster"
 	"kubestep/manifest"
@@ -32,6 +33,13 @@ func (p *planner) checkNode() {
 			p.findings = append(p.findings, f)
 		}
 	}
+}
+
+// clusterWorks reports whether the API answers, and every leader is seen to renew.
+func (p *planner) clusterWorks() bool {
+	return p.inventory != nil && !slices.ContainsFunc(p.inventory.Leaders, func(l cluster.Leader) bool {
+		return l.Identity == "" || p.now.Sub(l.Renewed) > time.Minute
+	})
 }
 
 // repairs reports whether the plan begins by bringing back something that is down, or may be.

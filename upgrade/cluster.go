@@ -68,7 +68,7 @@ func (r *runner) proveClusterEarly(ctx context.Context, t *task) {
 
 // startClusterProof begins to show that a write succeeds and that the leaders renew.
 func (r *runner) startClusterProof(ctx context.Context) {
-	if r.clusterProof != nil || r.api == nil {
+	if r.clusterProof != nil || r.api == nil || slices.ContainsFunc(r.Tasks, r.changesElection) {
 		return
 	}
 	for _, component := range manifest.Components() {

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,16 @@ func (r *runner) freeLease(ctx context.Context, file manifest.File) bool {
 		_, _ = r.api.ExpireLeader(ctx, file.Component(), leader) // otherwise it runs out by itself
 	}
 	return true
+}
+
+// changesElection reports whether a step moves or drops the lease by which a leader is known.
+func (r *runner) changesElection(t *task) bool {
+	before, after := t.before(r.ManifestsDir), t.after(r.ManifestsDir)
+	return before.Pod != nil && slices.ContainsFunc([]string{"leader-elect", "leader-elect-resource-name", "leader-elect-resource-namespace", "config"}, func(flag string) bool {
+		was, _ := before.Flag(flag)
+		is, _ := after.Flag(flag)
+		return was != is
+	})
 }
 
 func (r *runner) awaitLeader(ctx context.Context) error {

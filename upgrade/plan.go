@@ -85,7 +85,7 @@ func (p *planner) record() *record {
 		Format:  recordFormat,
 		Run:     Run{Kind: p.req.Kind, Command: p.opts.Command, Who: p.opts.Who, Outcome: OutcomeUnfinished},
 		Request: p.req.identity(), Fingerprint: fingerprint(p.files, p.tasks), ManifestsDir: p.opts.ManifestsDir,
-		ClusterWorked: p.inventory != nil, Alone: p.alone(), Tasks: p.tasks,
+		ClusterWorked: p.clusterWorks(), Alone: p.alone(), Tasks: p.tasks,
 	}
 	for _, file := range p.files {
 		changed := slices.ContainsFunc(p.tasks, func(t *task) bool { return t.File == file.Name() })

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/node"
+	"kubestep/internal/cri"
 	"kubestep/manifest"
 	"kubestep/watch"
 )
@@ -113,7 +113,7 @@ func blame(t *task, file manifest.File, proof *watch.Proof, reason string) *fail
 		reason = nameOf(file) + ": " + reason
 	}
 	container, events := proof.Evidence()
-	f := &failure{blamed: t, reason: reason, log: node.LogTail(container.LogPath, logLines)}
+	f := &failure{blamed: t, reason: reason, log: cri.LogTail(container.LogPath, logLines)}
 	for _, event := range events[max(0, len(events)-journalLines):] {
 		f.journal = append(f.journal, event.Text)
 	}

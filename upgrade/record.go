@@ -64,7 +64,7 @@ type record struct {
 	ManifestsDir string `json:"manifestsDir"`
 	// Watched names the manifests whose pods were up, and must be so at the end.
 	Watched []string `json:"watched,omitempty"`
-	// ClusterWorked says that the API answered before the run, so that the run is to blame if it no longer does.
+	// ClusterWorked says that the cluster had an API and leaders before the run, which is then to blame if it no longer does.
 	ClusterWorked bool `json:"clusterWorked,omitempty"`
 	// Alone says that the cluster has no other API server.
 	Alone bool `json:"alone,omitempty"`

@@ -74,7 +74,7 @@ func (r *runner) replace(ctx context.Context, c course) error {
 	if err := r.forceRestart(ctx, c); err != nil {
 		return err
 	}
-	if t.Component == manifest.ControllerManager && r.freeLease(ctx, c.to) {
+	if t.Component == manifest.ControllerManager && r.freeLease(ctx, c.to) && !r.changesElection(t) {
 		c.also = r.awaitLeader
 	}
 	return r.prove(ctx, t, c.to, goal, c.also)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -119,7 +119,7 @@ func scratchParent() string {
 func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isolated) (Outcome, error) {
 	for deadline := time.Now().Add(run.Limit); ; time.Sleep(10 * time.Millisecond) {
 		response, err := call(ctx, callTimeout, c.runtime.ContainerStatus, &api.ContainerStatusRequest{ContainerId: id})
-		log := readLog(logPath)
+		log := LogTail(logPath, math.MaxInt)
 		const signalled = 128
 		switch code := response.GetStatus().GetExitCode(); {
 		case run.Enough(log):
@@ -133,22 +133,6 @@ func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isola
 			return Outcome{Failed: code != 0, Log: log}, nil
 		}
 	}
-}
-
-// readLog gives the whole lines of a log whose records are "TIME STREAM TAG TEXT", where the tag P marks part of a line.
-func readLog(path string) []string {
-	data, _ := os.ReadFile(path) // absent until the container starts
-	var lines []string
-	line := ""
-	for record := range strings.Lines(string(data)) {
-		text, whole := strings.CutSuffix(record, "\n")
-		if fields := strings.SplitN(text, " ", 4); whole && len(fields) == 4 {
-			if line += fields[3]; fields[2] != "P" {
-				lines, line = append(lines, line), ""
-			}
-		}
-	}
-	return lines
 }
 
 // cgroupParent gives a parent in the form that the runtime's cgroup driver wants.

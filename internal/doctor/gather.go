@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"kubestep/internal/cluster"
+	"kubestep/internal/cri"
 	"kubestep/internal/journal"
 	"kubestep/internal/node"
 	"kubestep/internal/status"
@@ -132,7 +133,7 @@ func (f *Facts) readLogs() {
 	f.Logs, f.Listeners = map[string][]string{}, map[string][]string{}
 	for _, pod := range f.Observed.Pods {
 		for _, container := range pod.Containers {
-			f.Logs[container.ID] = node.LogTail(container.LogPath, lines)
+			f.Logs[container.ID] = cri.LogTail(container.LogPath, lines)
 			address, _ := match(lastWords(f.Logs[container.ID]), addressInUse)
 			if address == "" || f.Listeners[address] != nil {
 				continue

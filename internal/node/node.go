@@ -5,7 +5,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -37,7 +36,7 @@ type Node struct {
 func Open() (*Node, error) {
 	config, err := kubelet.Discover()
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubelet's configuration: %w", err)
+		return nil, err
 	}
 	runtime, err := cri.Dial(config.RuntimeEndpoint, config.ImageEndpoint)
 	if err != nil {

@@ -1,4 +1,4 @@
-package node
+package cri
 
 import (
 	"io"
@@ -25,8 +25,9 @@ func LogTail(path string, count int) []string {
 	var lines []string
 	partial := ""
 	for record := range strings.Lines(text) {
-		fields := strings.SplitN(strings.TrimSuffix(record, "\n"), " ", 4)
-		if len(fields) < 4 {
+		text, whole := strings.CutSuffix(record, "\n")
+		fields := strings.SplitN(text, " ", 4)
+		if !whole || len(fields) < 4 {
 			continue
 		}
 		if partial += fields[3]; fields[2] != "P" {
