@@ -65,7 +65,7 @@ func (r *runner) newDrain(file manifest.File) *drain {
 
 // probed asks for probes where a shutdown delay may keep the port open: they fail from SIGTERM on.
 func (d *drain) probed() []manifest.File {
-	if d.cut && d.explicit && d.since.IsZero() {
+	if d.cut && d.explicit {
 		return []manifest.File{d.file}
 	}
 	return nil
@@ -81,12 +81,14 @@ func (r *runner) tend(ctx context.Context, d *drain, leaving []watch.Container) 
 	if server.ID != d.container {
 		d.container, d.since = server.ID, time.Time{}
 	}
-	if d.since.IsZero() {
-		if d.explicit && server.ProbeErr != "" || r.node.Refusing(ctx, d.file) {
-			d.since = time.Now()
-			r.events.activityf("draining the old API server for %s", d.limit)
-		}
-	} else if time.Since(d.since) >= d.limit {
+	// A server that is only starting looks the same, until it serves.
+	switch shuttingDown := d.explicit && server.ProbeErr != "" || r.node.Refusing(ctx, d.file); {
+	case !shuttingDown:
+		d.since = time.Time{}
+	case d.since.IsZero():
+		d.since = time.Now()
+		r.events.activityf("draining the old API server for %s", d.limit)
+	case time.Since(d.since) >= d.limit:
 		_ = r.node.Stop(ctx, server.ID, 0) // the next look tries again, and so does the kubelet
 	}
 }

@@ -45,7 +45,7 @@ func (r *runner) prove(ctx context.Context, t *task, file manifest.File, goal wa
 	goal.Hold = holdTime
 	proof := watch.NewProof(goal)
 	isOld := func(p watch.Pod, c watch.Container) bool { return p.Interim != "" || slices.Contains(goal.Stale, c.ID) }
-	drain, stall := r.newDrain(file), stallCheck{}
+	drain, stall := r.newDrain(file), newStallCheck(file, 20*time.Second) // longer than the requeue
 	var further *attempt
 	defer func() { _ = further.abandon() }()
 
@@ -73,12 +73,16 @@ func (r *runner) prove(ctx context.Context, t *task, file manifest.File, goal wa
 			}
 			old := runningIn(o, goal.Pod, isOld)
 			r.tend(ctx, drain, old)
-			if !unstuck && (len(fresh) == 0 || len(old) > 0) && r.stalled(ctx, &stall) {
+			begun := slices.ContainsFunc(o.Incarnations(goal.Pod), func(p watch.Pod) bool {
+				return slices.ContainsFunc(p.Containers, func(c watch.Container) bool { return !isOld(p, c) })
+			})
+			if !unstuck && (!begun || len(old) > 0) && r.stalled(ctx, stall) {
 				if unstuck = true; r.unstick(ctx, file, isOld) != nil {
 					r.events.noticef("the kubelet could not be restarted; run `systemctl restart kubelet`")
 				}
 			}
 		default:
+			r.stuck = false
 			if further == nil && also != nil {
 				further = keepTrying(ctx, also)
 			}

@@ -74,7 +74,7 @@ type departure struct {
 func (r *runner) awaitDeparture(ctx context.Context, d departure) (watch.State, error) {
 	follower := watch.NewDeparture(d.pod, d.label)
 	limit := gracePeriod(d.old) + r.opts.Timeout
-	drain, stall := r.newDrain(d.old), stallCheck{}
+	drain, stall := r.newDrain(d.old), newStallCheck(d.old, 10*time.Second)
 	r.events.activityf("stopping %s", nameOf(d.old))
 	for start := time.Now(); ; r.node.Wait(ctx, 25*time.Millisecond) {
 		o, err := r.observe(ctx, drain.probed()...)
@@ -83,13 +83,13 @@ func (r *runner) awaitDeparture(ctx context.Context, d departure) (watch.State, 
 		}
 		verdict := follower.Observe(o)
 		leaving := runningIn(o, d.pod, func(p watch.Pod, _ watch.Container) bool { return d.label == "" || p.Interim != d.label })
-		idle := o.Err == "" && len(runningIn(o, d.pod, func(watch.Pod, watch.Container) bool { return true })) == 0
+		idle := o.Err == "" && len(runningIn(o, d.pod, anyContainer)) == 0
 		switch {
 		case verdict.State != watch.Waiting:
 			return verdict.State, nil
 		case d.stopped && idle:
 			return watch.Gone, nil
-		case r.stalled(ctx, &stall):
+		case r.stalled(ctx, stall):
 			return watch.Waiting, nil
 		case time.Since(start) > limit:
 			return watch.Waiting, fmt.Errorf("%w after %s waiting for the old pod to go; last seen: %s", errTimedOut, limit, verdict.Reason)
@@ -109,7 +109,7 @@ func (r *runner) awaitRemoval(ctx context.Context, pod string, old manifest.File
 	if err != nil || state == watch.Gone {
 		return err
 	}
-	return r.unstick(ctx, old, func(watch.Pod, watch.Container) bool { return true })
+	return r.unstick(ctx, old, anyContainer)
 }
 
 // dropBackOff removes the containers of a pod that has gone. The same manifest gives the
@@ -123,6 +123,8 @@ func (r *runner) dropBackOff(ctx context.Context, o watch.Observation, pod strin
 		}
 	}
 }
+
+func anyContainer(watch.Pod, watch.Container) bool { return true }
 
 func runningIn(o watch.Observation, pod string, keep func(watch.Pod, watch.Container) bool) []watch.Container {
 	var running []watch.Container

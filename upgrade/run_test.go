@@ -200,6 +200,19 @@ func TestADownAPIServerIsRepaired(t *testing.T) {
 	}
 }
 
+func TestAKubeletThatOnlySeemsToHaveSynced(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.when("draining", func() {
+			ask(w, func() bool {
+				w.kubelet.synced, w.kubelet.claimsSync = false, true
+				return true
+			})
+		})
+		w.want(w.run(to("1.33.5", manifest.APIServer)), OutcomeDone, Done)
+		w.wantAtRest("3.5.32-0 v1.33.5 v1.33.4 v1.33.4")
+	})
+}
+
 func TestADryRunHasNoEffect(t *testing.T) {
 	simulate(t, func(w *world) {
 		plan, _ := w.command(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, Options{DryRun: true}, fault{}, nil)

@@ -22,6 +22,8 @@ type simKubelet struct {
 	now     time.Time
 	started time.Time
 	synced  bool
+	// claimsSync says that the journal shows a sync which did not get as far as listing pods.
+	claimsSync bool
 
 	pods     []*simPod
 	requeued map[string]time.Time // by UID
@@ -205,6 +207,7 @@ func (k *simKubelet) serving(name manifest.Component) *simPod {
 func (k *simKubelet) serves(name manifest.Component) bool { return k.serving(name) != nil }
 
 func (k *simKubelet) restart() {
+	k.claimsSync = false
 	k.started, k.synced, k.requeued = k.now, false, map[string]time.Time{}
 	for _, p := range k.pods {
 		p.orphan = true

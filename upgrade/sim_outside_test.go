@@ -128,7 +128,7 @@ func (n simNode) KubeletAge() time.Duration {
 }
 
 func (n simNode) AwaitingSync(context.Context) bool {
-	return ask(n.world, func() bool { return !n.kubelet.synced })
+	return ask(n.world, func() bool { return !n.kubelet.synced && !n.kubelet.claimsSync })
 }
 
 func (n simNode) RestartKubelet(context.Context) error {

@@ -83,9 +83,9 @@ func TestEveryFaultAtEveryEffect(t *testing.T) {
 			})
 			strikes := 0
 			for i, effect := range effects {
-				for _, kind := range []faultKind{sigkill, powerCut, oneError, diskFull} {
-					// A disk fills only when something is created.
-					if !t.Failed() && (kind != diskFull || strings.HasPrefix(effect, "create")) {
+				for _, kind := range []faultKind{sigkill, powerCut, oneError, diskFull, kubeletRestart} {
+					// A disk fills only when something is created, and the kubelet cares only for manifests.
+					if !t.Failed() && (kind != diskFull || strings.HasPrefix(effect, "create")) && (kind != kubeletRestart || strings.Contains(effect, "/manifests")) {
 						strikes++
 						synctest.Test(t, func(t *testing.T) { s.strike(t, fault{kind, i + 1}) })
 					}

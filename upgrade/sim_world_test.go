@@ -61,6 +61,8 @@ const (
 	powerCut faultKind = "power cut"
 	oneError faultKind = "error"
 	diskFull faultKind = "full disk"
+	// kubeletRestart leaves kubestep running.
+	kubeletRestart faultKind = "kubelet restart"
 )
 
 func version(text string) manifest.Version {
@@ -165,6 +167,9 @@ func (w *world) effect(what string, do func() error) error {
 			w.dead = true
 			w.kill()
 			return errors.New("the process is dead")
+		case n == f.at && f.kind == kubeletRestart:
+			w.trace = append(w.trace, fmt.Sprintf("*** %s before %s", f.kind, what))
+			w.kubelet.restart()
 		case n == f.at && f.kind == oneError, n >= f.at && f.kind == diskFull && (strings.HasPrefix(what, "create") || what == "snapshot"):
 			w.trace = append(w.trace, fmt.Sprintf("*** %s at %s", f.kind, what))
 			return syscall.ENOSPC

@@ -11,7 +11,6 @@ import (
 	"kubestep/internal/etcd"
 	"kubestep/internal/shell"
 	"kubestep/manifest"
-	"kubestep/watch"
 )
 
 // recheckEtcd asks about quorum and versions again, just before a member is stopped.
@@ -130,7 +129,7 @@ func (r *runner) etcdCourse(c course, from manifest.File, older bool) course {
 	}
 	c.between = func(ctx context.Context) error {
 		// A stalled kubelet retires nothing; it is restarted as soon as the manifest is written.
-		for _, container := range runningIn(r.seen, c.task.Pod, func(watch.Pod, watch.Container) bool { return true }) {
+		for _, container := range runningIn(r.seen, c.task.Pod, anyContainer) {
 			if err := r.node.Stop(ctx, container.ID, gracePeriod(from)); err != nil {
 				return &failure{blamed: c.task, hint: wayBack(c.task), reason: fmt.Sprintf("the newer etcd could not be stopped, so the older one is not put back: %v", err)}
 			}
