@@ -104,8 +104,11 @@ func (r *runner) prove(ctx context.Context, t *task, file manifest.File, goal wa
 }
 
 func nameOf(file manifest.File) string {
-	if file.Name() == standInLink {
+	switch {
+	case file.Name() == standInLink:
 		return "the stand-in"
+	case file.Pod == nil:
+		return file.Name()
 	}
 	return file.Pod.Name
 }

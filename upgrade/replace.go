@@ -14,7 +14,8 @@ import (
 // A course is one direction of a step: forwards, or back.
 type course struct {
 	task *task
-	to   manifest.File
+	// Either may be a file that is absent, or does not decode.
+	from, to manifest.File
 	// interims are the manifests that may stand in while the old pod stops, best first.
 	interims []manifest.File
 	// first is recorded before the old pod is retired, and second before to is written.
@@ -30,14 +31,14 @@ type course struct {
 }
 
 func (r *runner) forwards(t *task) course {
-	after := t.after(r.ManifestsDir)
-	return course{task: t, to: after, interims: []manifest.File{t.before(r.ManifestsDir), after}, first: retiring, second: starting}
+	before, after := t.before(r.ManifestsDir), t.after(r.ManifestsDir)
+	return course{task: t, from: before, to: after, interims: []manifest.File{before, after}, first: retiring, second: starting}
 }
 
 func (r *runner) backwards(t *task) course {
-	before := t.before(r.ManifestsDir)
+	before, after := t.before(r.ManifestsDir), t.after(r.ManifestsDir)
 	return course{
-		task: t, to: before, interims: []manifest.File{before, t.after(r.ManifestsDir)}, first: undoing, second: reverting,
+		task: t, from: after, to: before, interims: []manifest.File{before, after}, first: undoing, second: reverting,
 		untouched: !t.Wrote, patient: t.WasUp,
 	}
 }
@@ -58,7 +59,7 @@ func (r *runner) replace(ctx context.Context, c course) error {
 		return err
 	}
 	if c.to.Data == nil {
-		return r.awaitRemoval(ctx, t.Pod, c.interims[1])
+		return r.awaitRemoval(ctx, t.Pod, c.from)
 	}
 	if c.to.Pod == nil {
 		return fmt.Errorf("its manifest is as it was, which does not decode: %w", c.to.Err)

@@ -269,3 +269,31 @@ func TestPruningKeepsTheLastGoodRun(t *testing.T) {
 		}
 	})
 }
+
+func TestAnotherPodComesAndGoes(t *testing.T) {
+	const name = "second-scheduler"
+	apply := func(w *world, tag string) Run {
+		w.lenient = true // a new file has a mode of its own
+		text := strings.Replace(string(simManifestText(w.root, manifest.Scheduler, tag)), "{name: kube-scheduler,", "{name: "+name+",", 1)
+		return w.run(Request{Kind: KindApply, Path: "new.yaml", Content: []byte(text)})
+	}
+	wantGone := func(w *world) {
+		if w.text(name) != "" || slices.ContainsFunc(w.kubelet.pods, func(p *simPod) bool { return p.file.Pod.Name == name && p.running() != nil }) {
+			w.broken("%s is still there", name)
+		}
+		w.wantAtRest(startTags)
+	}
+	t.Run("rolled back", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.want(apply(w, "v1.33.4"), OutcomeDone, Done)
+			w.want(w.run(Request{Kind: KindRollback}), OutcomeDone, Done)
+			wantGone(w)
+		})
+	})
+	t.Run("undone", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.want(apply(w, "v1.33.91"), OutcomeUndone, RolledBack)
+			wantGone(w)
+		})
+	})
+}
