@@ -14,11 +14,10 @@ import (
 	"kubestep/e2e/lab"
 )
 
-// TestAnsible drives three nodes with real ansible-core over SSH. Each part leaves the cluster as the next needs it.
-func TestAnsible(t *testing.T) {
+// withAnsible drives three 1.34.0 nodes with real ansible-core over SSH. Each part leaves the cluster as the next needs it.
+func withAnsible(t *testing.T, cluster *lab.Cluster, _ *lab.Node) {
 	lab.RequireTools(t, "ansible-playbook")
 	dir := installCollection(t)
-	cluster := lab.Boot(t, lab.Options{Version: "1.34.0", Nodes: 3})
 	for _, part := range []struct {
 		name string
 		run  func(*testing.T, controller, *lab.Cluster)
@@ -144,7 +143,7 @@ ssh_args = -F %s -o ControlMaster=auto -o ControlPersist=60s
 control_path_dir = %s
 `, lab.SSHConfig(), c.dir))
 	c.write("inventory", "[kube_control_plane]\ncp[1:3] ansible_user=root\n")
-	c.write("options.yml", fmt.Sprintf("kubestep_options: {settle: 0s, kubeadm: %s}\n", lab.KubeProgram(t, "1.34.3", "kubeadm")))
+	c.write("options.yml", fmt.Sprintf("kubestep_options: {settle: 0s, drain: 2s, kubeadm: %s}\n", lab.KubeProgram(t, "1.34.3", "kubeadm")))
 	lab.MustOnHost(t, c.dir, "ansible-galaxy", "collection", "install", "--no-deps", "kubestep-control_plane-0.0.1.tar.gz")
 	if manual := lab.MustOnHost(t, c.dir, "ansible-doc", "kubestep.control_plane.kubestep"); !strings.Contains(manual, "manifests_dir") {
 		t.Errorf("ansible-doc lacks the parameters:\n%s", manual)

@@ -83,18 +83,6 @@ func (a answer) says(texts ...string) answer {
 	return a
 }
 
-var kubeComponents = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
-
-// wantRelease asks the running binaries for their version.
-func wantRelease(t *testing.T, node *lab.Node, version string) {
-	t.Helper()
-	for _, component := range kubeComponents {
-		if got := node.Version(component); got != version {
-			t.Fatalf("%s on %s runs %s, want %s", component, node.Name, got, version)
-		}
-	}
-}
-
 // manifestsOf stands for every name, mode and byte in the manifests directory.
 func manifestsOf(node *lab.Node) string {
 	return node.MustSh(`cd /etc/kubernetes/manifests; find . -mindepth 1 -printf '%p %m %U %y\n' | sort; sha256sum -- *`)

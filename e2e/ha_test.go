@@ -13,16 +13,17 @@ import (
 func TestThreeNodes(t *testing.T) {
 	runScenarios(t, lab.Start(t, lab.Options{Version: "1.33.4", Nodes: 3, Etcd: "3.5.32"}),
 		scenario{"1.33 to 1.34 with etcd", upgradesThreeNodes},
+		scenario{"Ansible", withAnsible},
 		scenario{"one member down", refusesWithMemberDown},
 	)
 }
 
 func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	second, third := cluster.Nodes[1].With(t), cluster.Nodes[2].With(t)
-	// The drain spares the test each API server's 30 s of grace.
-	args := slices.Concat([]string{"upgrade", "--to=1.34.3", "--etcd=3.6.12", "--drain=2s"}, unattended)
+	graceful := slices.Concat([]string{"upgrade", "--to=1.34.0", "--etcd=3.6.12"}, unattended)
+	args := slices.Concat(graceful, []string{"--drain=2s"}) // spares two of the nodes their API server's 30 s of grace
 	pods := []string{"etcd done", "apiserver done", "controller-manager done", "scheduler done"}
-	change(t, first, 3, "upgrade", "--to=1.34.3", "--component=kube-scheduler").finds("error", "skew-controller")
+	change(t, first, 3, "upgrade", "--to=1.34.0", "--component=kube-scheduler").finds("error", "skew-controller")
 	load := first.StartLoad(first.APIServer(), second.APIServer(), third.APIServer())
 
 	// Of two that start at once, one runs and the other is told which.
@@ -46,12 +47,12 @@ func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	readAnswer(t, queued.Wait(), 0).results(pods...).says("waiting: " + winner.Name)
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.33.4")
 
-	readAnswer(t, third.Kubestep(args...), 0).results(append(pods, "kubeadm-config done")...).finds("warning", "etcd-no-return")
+	readAnswer(t, third.Kubestep(graceful...), 0).results(append(pods, "kubeadm-config done")...).finds("warning", "etcd-no-return")
 	wantNoWriteLost(t, load)
-	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.34.3")
+	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.34.0")
 	wantInKubeadmConfig(t, first, "imageTag: 3.6.12-0")
 	for _, node := range cluster.Nodes {
-		wantRelease(t, node.With(t), "1.34.3")
+		node.With(t).RequireKubernetes("1.34.0")
 		wantEtcd(t, node.With(t), "3.6.12")
 	}
 }

@@ -77,7 +77,7 @@ func TestInterruptions(t *testing.T) {
 				t.Fatalf("the API server runs %s, want %s", got, version)
 			}
 			if *soakRounds > 0 {
-				wantRelease(t, node.With(t), version)
+				node.With(t).RequireKubernetes(version)
 			}
 		}) {
 			return

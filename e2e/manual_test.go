@@ -32,7 +32,7 @@ func shownIn(t *testing.T, page string) (commands []string) {
 }
 
 // followRunbook types each command at a terminal of 80 columns, and answers yes.
-func followRunbook(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+func followRunbook(t *testing.T, node *lab.Node) {
 	runbook := shownIn(t, "docs/runbook.md")
 	for _, command := range shownIn(t, "README.md") {
 		if !slices.Contains(runbook, command) {
@@ -51,5 +51,5 @@ func followRunbook(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 			t.Errorf("the terminal never showed %q", want)
 		}
 	}
-	wantRelease(t, node, "1.34.3")
+	node.RequireKubernetes("1.34.3")
 }

@@ -24,7 +24,7 @@ func walksTwoMinors(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	hop := []string{"apiserver done", "controller-manager done", "scheduler done", "kubeadm-config done"}
 	a := change(t, node, 0, append(args, "--kubeadm", lab.KubeProgram(t, "1.33.4", "kubeadm"), "--kubeadm", lab.KubeProgram(t, "1.34.0", "kubeadm"))...).
 		results(append(append(append([]string{"renew-certs done"}, hop...), "finish done"), hop...)...)
-	wantRelease(t, node, "1.34.0")
+	node.RequireKubernetes("1.34.0")
 	node.Must("test", "-s", a.Steps[1].Snapshot, "-a", "-s", a.Steps[6].Snapshot)
 	if node.ReadFile("/etc/kubernetes/pki/apiserver.crt") == certificate {
 		t.Error("the certificates were not renewed")
@@ -40,5 +40,5 @@ func kubeadmCarriesOn(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	wantManifests(t, node, before)
 
 	node.Must(lab.KubeProgram(t, "1.34.3", "kubeadm"), "upgrade", "apply", "v1.34.3", "--yes", "--etcd-upgrade=false", "--certificate-renewal=false")
-	wantRelease(t, node, "1.34.3")
+	node.RequireKubernetes("1.34.3")
 }

@@ -63,8 +63,7 @@ func TestDebUpgradesANode(t *testing.T) {
 	if got := node.Sh("ldd /usr/bin/kubestep 2>&1"); !strings.Contains(got.Stdout, "not a dynamic executable") {
 		t.Errorf("want a static binary: %v", got)
 	}
-	node.Must("/usr/bin/kubestep", "upgrade", "--to", "1.34.3", "--yes", "--settle", "0s")
-	node.RequireKubernetes("1.34.3")
+	followRunbook(t, node) // the package's is the only kubestep here
 
 	node.MustSh("dpkg --purge kubestep; test ! -e /usr/bin/kubestep")
 	if node.MustSh("ls /var/lib/kubestep") == "" {

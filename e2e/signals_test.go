@@ -51,6 +51,6 @@ func editDuringRun(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 func detach(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	a := change(t, node, 0, append(clientsTo("1.34.0"), "--detach")...)
 	node.Eventually("! systemctl is-active " + a.Unit)
-	wantRelease(t, node, "1.34.0")
+	node.RequireKubernetes("1.34.0")
 	node.MustSh("journalctl -u " + a.Unit + " | grep -q 'kube-scheduler: done'; grep -q '# mine' " + lab.Manifest(scheduler))
 }

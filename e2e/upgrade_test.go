@@ -30,7 +30,6 @@ func TestOneNode(t *testing.T) {
 		scenario{"Ctrl-C", ctrlC},
 		scenario{"edit during a run", editDuringRun},
 		scenario{"detach", detach},
-		scenario{"runbook", followRunbook},
 	)
 }
 
@@ -81,7 +80,7 @@ func patchUpgrade(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	a := change(t, node, 0, "upgrade", "--to=v1.34.3", "--expect-plan", plan.Fingerprint).
 		results("apiserver done", "controller-manager done", "scheduler done", "kubeadm-config done").says("kubestep finish")
 	wantNoWriteLost(t, load)
-	wantRelease(t, node, "1.34.3")
+	node.RequireKubernetes("1.34.3")
 	wantInKubeadmConfig(t, node, "kubernetesVersion: v1.34.3")
 	for i, step := range a.Steps {
 		if step.Diff != plan.Steps[i].Diff {
@@ -110,7 +109,7 @@ func retagged(manifest string) string {
 func rollbackKeepsEdits(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	node.Replace(lab.Manifest("kube-controller-manager"), "spec:\n", "# written after the upgrade\nspec:\n")
 	change(t, node, 0, "rollback").results("scheduler done", "controller-manager done", "apiserver done", "kubeadm-config done")
-	wantRelease(t, node, "1.34.0")
+	node.RequireKubernetes("1.34.0")
 	wantInKubeadmConfig(t, node, "kubernetesVersion: v1.34.0")
 	node.Must("grep", "-q", "written after the upgrade", lab.Manifest("kube-controller-manager"))
 	if again := change(t, node, 0, "rollback"); again.Changed {
