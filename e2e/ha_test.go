@@ -44,7 +44,9 @@ func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	if len(a.Owed) == 0 || !slices.Equal(a.Owed[0].Nodes, []string{loser.Name, third.Name}) {
 		t.Errorf("it does not list the other nodes as owed: %v", a.result)
 	}
-	readAnswer(t, queued.Wait(), 0).results(pods...).says("waiting: " + winner.Name)
+	if a := readAnswer(t, queued.Wait(), 0).results(pods...); strings.Count(a.result.Stderr, "waiting: "+winner.Name) != 1 {
+		t.Errorf("want it said once whom it waits for: %v", a.result)
+	}
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.33.4")
 
 	readAnswer(t, third.Kubestep(graceful...), 0).results(append(pods, "kubeadm-config done")...).finds("warning", "etcd-no-return")

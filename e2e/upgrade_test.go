@@ -16,9 +16,9 @@ func TestOneNode(t *testing.T) {
 	runScenarios(t, lab.Start(t, lab.Options{Version: "1.34.0"}),
 		scenario{"apply", applyHandEdits},
 		scenario{"refusals", refusals},
-		scenario{"crashing image", crashingImage},
 		scenario{"patch upgrade", patchUpgrade},
 		scenario{"rollback", rollbackKeepsEdits},
+		scenario{"crashing image", crashingImage},
 		scenario{"failure in the journal", failureInJournal},
 		scenario{"file at the target", fileAtTarget},
 		scenario{"registries", pullsFromRegistries},
@@ -46,7 +46,7 @@ func refusals(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	path := lab.Manifest(scheduler)
 	node.Must("cp", path, path+".bak")
 	change(t, node, 3, "upgrade", "--to=1.34.3").finds("error", "pod-duplicate").says("kube-scheduler.yaml.bak")
-	node.MustSh("rm " + path + ".bak; touch " + path)
+	node.MustSh("rm " + path + ".bak; touch -h " + path)
 
 	wantManifests(t, node, before)
 	if now := node.Running("kube-apiserver"); now.ID != server.ID {

@@ -45,6 +45,7 @@ func (p *Plan) Changes() bool {
 func (s *Session) Plan(ctx context.Context, req Request) (*Plan, error) {
 	f, err := s.gather(ctx, req)
 	for ; err == nil && f.locked && s.opts.Wait; f, err = s.gather(ctx, req) {
+		s.queued = true
 		s.events.activityf("waiting: %s", f.findings[len(f.findings)-1].Message)
 		_ = sleep(ctx, 3*time.Second)
 	}

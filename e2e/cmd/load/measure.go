@@ -18,8 +18,9 @@ const (
 	writeEvery  = 50 * time.Millisecond
 	canaryEvery = 250 * time.Millisecond
 	// A silence is a gap when it is longer than this many turns, so that a busy machine's jitter is not one.
-	gapTurns      = 5
-	recoveryLimit = time.Minute
+	gapTurns = 5
+	// A controller manager that has lost its API server more than once backs off from it for a minute at a time.
+	recoveryLimit = 3 * time.Minute
 )
 
 var watched = []string{"pods", "nodes", "services", "namespaces", "serviceaccounts"}
