@@ -59,7 +59,7 @@ func ansibleStopsAtAPlan(t *testing.T, c controller, cluster *lab.Cluster) {
 	if after := ansibleFootprint(cluster); after != before || !strings.Contains(run.Stdout, image) {
 		t.Errorf("want the missing image named and nothing changed, but got\n%s\nfrom\n%s\n%v", after, before, run)
 	}
-	last.Must("ctr", "-n", "k8s.io", "images", "import", "/opt/images/kube-scheduler_v1.34.3.tar")
+	last.RestoreImage("kube-scheduler:v1.34.3")
 }
 
 func ansibleStopsAtAFailure(t *testing.T, c controller, cluster *lab.Cluster) {
@@ -73,7 +73,7 @@ func ansibleStopsAtAFailure(t *testing.T, c controller, cluster *lab.Cluster) {
 	for _, node := range cluster.Nodes[1:] {
 		node.RequireKubernetes("1.34.0")
 	}
-	first.Must("ctr", "-n", "k8s.io", "images", "import", "/opt/images/kube-scheduler_v1.34.3.tar")
+	first.RestoreImage("kube-scheduler:v1.34.3")
 }
 
 func ansibleUpgrades(t *testing.T, c controller, cluster *lab.Cluster) {

@@ -14,9 +14,7 @@ import (
 )
 
 // All but the first case lint an edited copy, so the node's own pods are never disturbed.
-func TestLintOnANode(t *testing.T) {
-	cluster := lab.Start(t, lab.Options{Version: "1.34.0"})
-	node := cluster.Nodes[0]
+func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	// The catalog takes this for a 1.33, which has no --cloud-provider; the binary has.
 	cluster.Image("vendor.example/kube-apiserver:v1.33.4", "kube-apiserver:v1.32.3")
 	cluster.Image("registry.k8s.io/kube-apiserver:v1.45.0", "kube-apiserver:v1.34.3")

@@ -11,11 +11,25 @@ import (
 )
 
 func TestStandIn(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.34.0"}),
+	cluster := lab.Start(t, lab.Options{Version: "1.34.0"})
+	cluster.StartProxy()
+	runScenarios(t, cluster,
+		scenario{"the load notices harm", loadNoticesHarm},
 		scenario{"bad image", standInCatchesCrash},
 		scenario{"no outage", standInServes},
 		scenario{"killed", standInOutlivesKubestep},
 	)
+}
+
+// Every "no write lost" rests on the load, so here it is shown a loss and an outage.
+func loadNoticesHarm(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	load := node.StartLoad(node.Address+":1", lab.ServiceAddress) // the first refuses, to be passed over
+	node.MustSh(`kubectl -n "$(kubectl get namespaces -o name | sed -n 's|.*/load-|load-|p')" delete --wait=false configmap write-1`)
+	node.MustSh(`iptables -I INPUT -p tcp --dport 6443 -j REJECT --reject-with tcp-reset; sleep 2; iptables -D INPUT 1`)
+	report := load.Stop()
+	if report.Lost != 1 || report.Acknowledged >= report.Writes || len(report.WriteGaps) == 0 || len(report.ControllerGaps) == 0 || !report.Recovered {
+		t.Errorf("got %+v, want one write lost, some refused, gaps and a recovery", report)
+	}
 }
 
 func wantNoStandIn(t *testing.T, node *lab.Node) {
@@ -38,8 +52,7 @@ func standInCatchesCrash(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 }
 
 // How short the gaps are is the benchmark's to say. Here clients must be served while the real server is gone.
-func standInServes(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
-	cluster.StartProxy()
+func standInServes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	direct, viaService := node.StartLoad(), node.StartLoad(lab.ServiceAddress)
 	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--to=1.34.3", "--component=kube-apiserver", "--stand-in", "--drain=2s"}, unattended)...)
 	run.WaitForOutput("draining the old API server")

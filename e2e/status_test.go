@@ -11,8 +11,14 @@ import (
 	"kubestep/e2e/lab"
 )
 
-func TestStatus(t *testing.T) {
-	node := lab.Start(t, lab.Options{Version: "1.34.0"}).Nodes[0]
+func TestLintAndStatus(t *testing.T) {
+	runScenarios(t, lab.Start(t, lab.Options{Version: "1.34.0"}),
+		scenario{"lint", lintOnANode},
+		scenario{"status", statusOfANode},
+	)
+}
+
+func statusOfANode(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	// A pattern that starts with ! must not match.
 	expect := func(got lab.Result, code int, patterns ...string) {
 		t.Helper()

@@ -138,7 +138,7 @@ func fileAtTarget(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	if got := node.Version(scheduler); a.Steps[2].Action != "restart" || got != "1.34.3" {
 		t.Errorf("the scheduler runs %s: %v", got, a.result)
 	}
-	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.0", "kube-scheduler:v1.34.0")
+	node.RestoreImage("kube-scheduler:v1.34.0")
 }
 
 func pullsFromRegistries(t *testing.T, cluster *lab.Cluster, node *lab.Node) {

@@ -1,5 +1,7 @@
 package lab
 
+import "strings"
+
 // The lab's registries speak plain HTTP, which the nodes' runtime is set to accept from them.
 const (
 	OpenRegistry    = "registry.lab:5000"
@@ -35,4 +37,10 @@ func (c *Cluster) Image(ref string, source Source) {
 func (c *Cluster) StartRegistries() {
 	c.t.Helper()
 	mustLab(c.t, "registry")
+}
+
+// RestoreImage gives one of the lab's images back to a node that has lost it, or its name.
+func (n *Node) RestoreImage(source Source) {
+	n.t.Helper()
+	n.Must("ctr", "-n", "k8s.io", "images", "import", "/opt/images/"+strings.Replace(string(source), ":", "_", 1)+".tar")
 }
