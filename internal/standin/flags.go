@@ -19,9 +19,6 @@ import (
 // flagValues maps flags, named without dashes, to their values.
 type flagValues map[string]string
 
-// endsWatchesSince is the first release that can end its watches when it is told to stop.
-var endsWatchesSince = manifest.Version{Major: 1, Minor: 27}
-
 // overrides gives the flags in which the stand-in differs from the real server, its audit log aside.
 func overrides(apiServer manifest.File, realPort, port int) flagValues {
 	flags := flagValues{
@@ -29,11 +26,9 @@ func overrides(apiServer manifest.File, realPort, port int) flagValues {
 		// It would otherwise publish its own port as the kubernetes Service's, and withdraw the node as it stops.
 		"endpoint-reconciler-type": "none",
 		// On SIGTERM, send clients to a new connection at once. The alternative tells them to wait 5 s.
+		// Watches are left to linger: ended at that moment, each would dial the real server for itself, and stall it.
 		"shutdown-delay-duration":   "0s",
 		"shutdown-send-retry-after": "false",
-	}
-	if version := apiServer.Version(); version.IsZero() || version.MinorsAfter(endsWatchesSince) >= 0 {
-		flags["shutdown-watch-termination-grace-period"] = "1s"
 	}
 
 	// Discovery, and OIDC's link to the signing keys, must go on naming the real port.

@@ -21,7 +21,7 @@ import (
 // Name is the stand-in pod's name. Its container keeps the real one's.
 const Name = "kubestep-stand-in"
 
-// graceSeconds is how long a request that is in flight may hold up the stand-in's exit.
+// graceSeconds is how long requests in flight get. With watches open, the stand-in takes all of it.
 const graceSeconds int64 = 10
 
 const heading = "# Written by kubestep for one change of the API server. Its next run removes this file.\n"

@@ -133,7 +133,7 @@ func TestManifestFlags(t *testing.T) {
 	}{
 		"stock": {nil, flagValues{
 			"secure-port": "16443", "endpoint-reconciler-type": "none", "external-hostname": "192.0.2.10:6443",
-			"shutdown-watch-termination-grace-period": "1s", "audit-log-path": "",
+			"shutdown-watch-termination-grace-period": "", "audit-log-path": "",
 		}},
 		"other spellings": {
 			flags("--endpoint_reconciler_type", "lease", "--shutdown-send-retry-after", "--secure-port", "6443", "--shutdown-delay-duration=70s", "-v", "2"),
@@ -153,7 +153,6 @@ func TestManifestFlags(t *testing.T) {
 		"a host name":          {flags("--external-hostname=api.example"), flagValues{"external-hostname": "api.example:6443"}},
 		"a host name and port": {flags("--external-hostname=api.example:443"), flagValues{"external-hostname": "api.example:443"}},
 		"audit to stdout":      {flags("--audit-log-path=-"), flagValues{"audit-log-path": "-"}},
-		"an old release":       {tag("v1.26.15"), flagValues{"shutdown-watch-termination-grace-period": ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			standIn := standInFor(t, apiServer(t, test.change))
