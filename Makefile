@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 LAB := scripts/lab/lab
 SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
 
-.PHONY: build build-macos test test-unit test-lab lint demo bench dist
+.PHONY: build build-macos lab test test-unit test-lab lint demo bench dist
 
 build:
 	go build -buildvcs=auto -o bin/ ./cmd/kubestep
@@ -12,19 +12,20 @@ build:
 build-macos:
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin/ ./cmd/kubestep
 
+# With -j 2 the unit tests run in the gaps of the lab tests, which mostly wait.
+test: test-unit test-lab
+
 # Unit tests check their facts against the lab's binaries and, as root, its systemd. It has both for linux/amd64 only.
-test:
+lab:
 	if [ "$$(uname -sm)" = "Linux x86_64" ]; then $(LAB) $(if $(filter 0,$(shell id -u)),build,binaries); fi
-	$(MAKE) test-unit
-	$(MAKE) test-lab
 
-test-unit:
-	go test $(TESTFLAGS) ./...
+test-unit: lab
+	nice go test $(TESTFLAGS) ./...
 
-# -v shows progress and every skip. With -p 1 it does so at once, and the packages queue for the lab anyway.
-test-lab:
+# -v shows progress and every skip.
+test-lab: lab
 	@[ "$$(id -u)" = 0 ] || echo "*** Not root: the lab tests will be SKIPPED. ***" >&2
-	go test -tags e2e -count=1 -p 1 -timeout 80m -v $(TESTFLAGS) ./e2e/...
+	go test -tags e2e -count=1 -timeout 80m -v $(TESTFLAGS) ./e2e
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change:" $$unformatted >&2; exit 1; }

@@ -14,8 +14,10 @@ import (
 )
 
 // Both tests build the last commit, not the working tree: a file left out of Git is what they are there to catch.
+// They are parallel so as to do that while TestOneNode has the lab.
 
 func TestGoInstallOutlivesItsClone(t *testing.T) {
+	t.Parallel()
 	clone, bin := freshClone(t), t.TempDir()
 	commit := lab.MustOnHost(t, clone, "git", "rev-parse", "HEAD")
 	lab.MustOnHost(t, clone, "env", "GOBIN="+bin, "GOFLAGS=-buildvcs=auto", "go", "install", "./cmd/kubestep") // the default, which `go env -w` may have changed
@@ -43,6 +45,7 @@ func TestGoInstallOutlivesItsClone(t *testing.T) {
 }
 
 func TestDebUpgradesANode(t *testing.T) {
+	t.Parallel()
 	lab.RequireTools(t, "goreleaser", "ansible-galaxy")
 	clone := freshClone(t)
 	lab.MustOnHost(t, clone, "make", "dist", "DIST_AMD64_ONLY=1")

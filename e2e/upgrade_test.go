@@ -13,6 +13,7 @@ const scheduler = "kube-scheduler"
 
 // TestOneNode has no registry until a scenario starts one.
 func TestOneNode(t *testing.T) {
+	t.Parallel()
 	runScenarios(t, lab.Start(t, lab.Options{Version: "1.34.0"}),
 		scenario{"apply", applyHandEdits},
 		scenario{"refusals", refusals},

@@ -3,14 +3,19 @@ package lab
 import (
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"kubestep/internal/labtest"
 )
 
-// lock holds the lab until the test ends. Under `lab hold` it is held already.
+var inUse sync.Mutex
+
+// lock holds the lab until the test ends. Under `lab hold`, other processes are kept out already.
 func lock(t T) {
 	t.Helper()
+	inUse.Lock()
+	t.Cleanup(inUse.Unlock)
 	if os.Getenv("LAB_HELD") != "" {
 		return
 	}

@@ -127,6 +127,12 @@ func unwrap(words []Word) []Word {
 	return words
 }
 
+// IsFlag tells a flag from a value, which may be a negative number or the dash that names standard output.
+func (w Word) IsFlag() bool {
+	rest, dashed := strings.CutPrefix(w.Text, "-")
+	return dashed && rest != "" && (rest[0] < '0' || rest[0] > '9')
+}
+
 // Values gives every value of a flag, in order. A flag with no value of its own
 // takes the next word unless that is a flag too, and otherwise reads "true".
 func (c Command) Values(name string) []string {
@@ -141,7 +147,7 @@ func (c Command) Values(name string) []string {
 		}
 		if !hasValue {
 			value = "true"
-			if i+1 < len(c.Args) && !strings.HasPrefix(c.Args[i+1].Text, "-") {
+			if i+1 < len(c.Args) && !c.Args[i+1].IsFlag() {
 				value = c.Args[i+1].Text
 			}
 		}

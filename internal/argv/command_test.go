@@ -59,8 +59,8 @@ func TestResolve(t *testing.T) {
 }
 
 func TestValues(t *testing.T) {
-	command := Resolve(container("etcd | --a-b=1 | -a_b | 2 | --a-b | --a-bc=3 | -- | --a-b=4", ""))
-	if got := command.Values("a-b"); !slices.Equal(got, []string{"1", "2", "true"}) {
+	command := Resolve(container("etcd | --a-b=1 | -a_b | 2 | --a-b | - | --a-b | -1s | --a-b | --a-bc=3 | -- | --a-b=4", ""))
+	if got := command.Values("a-b"); !slices.Equal(got, []string{"1", "2", "-", "-1s", "true"}) {
 		t.Errorf("got %q", got)
 	}
 }

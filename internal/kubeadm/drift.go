@@ -93,7 +93,7 @@ func (d *drift) flags() {
 		names = append(names, argument.Name)
 	}
 	for _, word := range command.Args {
-		if name, _, _ := strings.Cut(word.Text, "="); strings.HasPrefix(name, "-") && name != "--" {
+		if name, _, _ := strings.Cut(word.Text, "="); word.IsFlag() && name != "--" {
 			names = append(names, strings.ReplaceAll(strings.TrimLeft(name, "-"), "_", "-"))
 		}
 	}

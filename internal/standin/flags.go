@@ -81,8 +81,7 @@ func setFlags(server *corev1.Container, flags flagValues) {
 			continue
 		}
 		stale = append(stale, word)
-		// A lone dash is a value: it names standard output.
-		if !strings.Contains(word.Text, "=") && i+1 < len(words) && flagName(words[i+1].Text) == "" {
+		if !strings.Contains(word.Text, "=") && i+1 < len(words) && !words[i+1].IsFlag() {
 			stale = append(stale, words[i+1])
 		}
 	}

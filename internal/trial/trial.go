@@ -76,7 +76,7 @@ func arguments(component manifest.Component, command argv.Command) []string {
 	}
 	for i, word := range command.Args {
 		valueIsOpaque := i+1 < len(command.Args) && command.Args[i+1].Opaque &&
-			!strings.Contains(word.Text, "=") && !strings.HasPrefix(command.Args[i+1].Text, "-")
+			!strings.Contains(word.Text, "=") && !command.Args[i+1].IsFlag()
 		if !word.Opaque && !valueIsOpaque {
 			args = append(args, word.Text)
 		}

@@ -95,7 +95,7 @@ func (c *checker) parseFlag(text string, word argv.Word, rest []argv.Word) []arg
 	}
 	f := flag{name: name, value: value, word: word, valueWord: word}
 	f.Flag, _ = c.target.Flag(name)
-	nextIsValue := len(rest) > 0 && !strings.HasPrefix(rest[0].Text, "-")
+	nextIsValue := len(rest) > 0 && !rest[0].IsFlag()
 	switch {
 	case hasValue:
 	case f.Type == catalog.Bool, f.Type == catalog.Switch, f.Type == "" && !nextIsValue:
