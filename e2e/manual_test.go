@@ -53,3 +53,12 @@ func followRunbook(t *testing.T, node *lab.Node) {
 	}
 	node.RequireKubernetes("1.34.3")
 }
+
+func TestDemo(t *testing.T) {
+	lab.RequireHost(t)
+	shown := lab.MustOnHost(t, lab.Repository(t), "make", "demo")
+	before, after, _ := strings.Cut(shown, "$ kubestep upgrade")
+	if !strings.Contains(before, "Server Version: v1.34.0") || !strings.Contains(after, "Server Version: v1.34.3") {
+		t.Errorf("want the server to go from 1.34.0 to 1.34.3:\n%s", shown)
+	}
+}

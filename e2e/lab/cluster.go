@@ -41,7 +41,7 @@ type Cluster struct {
 // Start is Boot, with this tree's kubestep on every node's PATH.
 func Start(t T, options Options) *Cluster {
 	t.Helper()
-	requireHost(t)
+	RequireHost(t)
 	kubestep.build(t) // before the lock is taken, as others may be waiting for it
 	cluster := Boot(t, options)
 	kubestep.install(t)
@@ -53,7 +53,7 @@ func Start(t T, options Options) *Cluster {
 // each other by their pods' status, so they are returned Ready (see WaitReady).
 func Boot(t T, options Options) *Cluster {
 	t.Helper()
-	requireHost(t)
+	RequireHost(t)
 	count := cmp.Or(options.Nodes, 1)
 	args := []string{"init", labtest.KubeVersion(t, options.Version), strconv.Itoa(count)}
 	if options.Etcd != "" {
@@ -78,7 +78,8 @@ func Boot(t T, options Options) *Cluster {
 	return cluster
 }
 
-func requireHost(t T) {
+// RequireHost skips the test, loudly, where there can be no node.
+func RequireHost(t T) {
 	t.Helper()
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" || os.Geteuid() != 0 {
 		labtest.Unavailable(t, "its nodes need root on linux/amd64")

@@ -1,4 +1,4 @@
-// Command bench times kubeadm and kubestep on fresh, identical lab nodes under load. See docs/lab.md.
+// Command bench times kubeadm and kubestep on fresh, identical lab nodes under load. See docs/benchmarks.md.
 package main
 
 import (
