@@ -85,7 +85,8 @@ func doctorEtcdDown(t *testing.T, node *lab.Node) {
 	node.Must("mv", "/etc/kubernetes/pki/etcd/peer.crt", "/root")
 	node.Must("kill", "-KILL", fmt.Sprint(node.Running("etcd").PID))
 	awaitDiagnosis(t, node,
-		diagnosed{"etcd", "down", "file-missing", "peer.crt: no such file", "kubestep edit etcd"},
+		// Those calls can hold up etcd's restart for minutes. Until etcd has said what it lacks, lint says so.
+		diagnosed{"etcd", "down", "file-missing|path-missing", "etcd/peer.crt", "kubestep edit etcd"},
 		diagnosed{"kube-apiserver", "", "etcd-down", "because etcd does not work", "kubestep edit etcd"},
 	)
 }
@@ -147,6 +148,8 @@ func expireCertificate(t *testing.T, node *lab.Node, path string) {
 // An empty pod stands for the node itself, and an empty state for any.
 type diagnosed struct{ pod, state, rule, says, next string }
 
+func (d diagnosed) allows(rule string) bool { return slices.Contains(strings.Split(d.rule, "|"), rule) }
+
 type (
 	doctorPod     struct{ Name, State, Cause string }
 	doctorFinding struct {
@@ -169,10 +172,10 @@ func awaitDiagnosis(t *testing.T, node *lab.Node, wanted ...diagnosed) {
 		}
 		wanted = slices.DeleteFunc(wanted, func(want diagnosed) bool {
 			listed := want.pod == "" || slices.ContainsFunc(got.Pods, func(p doctorPod) bool {
-				return p.Name == want.pod && p.Cause == want.rule && (want.state == "" || p.State == want.state)
+				return p.Name == want.pod && want.allows(p.Cause) && (want.state == "" || p.State == want.state)
 			})
 			return result.Code == 3 && listed && slices.ContainsFunc(got.Findings, func(f doctorFinding) bool {
-				return f.Pod == want.pod && f.Rule == want.rule && strings.HasPrefix(f.Next, want.next) &&
+				return f.Pod == want.pod && want.allows(f.Rule) && strings.HasPrefix(f.Next, want.next) &&
 					strings.Contains(fmt.Sprint(f.Message, f.Hint, f.Evidence), want.says)
 			})
 		})
