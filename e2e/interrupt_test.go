@@ -48,9 +48,9 @@ var interruptions = []interruption{
 func TestInterruptions(t *testing.T) {
 	node := lab.Start(t, lab.Options{Version: "1.34.0"}).Nodes[0]
 	random := rand.New(rand.NewPCG(*soakSeed, 0))
-	reruns := map[string]int{}
-	rounds := max(*soakRounds, len(interruptions))
-	for round := range rounds {
+	struck, reruns := map[string]int{}, map[string]int{}
+	want := max(*soakRounds, len(interruptions))
+	for round, missed := 0, 0; round-missed < want; round++ {
 		kind, version := interruptions[round%len(interruptions)], []string{"1.34.3", "1.34.0"}[round%2]
 		args, name := []string{"upgrade", "--to=" + version}, kind.name
 		await := func(run *lab.Process) { run.WaitForOutput(kind.cue) }
@@ -70,7 +70,10 @@ func TestInterruptions(t *testing.T) {
 			name = fmt.Sprintf("%s at %s", name, delay)
 		}
 		if !t.Run(name, func(t *testing.T) {
-			if interrupt(t, node.With(t), kind, await, args) {
+			inTime, rerun := interrupt(t, node.With(t), kind, await, args)
+			if !inTime {
+				missed++
+			} else if struck[kind.name]++; rerun {
 				reruns[kind.name]++
 			}
 			if got := node.Version("kube-apiserver"); got != version {
@@ -83,11 +86,11 @@ func TestInterruptions(t *testing.T) {
 			return
 		}
 	}
-	t.Logf("%d upgrades interrupted, all healthy in the end with no write lost; reruns needed: %v", rounds, reruns)
+	t.Logf("%d upgrades interrupted, all healthy in the end with no write lost: %v; reruns needed: %v", want, struck, reruns)
 }
 
-// interrupt strikes one run, and reports whether it took a second to finish the job.
-func interrupt(t *testing.T, node *lab.Node, kind interruption, await func(*lab.Process), args []string) (rerun bool) {
+// interrupt strikes one run, and reports whether it was still going, and whether it took a second to finish the job.
+func interrupt(t *testing.T, node *lab.Node, kind interruption, await func(*lab.Process), args []string) (inTime, rerun bool) {
 	// The writer notes each acknowledgement on the host, where a reboot does not lose it.
 	const writer = `while :; do kubectl --request-timeout=3s create -o name -f - <<<'{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "soak-"}}' >>/share/acknowledged 2>/dev/null; sleep 0.3; done`
 	writing := node.Start("bash", "-c", writer)
@@ -95,7 +98,7 @@ func interrupt(t *testing.T, node *lab.Node, kind interruption, await func(*lab.
 
 	run := node.StartKubestep(slices.Concat(args, unattended)...)
 	await(run)
-	if run.Exited() {
+	if inTime = !run.Exited(); !inTime {
 		t.Log("the run had ended before the strike")
 	}
 	kind.strike(node, run)
@@ -121,5 +124,5 @@ func interrupt(t *testing.T, node *lab.Node, kind interruption, await func(*lab.
 		lost=$(comm -23 <(sort /share/acknowledged) <(kubectl get configmaps -o name | sort))
 		test -z "$lost" || { echo "lost: $lost"; exit 1; }
 		pkill -x kubectl || true`)
-	return rerun
+	return inTime, rerun
 }
