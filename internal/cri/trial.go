@@ -39,6 +39,8 @@ type Outcome struct {
 	// Failed is set when the program exited by itself, with a code other than 0.
 	Failed bool
 	Log    []string
+	// Ran is how long the program had before it was swept. It is set with ErrSwept alone.
+	Ran time.Duration
 }
 
 // ErrSwept means that the kubelet stopped the run, as it does every 2 s with pods that it does not know.
@@ -117,7 +119,7 @@ func scratchParent() string {
 }
 
 func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isolated) (Outcome, error) {
-	for deadline := time.Now().Add(run.Limit); ; time.Sleep(10 * time.Millisecond) {
+	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
 		response, err := call(ctx, callTimeout, c.runtime.ContainerStatus, &api.ContainerStatusRequest{ContainerId: id})
 		log := LogTail(logPath, math.MaxInt)
 		const signalled = 128
@@ -128,8 +130,8 @@ func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isola
 			return Outcome{}, ctx.Err()
 		// A Go program that gets SIGTERM as it starts, as process 1, exits 2 without a word.
 		case err != nil, code > signalled, code != 0 && len(log) == 0:
-			return Outcome{}, ErrSwept
-		case response.Status.GetState() == api.ContainerState_CONTAINER_EXITED, time.Now().After(deadline):
+			return Outcome{Ran: time.Since(start)}, ErrSwept
+		case response.Status.GetState() == api.ContainerState_CONTAINER_EXITED, time.Since(start) > run.Limit:
 			return Outcome{Failed: code != 0, Log: log}, nil
 		}
 	}

@@ -19,6 +19,7 @@ import (
 type Node struct {
 	Config  kubelet.Config
 	runtime *cri.Client
+	trials  trial.Asker
 
 	wake chan struct{}
 	stop context.CancelFunc
@@ -43,7 +44,7 @@ func Open() (*Node, error) {
 		return nil, err
 	}
 	return &Node{
-		Config: config, runtime: runtime, wake: make(chan struct{}, 1), stop: func() {},
+		Config: config, runtime: runtime, trials: trial.Asker{Runtime: runtime}, wake: make(chan struct{}, 1), stop: func() {},
 		podIDs: map[string]string{}, teardowns: map[string]teardown{}, containers: map[cri.Listed]watch.Container{},
 	}, nil
 }
@@ -79,7 +80,7 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 
 // Try asks a manifest's image, which must be on the node, whether it accepts the flags.
 func (n *Node) Try(ctx context.Context, file manifest.File) (trial.Verdict, error) {
-	return trial.Ask(ctx, n.runtime, file)
+	return n.trials.Ask(ctx, file)
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.

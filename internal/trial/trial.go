@@ -8,10 +8,10 @@ package trial
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"kubestep/internal/argv"
@@ -20,36 +20,63 @@ import (
 )
 
 const (
+	// limit is the running time that a program gets to answer in, over all its attempts.
 	limit    = 5 * time.Second
-	attempts = 3
+	attempts = 12
+	patience = time.Minute
 )
 
-// Ask runs the file's image once. The verdict is the zero one when there is
+// Runtime is what a trial needs of the container runtime.
+type Runtime interface {
+	ImageID(context.Context, manifest.Image) (string, error)
+	RunIsolated(context.Context, cri.Isolated) (cri.Outcome, error)
+}
+
+// An Asker runs trials on one node, several at once.
+type Asker struct {
+	Runtime Runtime
+	// A trial must fit between two of the kubelet's sweeps. On a busy node it does so only alone, so retries take turns.
+	retrying sync.Mutex
+}
+
+// Ask runs the file's image. The verdict is the zero one when there is
 // nothing to ask: the pod is not of the control plane, its flags are hidden in a
 // script, or the image is not on the node.
-func Ask(ctx context.Context, runtime *cri.Client, file manifest.File) (Verdict, error) {
+func (a *Asker) Ask(ctx context.Context, file manifest.File) (Verdict, error) {
 	command := argv.Resolve(file.Container())
 	if !file.Component().IsControlPlane() || command.Opaque != "" {
 		return Verdict{}, nil
 	}
-	if id, err := runtime.ImageID(ctx, file.Image()); id == "" {
+	if id, err := a.Runtime.ImageID(ctx, file.Image()); id == "" {
 		return Verdict{}, err
 	}
-	run := isolate(file, command)
+	run, start := isolate(file, command), time.Now()
+	var ran time.Duration
 	for attempt := 1; ; attempt++ {
-		outcome, err := runtime.RunIsolated(ctx, run)
+		outcome, err := a.try(ctx, run, attempt)
+		ran += outcome.Ran
 		switch {
 		case err == nil:
 			return judge(file, outcome), nil
-		case attempt < attempts && ctx.Err() == nil:
-			// The kubelet's sweep can also catch a container half made, which shows as any error at all.
-		case !errors.Is(err, cri.ErrSwept):
+		case ctx.Err() != nil:
+			return Verdict{}, err
+		case ran < limit && attempt < attempts && time.Since(start) < patience:
+			// The sweep can also catch a container half made, which shows as any error at all.
+		case ran == 0:
 			return Verdict{}, err
 		default:
-			// These programs answer in a fraction of the kubelet's period, so this one hangs or dies in silence.
+			// These programs answer in a fraction of a second, so this one hangs or dies in silence.
 			return Verdict{file: file, doubt: "it gave no answer"}, nil
 		}
 	}
+}
+
+func (a *Asker) try(ctx context.Context, run cri.Isolated, attempt int) (cri.Outcome, error) {
+	if attempt > 1 {
+		a.retrying.Lock()
+		defer a.retrying.Unlock()
+	}
+	return a.Runtime.RunIsolated(ctx, run)
 }
 
 func isolate(file manifest.File, command argv.Command) cri.Isolated {
