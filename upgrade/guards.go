@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"kubestep/manifest"
@@ -162,6 +163,7 @@ func (r *runner) hold(ctx context.Context, guards []*guard, duration time.Durati
 			return err
 		}
 		var pause time.Duration
+		var down []string
 		for _, g := range guards {
 			switch {
 			case g.proof == nil || g.verdict.State == watch.Back:
@@ -170,9 +172,12 @@ func (r *runner) hold(ctx context.Context, guards []*guard, duration time.Durati
 			case time.Since(start) > r.opts.Timeout+duration:
 				return r.blameGuard(g, fmt.Sprintf("timed out after %s waiting for it to stay healthy; last seen: %s", r.opts.Timeout+duration, g.verdict.Reason))
 			default:
-				r.events.activityf("waiting for %s to be healthy again", nameOf(g.file))
+				down = append(down, nameOf(g.file))
 				pause = max(pause, 200*time.Millisecond)
 			}
+		}
+		if len(down) > 0 {
+			r.events.activityf("waiting for %s to be healthy again", strings.Join(down, " and "))
 		}
 		if pause == 0 {
 			break

@@ -97,6 +97,29 @@ func TestAnEarlierStepStaysUnderWatch(t *testing.T) {
 	})
 }
 
+func TestTheWaitForSeveralPodsIsSaidOnce(t *testing.T) {
+	simulate(t, func(w *world) {
+		var said []string
+		w.when("settling", func() {
+			ask(w, func() bool {
+				for _, name := range []manifest.Component{manifest.ControllerManager, manifest.Scheduler} {
+					w.kubelet.serving(name).running().Started = w.kubelet.now.Add(5 * time.Second) // it fails its probes until then
+				}
+				return true
+			})
+			w.onEvent = func(e Event) {
+				if strings.Contains(e.Text, "healthy again") {
+					said = append(said, e.Text)
+				}
+			}
+		})
+		w.command(to("1.33.5", manifest.APIServer), Options{Settle: 20 * time.Second}, fault{}, nil)
+		if want := []string{"waiting for kube-controller-manager and kube-scheduler to be healthy again"}; !slices.Equal(said, want) {
+			w.broken("got %q, want %q", said, want)
+		}
+	})
+}
+
 func TestATimeoutSaysWhatItSawLast(t *testing.T) {
 	simulate(t, func(w *world) {
 		_, run := w.command(to("1.33.93", manifest.Scheduler), Options{Timeout: 10 * time.Second}, fault{}, nil)
