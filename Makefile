@@ -2,7 +2,8 @@
 export CGO_ENABLED := 0
 
 LAB := scripts/lab/lab
-SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
+NICE := nice
+SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' .ci scripts)
 
 .PHONY: build build-macos lab test test-unit test-lab lint demo bench dist
 
@@ -20,12 +21,12 @@ lab:
 	if [ "$$(uname -sm)" = "Linux x86_64" ]; then $(LAB) $(if $(filter 0,$(shell id -u)),build,binaries); fi
 
 test-unit: lab
-	nice go test $(TESTFLAGS) ./...
+	$(NICE) go test -timeout 40m $(TESTFLAGS) ./...
 
-# -v shows progress and every skip.
+# -v shows progress and every skip. `make lint` vets these tests, so the lab need not wait for that.
 test-lab: lab
 	@[ "$$(id -u)" = 0 ] || echo "*** Not root: the lab tests will be SKIPPED. ***" >&2
-	go test -tags e2e -count=1 -timeout 80m -v $(TESTFLAGS) ./e2e
+	go test -tags e2e -vet=off -count=1 -timeout 80m -v $(TESTFLAGS) ./e2e
 
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change:" $$unformatted >&2; exit 1; }

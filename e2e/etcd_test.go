@@ -13,7 +13,7 @@ import (
 
 // TestEtcd starts from the manifest of kubeadm 1.33, with two flags that etcd 3.7 drops.
 func TestEtcd(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.33.4", Etcd: "3.5.21"}),
+	runScenarios(t, lab.Start(t, lab.Options{Version: "1.33.4", Etcd: "3.5.21", Once: true}),
 		scenario{"refusals", etcdRefusals},
 		scenario{"failure before the point of no return", etcdFailsEarly},
 		scenario{"failure after the point of no return", etcdFailsLate},

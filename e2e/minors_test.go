@@ -10,7 +10,7 @@ import (
 )
 
 func TestSeveralMinors(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.32.3"}),
+	runScenarios(t, lab.Start(t, lab.Options{Version: "1.32.3", Once: true}),
 		scenario{"1.32 to 1.34", walksTwoMinors},
 		scenario{"kubeadm carries on", kubeadmCarriesOn},
 	)

@@ -10,8 +10,9 @@ import (
 	"kubestep/e2e/lab"
 )
 
+// TestThreeNodes needs the whole machine. Its file sorts late, so that the unit tests are over when it starts.
 func TestThreeNodes(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.33.4", Nodes: 3, Etcd: "3.5.32"}),
+	runScenarios(t, lab.Start(t, lab.Options{Version: "1.33.4", Nodes: 3, Etcd: "3.5.32", Once: true}),
 		scenario{"1.33 to 1.34 with etcd", upgradesThreeNodes},
 		scenario{"Ansible", withAnsible},
 		scenario{"one member down", refusesWithMemberDown},

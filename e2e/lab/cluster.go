@@ -29,6 +29,8 @@ type Options struct {
 	Nodes int
 	// Etcd is, if unset, the lab's oldest patch of the minor that kubeadm pairs with Version.
 	Etcd string
+	// Once says that no other test asks for this kind of cluster, so that saving a copy would only cost time.
+	Once bool
 }
 
 // Cluster is the machine's one lab, held until the test ends.
@@ -56,6 +58,9 @@ func Boot(t T, options Options) *Cluster {
 	RequireHost(t)
 	count := cmp.Or(options.Nodes, 1)
 	args := []string{"init", labtest.KubeVersion(t, options.Version), strconv.Itoa(count)}
+	if options.Once {
+		args[0] = "form"
+	}
 	if options.Etcd != "" {
 		args = append(args, labtest.EtcdVersion(t, options.Etcd))
 	}

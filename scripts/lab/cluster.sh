@@ -14,8 +14,8 @@ form_cluster() {
 	kubeadm_on cp1 init --config /root/kubeadm.yaml --upload-certs
 	# kubeadm refuses to upgrade a cluster that has no CoreDNS, so its objects stay, without pods.
 	on cp1 kubectl -n kube-system scale deployment coredns --replicas=0 >/dev/null
-	wait_serving cp1
 	for ((i = 2; i <= count; i++)); do join_node "cp$i" "$key"; done
+	wait_serving
 }
 
 prepare() {
@@ -73,7 +73,6 @@ join_node() {
 	local command
 	read -ra command <<<"$(on cp1 kubeadm token create --print-join-command)"
 	kubeadm_on "$1" "${command[@]:1}" --control-plane --certificate-key "$2" --skip-phases preflight
-	wait_serving "$1"
 }
 
 start_proxy() {

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # kubeadm forms each kind of cluster once. Its disks are saved, and `lab init` boots a copy of them.
 
-init() {
-	local version=${1#v} count=${2:-1} etcd=${3:-} saved
+# new_cluster init|form VERSION [NODES [ETCD]]
+new_cluster() {
+	local version=${2#v} count=${3:-1} etcd=${4:-} saved
 	[[ " $KUBE_VERSIONS " == *" $version "* ]] || die "the lab has no Kubernetes $version, only $KUBE_VERSIONS"
 	[[ $count == [1-9] ]] || die "a cluster has 1 to 9 nodes, not $count"
 	[[ -z $etcd || " $ETCD_VERSIONS " == *" $etcd "* ]] || die "the lab has no etcd $etcd, only $ETCD_VERSIONS"
@@ -10,8 +11,9 @@ init() {
 	down
 	etcd=${etcd:-$(default_etcd "$version")}
 	saved=$LAB_HOME/saved/$version-$count-$etcd
-	if [[ $(stamp_of "$saved") != "$(saved_stamp)" ]]; then
+	if [[ $1 == form || $(stamp_of "$saved") != "$(saved_stamp)" ]]; then
 		timed "forming the cluster with kubeadm" form_cluster "$version" "$count" "$etcd"
+		[[ $1 == init ]] || return 0
 		save_cluster "$saved"
 	fi
 	timed "booting the saved cluster" restore_cluster "$saved"
