@@ -40,7 +40,9 @@ func kubeadmCarriesOn(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	change(t, node, 0, finish...).results("finish unchanged")
 	wantManifests(t, node, before)
 
-	// kubeadm would wait 30 s for an API server that no longer listens. A second SIGTERM ends it.
+	// After several restarts of the API server the kubelet's watches back off, and kubeadm would wait for its reports.
+	node.Must("systemctl", "restart", "kubelet")
+	// kubeadm would also wait 30 s for an API server that no longer listens. A second SIGTERM ends it.
 	node.Start("bash", "-c", fmt.Sprintf("while ss -Hltn sport = 6443 | grep -q .; do sleep 0.2; done; kill %d", node.Running("kube-apiserver").PID))
 	node.Must(lab.KubeProgram(t, "1.34.3", "kubeadm"), "upgrade", "apply", "v1.34.3", "--yes", "--etcd-upgrade=false", "--certificate-renewal=false")
 	node.RequireKubernetes("1.34.3")
