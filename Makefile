@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 
 LAB := scripts/lab/lab
 NICE := nice
-SHELL_SCRIPTS = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' .ci scripts)
+SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
 
 .PHONY: build build-macos lab test test-unit test-lab lint demo bench dist
 

@@ -46,9 +46,10 @@ func TestGoInstallOutlivesItsClone(t *testing.T) {
 
 func TestDebUpgradesANode(t *testing.T) {
 	t.Parallel()
+	lab.RequireHost(t)
 	lab.RequireTools(t, "goreleaser", "ansible-galaxy")
 	clone := freshClone(t)
-	lab.MustOnHost(t, clone, "make", "dist", "DIST_AMD64_ONLY=1")
+	lab.MustOnHost(t, clone, "scripts/idle", "make", "dist", "DIST_AMD64_ONLY=1")
 	dist := filepath.Join(clone, "dist")
 	checked := lab.MustOnHost(t, dist, "shasum", "-a", "256", "-c", "checksums.txt")
 	for _, artifact := range []string{"_amd64.deb: OK", ".x86_64.rpm: OK", "_linux_amd64.tar.gz: OK", "kubestep-control_plane-"} {
