@@ -3,7 +3,6 @@ package trial
 import (
 	"context"
 	"errors"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,23 +16,20 @@ var (
 	errHalfMade = errors.New("sandbox not found")
 )
 
-// scripted is a runtime that has every image, and answers each run by its number, from 1.
+// scripted answers each run by its number, from 1.
 type scripted func(run int) (cri.Outcome, error)
 
+// countingRuntime has every image.
 type countingRuntime struct {
 	answer scripted
-	mu     sync.Mutex
 	runs   int
 }
 
 func (*countingRuntime) ImageID(context.Context, manifest.Image) (string, error) { return "id", nil }
 
 func (r *countingRuntime) RunIsolated(context.Context, cri.Isolated) (cri.Outcome, error) {
-	r.mu.Lock()
 	r.runs++
-	run := r.runs
-	r.mu.Unlock()
-	return r.answer(run)
+	return r.answer(r.runs)
 }
 
 // failing gives a program some running time and then an error, so many times, and after that lets it listen.
