@@ -154,9 +154,7 @@ func sameFile(a, b string) bool {
 
 // askCluster takes the cluster's lock before it looks, so that what it sees stays true.
 func (s *Session) askCluster(ctx context.Context, f *facts) {
-	if !s.queued {
-		s.events.activityf("asking the cluster")
-	}
+	s.events.activityf("asking the cluster")
 	inventory, err := s.joinCluster(ctx, f.files)
 	if held, ok := errors.AsType[*cluster.HeldError](err); ok {
 		f.findings, f.blocked, f.locked = append(f.findings, held.Finding()), true, true

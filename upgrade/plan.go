@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
-	"time"
 
 	"kubestep/internal/rulebook"
 	"kubestep/manifest/lint"
@@ -43,12 +42,7 @@ func (p *Plan) Changes() bool {
 
 // Plan makes every check and works out the steps. A refusal is in the plan's findings, not in the error.
 func (s *Session) Plan(ctx context.Context, req Request) (*Plan, error) {
-	f, err := s.gather(ctx, req)
-	for ; err == nil && f.locked && s.opts.Wait; f, err = s.gather(ctx, req) {
-		s.queued = true
-		s.events.activityf("waiting: %s", f.findings[len(f.findings)-1].Message)
-		_ = sleep(ctx, 3*time.Second)
-	}
+	f, err := s.gatherInTurn(ctx, req)
 	if err != nil {
 		return nil, err
 	}

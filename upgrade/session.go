@@ -61,8 +61,6 @@ type Session struct {
 	outside outside
 	history history
 	events  events
-	// queued keeps each new try for a lock from being reported.
-	queued bool
 
 	// These are set as they are first needed.
 	node       machine

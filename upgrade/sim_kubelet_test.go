@@ -191,7 +191,7 @@ func (k *simKubelet) crashes(p *simPod, age time.Duration) bool {
 func (k *simKubelet) healthy(p *simPod) bool {
 	c := p.running()
 	return c != nil && p.stopping.IsZero() && k.now.Sub(c.Started) >= 700*time.Millisecond && p.version.Patch != neverServes &&
-		(p.component != manifest.APIServer || k.serves(manifest.Etcd))
+		(p.component != manifest.APIServer || k.serves(manifest.Etcd) && !k.w.noQuorum)
 }
 
 // serving gives the healthy pod of a name, or nil.

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -201,8 +202,9 @@ func (simCluster) Check(context.Context, *cluster.Inventory, string, manifest.Ve
 }
 
 func (c simCluster) lock(context.Context, string, string) (clusterLock, error) {
-	if err := c.apiEffect("take the lock", func() {}); err != nil {
-		return nil, err
+	var taken error
+	if err := c.apiEffect("take the lock", func() { taken = c.otherNode }); err != nil || taken != nil {
+		return nil, cmp.Or(err, taken)
 	}
 	return c, nil
 }

@@ -37,6 +37,9 @@ type world struct {
 	restoring bool
 	// lenient is for a node that is broken to begin with.
 	lenient bool
+	// otherNode gives the error of a cluster lock that is not free, and noQuorum takes the API away.
+	otherNode error
+	noQuorum  bool
 
 	// effects lists what the present process has done, and fault what happens to it.
 	effects []string

@@ -71,7 +71,8 @@ rules:
     summary: A run on another node holds the cluster lock.
     explanation: |
       Nodes are upgraded one at a time, under the Lease `kube-system/kubestep`. Try again later, or
-      queue with `--wait`. The lease runs out 90 s after its holder's last renewal.
+      queue with `--wait`. A queued command outwaits an outage of the API, which the other run may cause,
+      and is refused if that lasts for `--timeout`. The lease runs out 90 s after its holder's last renewal.
   - name: cluster-run-unfinished
     severity: error
     skippable: false

@@ -1,0 +1,72 @@
+package upgrade
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"kubestep/internal/cluster"
+	"kubestep/manifest/lint"
+)
+
+func TestAQueuedCommand(t *testing.T) {
+	// A turn is how the rest of the cluster stands for a while. The last one lasts.
+	type turn struct {
+		otherNode error
+		noQuorum  bool
+		lasts     time.Duration
+	}
+	heldBy := func(node string) error { return &cluster.HeldError{Holder: cluster.Holder{Node: node}} }
+	cp2, cp3, free := turn{heldBy("cp2"), false, 10 * time.Second}, turn{heldBy("cp3"), false, 10 * time.Second}, turn{}
+	outage := func(lasts time.Duration) turn { return turn{cp2.otherNode, true, lasts} }
+
+	for _, c := range []struct {
+		name    string
+		turns   []turn
+		waits   []string
+		refusal lint.Rule
+	}{
+		{name: "names each holder once", turns: []turn{cp2, cp3, free}, waits: []string{"cp2", "cp3"}},
+		{name: "waits for longer than the timeout", turns: []turn{{cp2.otherNode, false, time.Hour}, free}, waits: []string{"cp2"}},
+		{name: "takes no notice of a failed probe", turns: []turn{cp2, outage(2500 * time.Millisecond), cp2, free}, waits: []string{"cp2"}},
+		{name: "does not take the holder's outage for a fault to repair", turns: []turn{cp2, outage(time.Minute), cp2, free}, waits: []string{"cp2"}},
+		{name: "gives each outage a whole timeout", turns: []turn{cp2, outage(3 * time.Minute), cp2, outage(3 * time.Minute), free}, waits: []string{"cp2"}},
+		{name: "gives up on a cluster that stays silent", turns: []turn{cp2, outage(0)}, waits: []string{"cp2"}, refusal: "cluster-unreachable"},
+		{name: "stops behind a run that died", turns: []turn{cp2, {otherNode: &cluster.UnfinishedError{}}}, waits: []string{"cp2"}, refusal: "cluster-run-unfinished"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.otherNode = c.turns[0].otherNode
+				over := make(chan struct{})
+				go func() {
+					defer close(over)
+					for _, turn := range c.turns {
+						ask(w, func() bool { w.otherNode, w.noQuorum = turn.otherNode, turn.noQuorum; return true })
+						time.Sleep(turn.lasts)
+					}
+				}()
+				var waits []string
+				w.onEvent = func(e Event) {
+					if rest, ok := strings.CutPrefix(e.Text, "waiting: "); ok {
+						waits = append(waits, strings.Fields(rest)[0])
+					}
+					if e.Kind == StepBegan && ask(w, func() bool { return w.otherNode != nil }) {
+						w.broken("a step began while another node had the lock")
+					}
+				}
+				plan, run := w.command(to("1.33.5"), Options{Wait: true}, fault{}, nil)
+				<-over
+
+				if !slices.Equal(waits, c.waits) {
+					w.broken("it said that it waits for %q, want %q", waits, c.waits)
+				}
+				if c.refusal == "" {
+					w.want(run, OutcomeDone, Done, Done, Done, Done)
+				} else if !plan.Refused() || refusalOf(plan, c.refusal).Rule == "" || w.tags() != startTags {
+					w.broken("want it refused for %s, with nothing changed", c.refusal)
+				}
+			})
+		})
+	}
+}
