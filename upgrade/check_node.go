@@ -19,7 +19,7 @@ func (p *planner) checkNode() {
 		p.checkDrift()
 	case p.repairs():
 		p.findings.add(lint.Warning, ruleChecksNotMade, manifest.APIServer,
-			"the cluster cannot be asked (%v), so this repair goes ahead without the cluster's lock, and without checking skew and health on other nodes", p.unreachable).
+			"this repair goes ahead without the cluster's lock, and without checking skew and health on other nodes: %v", p.unreachable).
 			hint("make sure that no other node is being changed; steps that are no repair wait until the cluster answers")
 	default:
 		p.findings = append(p.findings, cluster.Unreachable(p.unreachable))
