@@ -15,7 +15,7 @@ import (
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
-// shownIn gives the commands for a node that a page shows.
+// shownIn returns the commands for a node that a page shows.
 func shownIn(t *testing.T, page string) (commands []string) {
 	text, err := os.ReadFile(filepath.Join(lab.Repository(t), page))
 	if err != nil {
@@ -46,7 +46,7 @@ func followRunbook(t *testing.T, node *lab.Node) {
 		screen.WriteString("$ " + command + "\n" + shown + "\n")
 	}
 	t.Log(regexp.MustCompile("\r[^\r\n]*\x1b\\[K|\x1b\\[\\d+m|\r").ReplaceAllString(screen.String(), ""))
-	for _, want := range []string{"Go ahead? [y/N]", "\x1b[32m+    image:", "\rkube-apiserver ", "Still owed:", "Nothing to do."} {
+	for _, want := range []string{"Go ahead? [y/N]", "\x1b[32m+    image:", "\rkube-apiserver ", "Next steps:", "Nothing to do."} {
 		if !strings.Contains(screen.String(), want) {
 			t.Errorf("the terminal never showed %q", want)
 		}

@@ -9,10 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"kubestep/internal/argv"
+	"kubestep/manifest/argv"
 )
 
-// Component gives the control-plane program that the pod runs, whatever the file
+// Component returns the control-plane program that the pod runs, whatever the file
 // and the pod are called. For any other pod it gives the pod's name, and for a
 // file that does not decode, "".
 func (f File) Component() Component {
@@ -25,14 +25,14 @@ func (f File) Component() Component {
 	return Component(f.Pod.Name)
 }
 
-// ContainerIndex gives the position in spec.containers of the container that runs
+// ContainerIndex returns the position in spec.containers of the container that runs
 // the component: the first for any other pod, and -1 when there is none.
 func (f File) ContainerIndex() int {
 	index, _ := f.main()
 	return index
 }
 
-// Container gives the container at ContainerIndex, or an empty one.
+// Container returns the container at ContainerIndex, or an empty one.
 func (f File) Container() corev1.Container {
 	if index := f.ContainerIndex(); index >= 0 {
 		return f.Pod.Spec.Containers[index]
@@ -77,14 +77,41 @@ func byName(c corev1.Container) Component {
 	return ""
 }
 
-// Image gives the image of the component's container.
+// Image returns the image of the component's container.
 func (f File) Image() Image { return Image(f.Container().Image) }
 
-// Version gives the version in the image's tag, or the zero Version.
+// Images returns the image of every container and init container, each once.
+func (f File) Images() []Image {
+	if f.Pod == nil {
+		return nil
+	}
+	var images []Image
+	for _, c := range slices.Concat(f.Pod.Spec.InitContainers, f.Pod.Spec.Containers) {
+		if image := Image(c.Image); image != "" && !slices.Contains(images, image) {
+			images = append(images, image)
+		}
+	}
+	return images
+}
+
+// EmulatedVersion returns the release that --emulated-version names, or the zero Version.
+func (f File) EmulatedVersion() Version {
+	var emulated Version
+	value, _ := f.Flag("emulated-version")
+	for item := range strings.SplitSeq(value, ",") { // "1.33", or "kube=1.33" among other components
+		series := strings.TrimPrefix(strings.TrimSpace(item), "kube=")
+		if version, err := ParseVersion(series + ".0"); err == nil {
+			emulated = version
+		}
+	}
+	return emulated
+}
+
+// Version returns the version in the image's tag, or the zero Version.
 func (f File) Version() Version { return f.Image().Version() }
 
-// Flag gives the last value of one of the component's flags, named without dashes.
-// It sees through `sh -c`, go-runner and $(VAR), as package internal/argv describes.
+// Flag returns the last value of one of the component's flags, named without dashes.
+// It sees through `sh -c`, go-runner and $(VAR), as package manifest/argv describes.
 func (f File) Flag(name string) (value string, ok bool) {
 	values := argv.Resolve(f.Container()).Values(name)
 	if len(values) == 0 {
@@ -119,7 +146,7 @@ func (f File) HostPath(inContainer string) (string, bool) {
 	return "", false
 }
 
-// PodID gives "namespace/name", which is what makes two files one pod to the kubelet.
+// PodID returns "namespace/name", which is what makes two files one pod to the kubelet.
 func (f File) PodID() string {
 	if f.Pod == nil {
 		return ""
@@ -132,7 +159,7 @@ type NotFoundError struct{ Component Component }
 
 func (e NotFoundError) Error() string { return fmt.Sprintf("no manifest defines %s", e.Component) }
 
-// Find gives the file, out of a directory's, that the kubelet uses for a component
+// Find returns the file, out of a directory's, that the kubelet uses for a component
 // or for a pod of that name. Where several pods run one program, as with a second
 // scheduler, the one named after it is meant.
 func Find(files []File, component Component) (File, error) {

@@ -7,7 +7,7 @@ import (
 	udiff "github.com/aymanbagabas/go-udiff"
 )
 
-// Diff gives the unified diff between two contents of the file called name, in
+// Diff returns the unified diff between two contents of the file called name, in
 // the form that `patch -p1` applies. Nil stands for a file that does not exist.
 func Diff(name string, before, after []byte) string {
 	label := func(prefix string, data []byte) string {

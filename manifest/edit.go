@@ -11,7 +11,7 @@ import (
 	"kubestep/manifest/internal/source"
 )
 
-// WithImage gives the file with another image for the component, and no other byte changed.
+// WithImage returns the file with another image for the component, and no other byte changed.
 func (f File) WithImage(image Image) (File, error) {
 	if f.Image() == image {
 		return f, nil
@@ -28,7 +28,7 @@ func (f File) WithImage(image Image) (File, error) {
 	)
 }
 
-// ImageLine gives the line of the component's image, or 0.
+// ImageLine returns the line of the component's image, or 0.
 func (f File) ImageLine() int {
 	d, _ := source.Parse(f.Data)
 	if node := f.imageNode(d); node != nil {
@@ -41,7 +41,7 @@ func (f File) imageNode(d *source.Document) *yaml.Node {
 	return source.Get(source.Item(source.Get(d.Root, "spec", "containers"), f.ContainerIndex()), "image")
 }
 
-// WithLabel gives the file with one more label, set to "true", and no other byte changed.
+// WithLabel returns the file with one more label, set to "true", and no other byte changed.
 func (f File) WithLabel(name string) (File, error) {
 	return f.edit(
 		func(d *source.Document) (source.Edit, error) {

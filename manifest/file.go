@@ -37,7 +37,7 @@ type File struct {
 	Err error
 }
 
-// Name gives the file's name without its directory.
+// Name returns the file's name without its directory.
 func (f File) Name() string { return filepath.Base(f.Path) }
 
 // Parse decodes data as laxly as the kubelet does: unknown fields are dropped,

@@ -34,13 +34,13 @@ func (i Image) baseName() string {
 	return path.Base(name)
 }
 
-// Repository gives what precedes the image's own name, as kubeadm's imageRepository does.
+// Repository returns what precedes the image's own name, as kubeadm's imageRepository does.
 func (i Image) Repository() string {
 	name, _, _ := i.split()
 	return strings.TrimSuffix(strings.TrimSuffix(name, path.Base(name)), "/")
 }
 
-// Tag gives the tag, or "".
+// Tag returns the tag, or "".
 func (i Image) Tag() string {
 	_, tag, _ := i.split()
 	return tag
@@ -49,7 +49,7 @@ func (i Image) Tag() string {
 // Pinned reports whether the reference has a digest, which overrides its tag.
 func (i Image) Pinned() bool { return strings.Contains(string(i), "@") }
 
-// Version gives the version in the tag, or the zero Version.
+// Version returns the version in the tag, or the zero Version.
 func (i Image) Version() Version {
 	version, _ := ParseVersion(i.Tag())
 	return version
@@ -65,7 +65,7 @@ var (
 	preRelease    = regexp.MustCompile(`^-(alpha|beta|rc)\b`)
 )
 
-// WithVersion gives the same image at another version, with its tag in the same
+// WithVersion returns the same image at another version, with its tag in the same
 // style. A version without a suffix inherits a vendor's; etcd's image revision
 // starts again at 0. The digest is dropped unless the tag stays as it is.
 func (i Image) WithVersion(version Version) Image {

@@ -34,7 +34,7 @@ func ParseVersion(text string) (Version, error) {
 // IsZero reports whether the version is unknown.
 func (v Version) IsZero() bool { return v == Version{} }
 
-// String gives the version without a leading "v", or "unknown".
+// String returns the version without a leading "v", or "unknown".
 func (v Version) String() string {
 	if v.IsZero() {
 		return "unknown"
@@ -42,7 +42,7 @@ func (v Version) String() string {
 	return fmt.Sprintf("%d.%d.%d%s", v.Major, v.Minor, v.Patch, v.Suffix)
 }
 
-// Series gives the minor release alone, such as "1.34".
+// Series returns the minor release alone, such as "1.34".
 func (v Version) Series() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
 // Compare orders versions by major, minor and patch.

@@ -3,7 +3,7 @@ package upgrade
 import (
 	"slices"
 
-	"kubestep/internal/etcd"
+	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )

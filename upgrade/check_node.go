@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )

@@ -3,12 +3,12 @@ package upgrade
 import (
 	"slices"
 
+	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/upgrade/skew"
 )
 
-// skewCluster gives the whole cluster if it could be asked, with this node as its manifests have it.
+// skewCluster returns the whole cluster if it could be asked, with this node as its manifests have it.
 func (p *planner) skewCluster() skew.Cluster {
 	members := slices.Clone(p.members)
 	for i, m := range members {
@@ -22,7 +22,7 @@ func (p *planner) skewCluster() skew.Cluster {
 	return p.inventory.Skew()
 }
 
-// movesOf gives the changes of Kubernetes version that tasks have yet to make.
+// movesOf returns the changes of Kubernetes version that tasks have yet to make.
 func movesOf(node string, tasks []*task) (moves []skew.Move, by []*task) {
 	for _, t := range tasks {
 		if t.pending() && !t.goingBack() && t.Action == ActionSwap && t.Component.IsKubernetes() && !t.Version.IsZero() {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
 	"kubestep/internal/rulebook"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"

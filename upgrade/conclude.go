@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"kubestep/internal/shell"
-	"kubestep/internal/systemd"
+	"kubestep/node/systemd"
 )
 
 const editedHint = "see what they changed, then run the command again to carry on from there; `kubestep doctor` says what runs now"

@@ -24,7 +24,7 @@ func parse(path string, data []byte) manifest.File {
 
 func sameContent(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
 
-// withoutInterim gives a manifest as it was before a run marked it as interim, and the mark if it had one.
+// withoutInterim returns a manifest as it was before a run marked it as interim, and the mark if it had one.
 func withoutInterim(file manifest.File) (manifest.File, string) {
 	for _, label := range watch.InterimLabels() {
 		if plain, ok := file.WithoutLabel(label); ok {
@@ -52,7 +52,7 @@ func readDirectory(path string) (d directory, interim []string, err error) {
 	return d, interim, err
 }
 
-// named gives a file with no Data if there is none of that name.
+// named returns a file with no Data if there is none of that name.
 func (d directory) named(name string) (manifest.File, bool) {
 	if i := slices.IndexFunc(d, func(f manifest.File) bool { return f.Name() == name }); i >= 0 {
 		return d[i], true
@@ -60,7 +60,7 @@ func (d directory) named(name string) (manifest.File, bool) {
 	return manifest.File{}, false
 }
 
-// with gives the directory after a file has been written, or removed if it does not exist.
+// with returns the directory after a file has been written, or removed if it does not exist.
 func (d directory) with(file manifest.File) directory {
 	d = slices.DeleteFunc(slices.Clone(d), func(f manifest.File) bool { return f.Name() == file.Name() })
 	if !errors.Is(file.Err, fs.ErrNotExist) {
@@ -70,13 +70,13 @@ func (d directory) with(file manifest.File) directory {
 	return d
 }
 
-// component gives the manifest of a control-plane component, if there clearly is one.
+// component returns the manifest of a control-plane component, if there clearly is one.
 func (d directory) component(c manifest.Component) (manifest.File, bool) {
 	file, err := manifest.Find(d, c)
 	return file, err == nil
 }
 
-// role gives what a file is to this node. A second scheduler goes by its pod's name.
+// role returns what a file is to this node. A second scheduler goes by its pod's name.
 func (d directory) role(file manifest.File) manifest.Component {
 	if main, ok := d.component(file.Component()); file.Pod != nil && (!ok || main.PodID() != file.PodID()) {
 		return manifest.Component(file.Pod.Name)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"kubestep/internal/argv"
 	"kubestep/manifest"
+	"kubestep/manifest/argv"
 	"kubestep/watch"
 )
 

@@ -11,13 +11,13 @@ import (
 	"sync"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/kubeadm"
+	"kubestep/cluster/skew"
 	"kubestep/internal/disk"
-	"kubestep/internal/etcd"
-	"kubestep/internal/kubeadm"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/upgrade/skew"
 )
 
 // facts is all that a planner knows. Offline, only the first group is set.

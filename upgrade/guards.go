@@ -76,7 +76,7 @@ func (r *runner) renewGuards(ctx context.Context) error {
 				}
 			}
 			goal := r.goalFor(ctx, g.file)
-			goal.Stale, goal.Since, goal.Patient = exitedIDs(r.seen, goal.Pod), time.Now(), true
+			goal.Stale, goal.Since, goal.TolerateRestarts = exitedIDs(r.seen, goal.Pod), time.Now(), true
 			g.proof = watch.NewProof(goal)
 		}
 	}
@@ -108,7 +108,7 @@ func (r *runner) blameGuard(g *guard, reason string) *failure {
 	return blame(t, g.file, g.proof, reason)
 }
 
-// lastGuarded gives the latest step of some kind that has not yet settled, or nil.
+// lastGuarded returns the latest step of some kind that has not yet settled, or nil.
 func (r *runner) lastGuarded(is func(*task) bool) *task {
 	for _, t := range slices.Backward(r.Tasks) {
 		if is(t) && slices.ContainsFunc(r.guards, func(g *guard) bool { return g.task == t }) {

@@ -15,7 +15,7 @@ import (
 
 const recordName = "run.json"
 
-// History gives the runs kept under a state directory, oldest first. With an
+// History returns the runs kept under a state directory, oldest first. With an
 // error, it still gives those that it could read.
 func History(stateDir string) ([]Run, error) {
 	records, err := history{stateDir: stateDir}.load()
@@ -68,7 +68,7 @@ func (h history) load() ([]*record, error) {
 	return records, errors.Join(errs...)
 }
 
-// readRecord gives nil for a directory that was never completed, or is half pruned.
+// readRecord returns nil for a directory that was never completed, or is half pruned.
 func readRecord(dir string) (*record, error) {
 	path := filepath.Join(dir, recordName)
 	data, err := os.ReadFile(path)
@@ -121,7 +121,7 @@ func (r *record) backups() []backup {
 	return all
 }
 
-// create gives a record its ID and makes it durable, after everything that it refers to.
+// create returns a record its ID and makes it durable, after everything that it refers to.
 func (h history) create(r *record) error {
 	numbers, err := h.numbers()
 	if err != nil {

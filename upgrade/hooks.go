@@ -61,7 +61,7 @@ func (r *runner) hook(ctx context.Context, flag, command string, t *task) error 
 	return nil
 }
 
-// runShell gives the end of what a command printed. The command has a session of its
+// runShell returns the end of what a command printed. The command has a session of its
 // own, so that Ctrl-C does not reach it and a timeout reaches all of it. It writes to a
 // file and not a pipe, so that it may leave a process running in the background.
 func runShell(ctx context.Context, command string, env []string) (string, error) {

@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"kubestep/internal/rulebook"
-	"kubestep/internal/trial"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/imagecheck"
 )
 
 func imagesOf(file manifest.File) []manifest.Image {
@@ -27,7 +27,7 @@ func imagesOf(file manifest.File) []manifest.Image {
 // An imageCheck is one step's images, and what the new one thinks of its flags.
 type imageCheck struct {
 	found   findings
-	verdict trial.Verdict
+	verdict imagecheck.Verdict
 }
 
 // checkImages stages every image and asks each new one about its flags. It gives

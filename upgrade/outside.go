@@ -6,17 +6,17 @@ import (
 	"os"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/kubeadm"
 	"kubestep/internal/disk"
-	"kubestep/internal/etcd"
-	"kubestep/internal/kubeadm"
-	"kubestep/internal/kubelet"
-	"kubestep/internal/node"
-	"kubestep/internal/standin"
-	"kubestep/internal/systemd"
-	"kubestep/internal/trial"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node"
+	"kubestep/node/imagecheck"
+	"kubestep/node/kubelet"
+	"kubestep/node/standin"
+	"kubestep/node/systemd"
 	"kubestep/watch"
 )
 
@@ -48,7 +48,7 @@ type machine interface {
 
 	ImageID(ctx context.Context, image manifest.Image) (string, error)
 	Pull(ctx context.Context, image manifest.Image) error
-	Try(ctx context.Context, file manifest.File) (trial.Verdict, error)
+	Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
 	Stop(ctx context.Context, container string, grace time.Duration) error
 	Remove(ctx context.Context, container string) error
 	Refusing(ctx context.Context, file manifest.File) bool

@@ -71,7 +71,7 @@ func (s *Session) Plan(ctx context.Context, req Request) (*Plan, error) {
 	return plan, ctx.Err()
 }
 
-// record gives the run that the plan resumes, or a new one that is not yet on disk.
+// record returns the run that the plan resumes, or a new one that is not yet on disk.
 func (p *planner) record() *record {
 	if p.resumed != nil {
 		return p.resumed

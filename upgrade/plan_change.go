@@ -44,7 +44,7 @@ func errorsOf(file manifest.File) []lint.Finding {
 	return found
 }
 
-// Locate gives the manifest that edit and restart mean by a name: a component's, a pod's or
+// Locate returns the manifest that edit and restart mean by a name: a component's, a pod's or
 // the file's own. It gives the content as it is without the label of an interrupted run.
 func (s *Session) Locate(name manifest.Component) (manifest.File, error) {
 	files, _, err := readDirectory(s.opts.ManifestsDir)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"kubestep/internal/cluster"
-	"kubestep/internal/kubeadm"
+	"kubestep/cluster"
+	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
@@ -18,7 +18,7 @@ func (p *planner) addKubeadmTask(action Action, from, to string) *task {
 	return t
 }
 
-// nodeVersion gives the release that all of the node's Kubernetes components share, or the zero Version.
+// nodeVersion returns the release that all of the node's Kubernetes components share, or the zero Version.
 func (p *planner) nodeVersion() manifest.Version {
 	var shared manifest.Version
 	for _, component := range manifest.Components() {
@@ -64,7 +64,7 @@ func (p *planner) recordVersions() {
 	}
 	version := p.nodeVersion()
 	if moved(manifest.Component.IsKubernetes) && !version.IsZero() && p.inventory.LastToReach(p.node, manifest.APIServer, version) {
-		set(kubeadm.KubernetesVersion, kubeadm.Spell(version))
+		set(kubeadm.KubernetesVersion, kubeadm.FormatVersion(version))
 		if apiServer, _ := p.state.component(manifest.APIServer); p.req.Repository != "" && p.everywhere(apiServer.Image()) {
 			set(kubeadm.ImageRepository, apiServer.Image().Repository())
 		}
@@ -97,7 +97,7 @@ func (p *planner) changeConfig(changes []kubeadm.Change) {
 	}
 }
 
-// pickKubeadm gives the kubeadm for the first of the versions that has one, or adds a finding.
+// pickKubeadm returns the kubeadm for the first of the versions that has one, or adds a finding.
 func (p *planner) pickKubeadm(pick func([]kubeadm.Binary, manifest.Version) (kubeadm.Binary, error), versions ...manifest.Version) kubeadm.Binary {
 	var first error
 	for _, version := range versions {
@@ -116,7 +116,7 @@ func (p *planner) pickKubeadm(pick func([]kubeadm.Binary, manifest.Version) (kub
 }
 
 func (p *planner) finishAt(version manifest.Version) {
-	t := p.addKubeadmTask(ActionFinish, "", kubeadm.Spell(version))
+	t := p.addKubeadmTask(ActionFinish, "", kubeadm.FormatVersion(version))
 	t.Version, t.Patches, t.Kubeadm = version, p.req.Patches, p.pickKubeadm(kubeadm.PickForFinish, version)
 	t.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; rollback does not undo that", version.Series())}
 }
@@ -134,13 +134,13 @@ func (p *planner) finish() {
 	}
 	if inv := p.inventory; inv != nil && inv.Config != nil && inv.Config.Version().Compare(version) == 0 &&
 		slices.ContainsFunc(inv.Nodes, func(n cluster.Node) bool { return n.Name == p.node && n.Finished.Compare(version) == 0 }) {
-		p.addKubeadmTask(ActionFinish, kubeadm.Spell(version), kubeadm.Spell(version)).Result = Unchanged
+		p.addKubeadmTask(ActionFinish, kubeadm.FormatVersion(version), kubeadm.FormatVersion(version)).Result = Unchanged
 		return
 	}
 	p.finishAt(version)
 }
 
-// renewCerts gives the task that renews the certificates, if the request asks for one.
+// renewCerts returns the task that renews the certificates, if the request asks for one.
 func (p *planner) renewCerts() *task {
 	if !p.req.RenewCerts {
 		return nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/etcd"
+	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
@@ -46,7 +46,7 @@ func (p *planner) restore() {
 	}
 }
 
-// readerOf gives the etcd manifest to start on the snapshot. For choice that is
+// readerOf returns the etcd manifest to start on the snapshot. For choice that is
 // the one which wrote it: a restore is most often the way back from an upgrade.
 func (p *planner) readerOf(file manifest.File) manifest.File {
 	wanted := cmp.Or(p.req.Etcd, p.snapshot.Needs)

@@ -6,7 +6,7 @@ import (
 
 	udiff "github.com/aymanbagabas/go-udiff"
 
-	"kubestep/internal/kubeadm"
+	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"kubestep/internal/cluster"
-	"kubestep/internal/etcd"
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/upgrade/skew"
 )
 
 // Hop is one minor release on the way to a distant target.

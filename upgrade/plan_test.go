@@ -9,15 +9,15 @@ import (
 
 	"pgregory.net/rapid"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
+	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/upgrade/skew"
 )
 
 func skipping(rules ...lint.Rule) []lint.Rule { return rules }
 
-// refusalOf gives a plan's error of some rule, or the zero Finding.
+// refusalOf returns a plan's error of some rule, or the zero Finding.
 func refusalOf(plan *Plan, rule lint.Rule) lint.Finding {
 	for _, f := range plan.Findings {
 		if f.Rule == rule && f.Severity == lint.Error {

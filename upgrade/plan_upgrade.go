@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"kubestep/internal/etcd"
+	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
@@ -32,7 +32,7 @@ func (p *planner) upgrade() {
 	}
 }
 
-// hops gives the versions to go through, without those that an earlier run has left behind.
+// hops returns the versions to go through, without those that an earlier run has left behind.
 func (p *planner) hops() []manifest.Version {
 	apiServer, _ := p.files.component(manifest.APIServer)
 	via := slices.DeleteFunc(slices.Clone(p.req.Via), func(v manifest.Version) bool { return p.version(apiServer).MinorsAfter(v) > 0 })

@@ -108,7 +108,7 @@ func (p *planner) clearInterim() {
 	}
 }
 
-// find gives a component's manifest, or adds a finding that says why not.
+// find returns a component's manifest, or adds a finding that says why not.
 func (p *planner) find(component manifest.Component, severity lint.Severity) (manifest.File, bool) {
 	file, err := manifest.Find(p.state, component)
 	if _, missing := errors.AsType[manifest.NotFoundError](err); missing {
@@ -120,12 +120,12 @@ func (p *planner) find(component manifest.Component, severity lint.Severity) (ma
 	return file, err == nil
 }
 
-// ahead gives the tasks that have yet to begin.
+// ahead returns the tasks that have yet to begin.
 func (p *planner) ahead() []*task {
 	return slices.DeleteFunc(slices.Clone(p.tasks), func(t *task) bool { return p.abort || t.Result != Planned || t.Phase != notBegun })
 }
 
-// version gives the release that a component is at. A tag that never ran, such
+// version returns the release that a component is at. A tag that never ran, such
 // as a typo, says nothing; the node's other components then do.
 func (p *planner) version(file manifest.File) manifest.Version {
 	if !p.health[file.Name()].neverRan || !file.Component().IsKubernetes() {

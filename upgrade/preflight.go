@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
 	"kubestep/internal/disk"
-	"kubestep/internal/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/cri"
 	"kubestep/manifest"
+	"kubestep/node/cri"
 	"kubestep/watch"
 )
 

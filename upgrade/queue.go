@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
 )
 
 // queueEvery is how often a queued command tries the lock.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
 	"kubestep/manifest/lint"
 )
 

@@ -66,7 +66,7 @@ func (r *runner) replace(ctx context.Context, c course) error {
 	}
 
 	goal := r.goalFor(ctx, c.to)
-	goal.Stale, goal.Since, goal.Patient = t.Stale, t.Since, c.patient
+	goal.Stale, goal.Since, goal.TolerateRestarts = t.Stale, t.Since, c.patient
 	if resumed {
 		if err := r.forgive(ctx, &goal); err != nil {
 			return err
@@ -131,7 +131,7 @@ func (r *runner) recordStale(ctx context.Context, c course) error {
 func (r *runner) forgive(ctx context.Context, goal *watch.Goal) error {
 	o, err := r.look(ctx)
 	goal.Stale = slices.Concat(goal.Stale, containerIDs(o, goal.Pod, func(c watch.Container) bool { return c.Exited && !crashed(c) }))
-	goal.Patient = goal.Patient || slices.ContainsFunc(o.Containers(goal.Pod), func(c watch.Container) bool { return c.Running && c.ProbeErr == "" }) &&
+	goal.TolerateRestarts = goal.TolerateRestarts || slices.ContainsFunc(o.Containers(goal.Pod), func(c watch.Container) bool { return c.Running && c.ProbeErr == "" }) &&
 		!slices.ContainsFunc(o.Containers(goal.Pod), crashed)
 	return err
 }

@@ -32,7 +32,7 @@ type Request struct {
 	Via []manifest.Version `json:"via,omitempty"`
 	// Components limits an upgrade. For edit and restart it holds the one pod's name.
 	Components []manifest.Component `json:"components,omitempty"`
-	// Images gives an upgrade exact images, and Repository a new home for the others.
+	// Images returns an upgrade exact images, and Repository a new home for the others.
 	Images     map[manifest.Component]manifest.Image `json:"images,omitempty"`
 	Repository string                                `json:"repository,omitempty"`
 	// Etcd is etcd's version after an upgrade or a restore. With EtcdAuto an upgrade picks it.

@@ -12,7 +12,7 @@ import (
 
 const restoreNoteName = "RESTORE.txt"
 
-// restoreNote gives a shell script that puts a run's manifests back without kubestep.
+// restoreNote returns a shell script that puts a run's manifests back without kubestep.
 func restoreNote(r *record) []byte {
 	var note strings.Builder
 	fmt.Fprintf(&note, `# To put back the manifests from before run %s without kubestep, run these

@@ -11,7 +11,7 @@ import (
 	"kubestep/watch"
 )
 
-// interimFor gives the first candidate that a label turns into another pod, with the label and without.
+// interimFor returns the first candidate that a label turns into another pod, with the label and without.
 func interimFor(label string, candidates ...manifest.File) (interim, from manifest.File, ok bool) {
 	for _, from := range candidates {
 		if from.Pod == nil || from.Pod.UID != "" {
@@ -70,7 +70,7 @@ type departure struct {
 	stopped bool
 }
 
-// awaitDeparture gives Gone or Replaced, or Waiting if the kubelet turns out to be stuck.
+// awaitDeparture returns Gone or Replaced, or Waiting if the kubelet turns out to be stuck.
 func (r *runner) awaitDeparture(ctx context.Context, d departure) (watch.State, error) {
 	follower := watch.NewDeparture(d.pod, d.label)
 	limit := gracePeriod(d.old) + r.opts.Timeout

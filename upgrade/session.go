@@ -88,7 +88,7 @@ func newSession(opts Options, o outside) *Session {
 	return &Session{opts: opts, outside: o, history: history{fs: o.fs, stateDir: opts.StateDir}, events: events{to: opts.Progress}}
 }
 
-// Close gives up the locks. The cluster's stays marked while this node has an unfinished run.
+// Close returns up the locks. The cluster's stays marked while this node has an unfinished run.
 func (s *Session) Close(ctx context.Context) {
 	if s.lease != nil {
 		records, _ := s.history.load()
@@ -102,7 +102,7 @@ func (s *Session) Close(ctx context.Context) {
 	}
 }
 
-// leaveCluster gives up the cluster's lock. If the API is away, the lock expires by itself.
+// leaveCluster returns up the cluster's lock. If the API is away, the lock expires by itself.
 func (s *Session) leaveCluster(ctx context.Context, finished bool) {
 	if s.lease == nil {
 		return

@@ -194,7 +194,7 @@ func (k *simKubelet) healthy(p *simPod) bool {
 		(p.component != manifest.APIServer || k.serves(manifest.Etcd) && !k.w.noQuorum)
 }
 
-// serving gives the healthy pod of a name, or nil.
+// serving returns the healthy pod of a name, or nil.
 func (k *simKubelet) serving(name manifest.Component) *simPod {
 	for _, p := range k.pods {
 		if p.file.Pod.Name == string(name) && k.healthy(p) {

@@ -10,15 +10,15 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/cluster"
-	"kubestep/internal/etcd"
-	"kubestep/internal/kubeadm"
-	"kubestep/internal/kubelet"
-	"kubestep/internal/standin"
-	"kubestep/internal/systemd"
-	"kubestep/internal/trial"
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/imagecheck"
+	"kubestep/node/kubelet"
+	"kubestep/node/standin"
+	"kubestep/node/systemd"
 	"kubestep/watch"
 )
 
@@ -62,8 +62,8 @@ func (simNode) Wait(ctx context.Context, limit time.Duration) {
 	_ = sleep(ctx, max(limit, 200*time.Millisecond))
 }
 
-func (simNode) Try(context.Context, manifest.File) (trial.Verdict, error) {
-	return trial.Verdict{}, nil
+func (simNode) Try(context.Context, manifest.File) (imagecheck.Verdict, error) {
+	return imagecheck.Verdict{}, nil
 }
 
 func (simNode) StandInFacts(manifest.File) standin.Facts {

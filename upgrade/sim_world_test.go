@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"kubestep/internal/kubeadm"
-	"kubestep/internal/standin"
+	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
+	"kubestep/node/standin"
 )
 
 // A world is one simulated node. It lives in a synctest bubble, so its minutes take milliseconds.
@@ -37,7 +37,7 @@ type world struct {
 	restoring bool
 	// lenient is for a node that is broken to begin with.
 	lenient bool
-	// otherNode gives the error of a cluster lock that is not free, and noQuorum takes the API away.
+	// otherNode returns the error of a cluster lock that is not free, and noQuorum takes the API away.
 	otherNode error
 	noQuorum  bool
 
@@ -282,7 +282,7 @@ func (w *world) cutPower(keepNames bool) {
 	})
 }
 
-// tags gives the tags on disk, in the order of manifest.Components.
+// tags returns the tags on disk, in the order of manifest.Components.
 func (w *world) tags() string {
 	var tags []string
 	for _, component := range manifest.Components() {

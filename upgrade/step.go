@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"kubestep/internal/kubeadm"
+	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 )
 
@@ -64,7 +64,7 @@ type Step struct {
 	Journal []string `json:"journal,omitempty"`
 }
 
-// Diff gives the step's change to its manifest as a unified diff, or "".
+// Diff returns the step's change to its manifest as a unified diff, or "".
 func (s Step) Diff() string { return manifest.Diff(s.File, s.Before, s.After) }
 
 // A phase is the intent that was last recorded for a step. See docs/architecture.md.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/etcd"
+	"kubestep/cluster/etcd"
 	"kubestep/internal/shell"
 	"kubestep/manifest"
 )
@@ -57,7 +57,7 @@ func (r *runner) swapEtcd(ctx context.Context, t *task) error {
 	return r.resumeAPIServer(ctx, t)
 }
 
-// successorOf gives the API server's step, if it can follow etcd's with nothing in between.
+// successorOf returns the API server's step, if it can follow etcd's with nothing in between.
 func (r *runner) successorOf(t *task) *task {
 	later := r.Tasks[slices.Index(r.Tasks, t)+1:]
 	i := slices.IndexFunc(later, (*task).pending)
@@ -175,7 +175,7 @@ func (r *runner) resumeAPIServer(ctx context.Context, t *task) error {
 	}
 	r.dropBackOff(ctx, o, apiServer.PodID())
 	goal := r.goalFor(ctx, apiServer)
-	goal.Stale, goal.Since, goal.Patient = exitedIDs(o, goal.Pod), time.Now(), true
+	goal.Stale, goal.Since, goal.TolerateRestarts = exitedIDs(o, goal.Pod), time.Now(), true
 	if err := r.write(apiServer); err != nil {
 		return err
 	}

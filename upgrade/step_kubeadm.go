@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"kubestep/internal/kubeadm"
+	"kubestep/cluster/kubeadm"
 )
 
 // runKubeadmStep carries out a step that is no pod's. Each can be repeated.

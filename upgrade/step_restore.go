@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"kubestep/cluster/etcd"
 	"kubestep/internal/disk"
-	"kubestep/internal/etcd"
 	"kubestep/manifest"
 )
 
@@ -128,7 +128,7 @@ func (r *runner) exchangeData(ctx context.Context, c course, needed bool, move f
 	}
 
 	goal := r.goalFor(ctx, c.to)
-	goal.Stale, goal.Since, goal.Patient = t.Stale, t.Since, c.patient
+	goal.Stale, goal.Since, goal.TolerateRestarts = t.Stale, t.Since, c.patient
 	if err := r.forgive(ctx, &goal); err != nil {
 		return err
 	}

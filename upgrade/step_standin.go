@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"kubestep/internal/cluster"
+	"kubestep/cluster"
 	"kubestep/internal/disk"
-	"kubestep/internal/standin"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/standin"
 )
 
 // chooseStandIn marks the API server's steps, where a stand-in is asked for and can help.

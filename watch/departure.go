@@ -51,6 +51,6 @@ func (d *Departure) Observe(o Observation) Verdict {
 	return Verdict{State: Gone}
 }
 
-// InterimLabels gives the labels that mark an interim pod. There are two, so that
+// InterimLabels returns the labels that mark an interim pod. There are two, so that
 // an interim pod which has started can be retired by another.
 func InterimLabels() []string { return []string{"kubestep/interim", "kubestep/interim-again"} }

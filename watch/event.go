@@ -80,7 +80,7 @@ func ParseEvent(at time.Time, message, node string) (Event, bool) {
 	return Event{}, false
 }
 
-// last gives the final match's group: klog puts fields after the error text, which may quote anything.
+// last returns the final match's group: klog puts fields after the error text, which may quote anything.
 func last(pattern *regexp.Regexp, text string) string {
 	matches := pattern.FindAllStringSubmatch(text, -1)
 	if matches == nil {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"kubestep/internal/argv"
 	"kubestep/manifest"
+	"kubestep/manifest/argv"
 )
 
 // Goal is a pod that should be running.
@@ -21,8 +21,8 @@ type Goal struct {
 	Stale []string `json:"stale,omitempty"`
 	// Hold is how long the pod must pass its probes without a restart.
 	Hold time.Duration `json:"hold,omitempty"`
-	// Patient allows a pod a few restarts, as when what it depends on has only just come back.
-	Patient bool `json:"patient,omitempty"`
+	// TolerateRestarts allows a pod a few restarts, as when what it depends on has only just come back.
+	TolerateRestarts bool `json:"patient,omitempty"`
 }
 
 // Want is one container of a Goal.

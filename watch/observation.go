@@ -53,12 +53,12 @@ type Container struct {
 	ProbeErr string `json:"probeErr,omitempty"`
 }
 
-// Incarnations gives the pods that go by an ID.
+// Incarnations returns the pods that go by an ID.
 func (o Observation) Incarnations(id string) []Pod {
 	return slices.DeleteFunc(slices.Clone(o.Pods), func(p Pod) bool { return p.ID != id })
 }
 
-// Containers gives every container of every pod that goes by an ID.
+// Containers returns every container of every pod that goes by an ID.
 func (o Observation) Containers(id string) []Container {
 	var all []Container
 	for _, pod := range o.Incarnations(id) {
@@ -67,7 +67,7 @@ func (o Observation) Containers(id string) []Container {
 	return all
 }
 
-// Running gives the running container of that name in a pod.
+// Running returns the running container of that name in a pod.
 func (o Observation) Running(id, name string) (Container, bool) {
 	for _, c := range o.Containers(id) {
 		if c.Running && c.Name == name {

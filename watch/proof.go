@@ -29,7 +29,7 @@ func NewProof(goal Goal) *Proof { return &Proof{goal: goal, uids: map[string]boo
 // Extend asks for a further hold, starting with the next observation.
 func (p *Proof) Extend(hold time.Duration) { p.goal.Hold, p.since = hold, time.Time{} }
 
-// Evidence gives the container whose log best explains a failure, if there is
+// Evidence returns the container whose log best explains a failure, if there is
 // one, and the kubelet's complaints about the pod.
 func (p *Proof) Evidence() (Container, []Event) { return p.latest, p.events }
 
@@ -88,7 +88,7 @@ func (p *Proof) absorb(o Observation) {
 	}
 }
 
-// fresh gives a pod's containers that the manifest being proved may have started.
+// fresh returns a pod's containers that the manifest being proved may have started.
 func (p *Proof) fresh(pod Pod) []Container {
 	if pod.Interim != "" {
 		return nil
@@ -113,7 +113,7 @@ func (p *Proof) fault(o Observation) string {
 		}
 		crashes[c.Name]++
 		// One exit may be bad luck; a second, or the kubelet backing off, is a loop.
-		if n := crashes[c.Name]; n >= 4 || !p.goal.Patient && (n >= 2 || count[CrashLoop] > 0) {
+		if n := crashes[c.Name]; n >= 4 || !p.goal.TolerateRestarts && (n >= 2 || count[CrashLoop] > 0) {
 			return "it crashes: " + describeExit(c)
 		}
 	}
@@ -158,7 +158,7 @@ func describeExit(c Container) string {
 	return text
 }
 
-// examine gives the goal's containers if all are healthy, and otherwise what is missing.
+// examine returns the goal's containers if all are healthy, and otherwise what is missing.
 func (p *Proof) examine(o Observation) (healthy []string, missing string) {
 	if o.Err != "" {
 		return nil, "the container runtime does not answer: " + o.Err

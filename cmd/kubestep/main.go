@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"kubestep/internal/cli"
+	"kubestep/cmd/kubestep/cli"
 )
 
 func main() {

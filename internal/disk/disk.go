@@ -25,7 +25,7 @@ type FS interface {
 	Mkdir(path string) error
 }
 
-// Replace gives path new content in one step, keeping its attributes. A symbolic
+// Replace returns path new content in one step, keeping its attributes. A symbolic
 // link stays, and its target changes. The guard, if any, has the last word just
 // before the change. The temporary file's name starts with a dot, which hides it
 // from the kubelet.
@@ -98,4 +98,17 @@ func inOrder(steps ...func() error) error {
 		}
 	}
 	return nil
+}
+
+// Exists reports whether a path names something. It does not follow a symbolic link.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// SameFile reports whether two paths lead to one file or directory.
+func SameFile(a, b string) bool {
+	x, errX := os.Stat(a)
+	y, errY := os.Stat(b)
+	return errX == nil && errY == nil && os.SameFile(x, y)
 }

@@ -8,7 +8,7 @@ import (
 
 var plain = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// Join gives a POSIX shell command line that yields exactly these words.
+// Join returns a POSIX shell command line that yields exactly these words.
 func Join(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

@@ -76,7 +76,7 @@ var sampleValues = map[catalog.Type]string{
 	catalog.Duration: "1s", catalog.IP: "192.0.2.1", catalog.Quantity: "1Ki", catalog.Ports: "1-2", catalog.URLs: "http://192.0.2.1:1", catalog.List: "a,b",
 }
 
-// checkFlags gives every flag a value of its type. The last, unknown flag is reached only if they all parse.
+// checkFlags returns every flag a value of its type. The last, unknown flag is reached only if they all parse.
 func (b binary) checkFlags() {
 	var args []string
 	for _, name := range b.release.Names(catalog.Flags) {

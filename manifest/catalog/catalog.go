@@ -62,7 +62,7 @@ func Versions(component manifest.Component) []manifest.Version {
 	return versions
 }
 
-// Nearest gives the release that best describes a version, and whether it is of
+// Nearest returns the release that best describes a version, and whether it is of
 // the same minor. Patches add names and do not remove them, so that is the first
 // one on record that is not older, or else the minor's last. The release is nil
 // only for a component that is not part of the control plane.

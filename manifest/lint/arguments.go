@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"kubestep/internal/argv"
 	"kubestep/manifest"
+	"kubestep/manifest/argv"
 	"kubestep/manifest/catalog"
 	"kubestep/manifest/internal/source"
 )
@@ -155,7 +155,7 @@ func (c *checker) at(f flag) source.Position { return c.within(f.word, f.word.Te
 
 func (c *checker) atValue(f flag) source.Position { return c.atInValue(f, 0) }
 
-// atInValue gives the position of a byte offset in a flag's value.
+// atInValue returns the position of a byte offset in a flag's value.
 func (c *checker) atInValue(f flag, offset int) source.Position {
 	word := f.valueWord
 	if !word.InScript && !word.Expanded && !f.bare {
@@ -165,7 +165,7 @@ func (c *checker) atInValue(f flag, offset int) source.Position {
 	return c.within(word, f.value[offset:])
 }
 
-// effective gives the uses of a flag that count: all if it repeats, and otherwise the last.
+// effective returns the uses of a flag that count: all if it repeats, and otherwise the last.
 func (a arguments) effective(name string) []flag {
 	var uses []flag
 	for _, f := range a.flags {
@@ -180,7 +180,7 @@ func (a arguments) effective(name string) []flag {
 	return uses
 }
 
-// last gives the last use of a flag, if that has a value.
+// last returns the last use of a flag, if that has a value.
 func (a arguments) last(name string) (flag, bool) {
 	for _, f := range slices.Backward(a.flags) {
 		if f.name == name {
@@ -204,7 +204,7 @@ type entry struct {
 
 func (c *checker) atEntry(e entry) source.Position { return c.atInValue(e.flag, e.offset) }
 
-// entries gives the parts of every use of a flag whose value is known.
+// entries returns the parts of every use of a flag whose value is known.
 func (a arguments) entries(name string) []entry {
 	var entries []entry
 	for _, f := range a.effective(name) {

@@ -23,7 +23,7 @@ type Options struct {
 	Now time.Time
 }
 
-// Check gives every finding for the files of one directory, which must be in the
+// Check returns every finding for the files of one directory, which must be in the
 // order of manifest.ReadDir. Findings come file by file and line by line.
 func Check(files []manifest.File, opts Options) []Finding {
 	var findings []Finding

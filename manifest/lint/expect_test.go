@@ -12,7 +12,7 @@ import (
 
 const samples = "../../testdata/manifests/"
 
-// edited gives a sample manifest with the first of each old text replaced by the new one after it.
+// edited returns a sample manifest with the first of each old text replaced by the new one after it.
 func edited(t testing.TB, name string, oldNew ...string) manifest.File {
 	t.Helper()
 	data, err := os.ReadFile(samples + name)

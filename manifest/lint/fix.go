@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"kubestep/internal/argv"
 	"kubestep/manifest"
+	"kubestep/manifest/argv"
 	"kubestep/manifest/internal/source"
 )
 
@@ -35,7 +35,7 @@ func (r *result) fixable(description string, edits ...itemEdit) *result {
 	return r
 }
 
-// removal gives the edits that delete a flag and its value.
+// removal returns the edits that delete a flag and its value.
 func (f flag) removal() []itemEdit {
 	if f.valueWord != f.word {
 		return []itemEdit{{word: f.word}, {word: f.valueWord}}
@@ -43,12 +43,12 @@ func (f flag) removal() []itemEdit {
 	return []itemEdit{{word: f.word}}
 }
 
-// rewrite gives the edit that changes a flag's value.
+// rewrite returns the edit that changes a flag's value.
 func (f flag) rewrite(value string) itemEdit {
 	return itemEdit{f.valueWord, strings.TrimSuffix(f.valueWord.Text, f.value) + value}
 }
 
-// removal gives the edits that delete one entry of a list, and the flag with its last entry.
+// removal returns the edits that delete one entry of a list, and the flag with its last entry.
 func (e entry) removal() []itemEdit {
 	rest := slices.Delete(strings.Split(e.flag.value, ","), e.index, e.index+1)
 	if value := strings.Join(rest, ","); strings.Trim(value, ", ") != "" {

@@ -35,7 +35,7 @@ func (c *checker) gateEntries() []gateSetting {
 	return settings
 }
 
-// gateSettings gives the setting that counts for each gate, which is the last.
+// gateSettings returns the setting that counts for each gate, which is the last.
 func (c *checker) gateSettings() map[string]gateSetting {
 	settings := map[string]gateSetting{}
 	for _, s := range c.gateEntries() {

@@ -133,7 +133,7 @@ func reportUnreadable(in input, onNode string, err error) {
 	in.report(rulePathUnreadable, Warning, "%s was not checked: %s", onNode, cmp.Or(errors.Unwrap(err), err)).hint("run as root")
 }
 
-// readInput gives the content of the file that a flag names. checkPaths has reported why it cannot, if it cannot.
+// readInput returns the content of the file that a flag names. checkPaths has reported why it cannot, if it cannot.
 func (c *checker) readInput(name string) (f flag, onNode string, data []byte, ok bool) {
 	const largest = 10 << 20
 	f, ok = c.arguments.last(name)

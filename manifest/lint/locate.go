@@ -3,8 +3,8 @@ package lint
 import (
 	"strings"
 
-	"kubestep/internal/argv"
 	"kubestep/manifest"
+	"kubestep/manifest/argv"
 )
 
 // Locate places a finding from another source in the file, at the first of the

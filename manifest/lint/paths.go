@@ -117,7 +117,7 @@ func (c *checker) absolute(file string) string {
 	return path.Join("/", c.file.Container().WorkingDir, file)
 }
 
-// mountOf gives the innermost mount that holds a path.
+// mountOf returns the innermost mount that holds a path.
 func (c *checker) mountOf(file string) (mount corev1.VolumeMount, ok bool) {
 	for _, m := range c.file.Container().VolumeMounts {
 		if isBelow(c.absolute(file), m.MountPath) && (!ok || isBelow(path.Join("/", m.MountPath), mount.MountPath)) {

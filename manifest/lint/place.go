@@ -3,7 +3,7 @@ package lint
 import (
 	"go.yaml.in/yaml/v3"
 
-	"kubestep/internal/argv"
+	"kubestep/manifest/argv"
 	"kubestep/manifest/internal/source"
 )
 
@@ -46,7 +46,7 @@ func (p place) items() []place {
 	return items
 }
 
-// text gives a scalar's value, or "".
+// text returns a scalar's value, or "".
 func (p place) text() string {
 	if node := source.Resolve(p.node); node != nil && node.Tag != "!!null" {
 		return node.Value
@@ -62,7 +62,7 @@ func (c *checker) container() place {
 	return c.spec().field("containers").item(c.file.ContainerIndex())
 }
 
-// within gives the position of text in an argument, or of the argument.
+// within returns the position of text in an argument, or of the argument.
 func (c *checker) within(word argv.Word, text string) source.Position {
 	return c.doc().Argument(c.file.ContainerIndex(), string(word.Field), word.Index, word.Offset, text)
 }

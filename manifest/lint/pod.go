@@ -96,7 +96,7 @@ func countSet(union reflect.Value) int {
 	return count
 }
 
-// checkVolumes gives the volumes' names.
+// checkVolumes returns the volumes' names.
 func (c *checker) checkVolumes() []string {
 	var names []string
 	taken := map[string]bool{}

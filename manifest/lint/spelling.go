@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"kubestep/internal/argv"
+	"kubestep/manifest/argv"
 	"kubestep/manifest/catalog"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// nearest gives the candidate that a name is most likely a slip for, or "".
+// nearest returns the candidate that a name is most likely a slip for, or "".
 func nearest(name string, candidates []string) string {
 	const longestName = 100
 	if len(name) > longestName {

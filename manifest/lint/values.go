@@ -202,7 +202,7 @@ func (c *checker) checkMeaning(f flag) {
 	}
 }
 
-// emulatedVersion gives the release that the component is told to behave as, or the zero Version.
+// emulatedVersion returns the release that the component is told to behave as, or the zero Version.
 func (c *checker) emulatedVersion() manifest.Version {
 	for _, e := range c.arguments.entries("emulated-version") {
 		if version, err := manifest.ParseVersion(strings.TrimPrefix(e.text, "kube=") + ".0"); err == nil {

@@ -52,7 +52,7 @@ func (t *table) render(source string) []byte {
 	return file.Bytes()
 }
 
-// details gives the remaining columns of a name's row.
+// details returns the remaining columns of a name's row.
 func (t *table) details(kind, name string) ([]string, bool) {
 	for r := range t.rows {
 		if r.kind == kind && r.name == name {

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
-	"kubestep/internal/cli"
+	"kubestep/cmd/kubestep/cli"
 )
 
 func main() {

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"kubestep/internal/disk"
-	"kubestep/internal/node"
 	"kubestep/manifest"
+	"kubestep/node"
 	"kubestep/watch"
 )
 

@@ -25,7 +25,7 @@ type Document struct {
 
 var jsonEscape = regexp.MustCompile(`\\(?:u[dD][89a-fA-F][0-9a-fA-F]{2}|.)`)
 
-// yamlEscape gives a stand-in of the same length for the escapes that JSON has
+// yamlEscape returns a stand-in of the same length for the escapes that JSON has
 // and the YAML parser refuses: the slash, and the halves of a surrogate pair.
 func yamlEscape(escape string) string {
 	switch {
@@ -75,7 +75,7 @@ func lineStarts(text string) []int {
 	return starts
 }
 
-// Line gives line n, counted from 1, without its line end.
+// Line returns line n, counted from 1, without its line end.
 func (d *Document) Line(n int) string {
 	if n < 1 || n > len(d.lineStarts) {
 		return ""
@@ -83,7 +83,7 @@ func (d *Document) Line(n int) string {
 	return strings.TrimRight(d.Text[d.lineStarts[n-1]:d.lineEnd(n)], "\r\n")
 }
 
-// lineEnd gives the offset just past line n and its line end.
+// lineEnd returns the offset just past line n and its line end.
 func (d *Document) lineEnd(n int) int {
 	if n < len(d.lineStarts) {
 		return d.lineStarts[n]
@@ -91,7 +91,7 @@ func (d *Document) lineEnd(n int) int {
 	return len(d.Text)
 }
 
-// offset gives where a node starts, at its anchor or tag if it has one.
+// offset returns where a node starts, at its anchor or tag if it has one.
 func (d *Document) offset(n *yaml.Node) int {
 	if n.Line < 1 || n.Line > len(d.lineStarts) {
 		return len(d.Text)
@@ -153,7 +153,7 @@ func Get(n *yaml.Node, path ...string) *yaml.Node {
 	return n
 }
 
-// Item gives a list's item, or nil.
+// Item returns a list's item, or nil.
 func Item(list *yaml.Node, i int) *yaml.Node {
 	list = Resolve(list)
 	if list == nil || list.Kind != yaml.SequenceNode || i < 0 || i >= len(list.Content) {

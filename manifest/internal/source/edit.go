@@ -19,7 +19,7 @@ type Edit struct {
 	Text       string
 }
 
-// Apply gives the file's bytes after the edits, in its original encoding.
+// Apply returns the file's bytes after the edits, in its original encoding.
 func (d *Document) Apply(edits ...Edit) ([]byte, error) {
 	edits = slices.Clone(edits)
 	slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Compare(a.Start, b.Start) })
@@ -44,7 +44,7 @@ var (
 	singleQuoted = regexp.MustCompile(`^'(?:[^']|'')*'`)
 )
 
-// Span gives the offsets of a scalar or alias in Text: with its quotes, without
+// Span returns the offsets of a scalar or alias in Text: with its quotes, without
 // its anchor, tag or block header.
 func (d *Document) Span(n *yaml.Node) (start, end int, err error) {
 	start = d.offset(n)
@@ -80,7 +80,7 @@ func (d *Document) Span(n *yaml.Node) (start, end int, err error) {
 
 func isBlock(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }
 
-// Replace gives a scalar a new value, in the same quoting where that can hold it.
+// Replace returns a scalar a new value, in the same quoting where that can hold it.
 // An alias is replaced itself, so that its anchor's other users keep their value.
 func (d *Document) Replace(n *yaml.Node, value string) (Edit, error) {
 	start, end, err := d.Span(n)

@@ -22,7 +22,7 @@ var markedEncodings = []encoding{
 	{mark: "\xfe\xff", order: binary.BigEndian},
 }
 
-// Text gives a file's content in UTF-8, without a byte order mark.
+// Text returns a file's content in UTF-8, without a byte order mark.
 func Text(data []byte) string {
 	text, _ := decode(data)
 	return text

@@ -11,7 +11,7 @@ import (
 // Position is a place in a Document, counted from 1 and in characters. The zero value means nowhere.
 type Position struct{ Line, Column int }
 
-// At gives the position of a byte offset in Text.
+// At returns the position of a byte offset in Text.
 func (d *Document) At(offset int) Position {
 	offset = min(max(offset, 0), len(d.Text))
 	line, found := slices.BinarySearch(d.lineStarts, offset)
@@ -21,7 +21,7 @@ func (d *Document) At(offset int) Position {
 	return Position{line, utf8.RuneCountInString(d.Text[d.lineStarts[line-1]:offset]) + 1}
 }
 
-// Within gives the position of a byte offset in a scalar's value. Quotes, escapes
+// Within returns the position of a byte offset in a scalar's value. Quotes, escapes
 // and folding make the text differ from the value, so it looks for the same
 // occurrence of the same word, and falls back on the start of the node.
 func (d *Document) Within(n *yaml.Node, offset int) Position {
@@ -50,7 +50,7 @@ func (d *Document) Within(n *yaml.Node, offset int) Position {
 	}
 }
 
-// Argument gives the position of text in an item of a container's "command" or
+// Argument returns the position of text in an item of a container's "command" or
 // "args", searching from a byte offset in the item. If the text is not there,
 // as when it came from a variable, it gives the position of that offset.
 func (d *Document) Argument(container int, list string, index, from int, text string) Position {

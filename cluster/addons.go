@@ -1,0 +1,90 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+)
+
+const ruleAddonReview lint.Rule = "addon-review"
+
+// addonObject has the fields that matter of every kind that addons lists.
+type addonObject struct {
+	Metadata    struct{ Namespace, Name string }
+	Provisioner string
+	Spec        struct {
+		Template struct{ Spec corev1.PodSpec }
+	}
+}
+
+var addonKinds = []struct {
+	what  string
+	paths []string
+	// describe returns "" for an object that is no such add-on.
+	describe func(addonObject) string
+}{
+	{"network add-ons", []string{"/apis/apps/v1/daemonsets"}, describeNetwork},
+	{"storage drivers", []string{"/apis/storage.k8s.io/v1/csidrivers", "/apis/storage.k8s.io/v1/storageclasses"}, describeStorage},
+	{"admission webhooks", []string{
+		"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+		"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+	}, func(o addonObject) string { return o.Metadata.Name }},
+}
+
+// addons lists what kubestep cannot judge: only their makers know which releases they support.
+func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Finding {
+	var findings []lint.Finding
+	for _, kind := range addonKinds {
+		var names []string
+		for _, path := range kind.paths {
+			objects, err := listJSON[addonObject](ctx, c, path)
+			if err != nil {
+				findings = append(findings, notChecked("the "+kind.what, err))
+			}
+			for _, object := range objects {
+				if name := kind.describe(object); name != "" {
+					names = append(names, name)
+				}
+			}
+		}
+		if slices.Sort(names); len(names) > 0 {
+			findings = append(findings, lint.Finding{
+				Rule: ruleAddonReview, Severity: lint.Info, Component: "add-ons",
+				Message: fmt.Sprintf("%s: %s", kind.what, strings.Join(slices.Compact(names), ", ")),
+				Hint:    fmt.Sprintf("check in their own documentation that each supports Kubernetes %s", target.Series()),
+			})
+		}
+	}
+	return findings
+}
+
+// describeNetwork knows a network add-on by the CNI directories that it installs itself into.
+func describeNetwork(daemonSet addonObject) string {
+	pod := daemonSet.Spec.Template.Spec
+	installsCNI := slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
+		return v.HostPath != nil && strings.Contains(path.Clean(v.HostPath.Path)+"/", "/cni/")
+	})
+	if !installsCNI || len(pod.Containers) == 0 {
+		return ""
+	}
+	image, _, _ := strings.Cut(pod.Containers[0].Image, "@")
+	return fmt.Sprintf("%s/%s (%s)", daemonSet.Metadata.Namespace, daemonSet.Metadata.Name, image)
+}
+
+// describeStorage takes a CSIDriver or a StorageClass, as a provisioner need not register a driver.
+func describeStorage(o addonObject) string {
+	switch o.Provisioner {
+	case "":
+		return o.Metadata.Name
+	case "kubernetes.io/no-provisioner":
+		return ""
+	}
+	return o.Provisioner
+}

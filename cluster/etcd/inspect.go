@@ -1,0 +1,203 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Inspect asks every member, in parallel, how it is. It changes nothing and
+// needs no quorum. When the local member does not answer, the list of members
+// comes from the others, from its data directory or, at worst, from its manifest.
+//
+// It fails only when no such list can be had. The Cluster then holds the reason,
+// and Check, CheckExternal and CheckRestore turn that into a finding.
+func Inspect(ctx context.Context, access Access) (Cluster, error) {
+	s := survey{access: access}
+	return s.run(ctx)
+}
+
+// survey gathers the answers that make up a Cluster.
+type survey struct {
+	access  Access
+	dialer  dialer
+	dialErr error
+	answers []answer
+	// disk is read only when the local member does not answer.
+	disk dataDir
+}
+
+func (s *survey) run(ctx context.Context) (Cluster, error) {
+	s.dialer, s.dialErr = s.access.dialer()
+	s.ask(ctx, s.access.Endpoints)
+	if _, ok := s.own(); !ok && s.access.Member.exists() {
+		s.disk = readDataDir(s.access.Member)
+	}
+	if _, ok := s.bestList(); !ok {
+		s.ask(ctx, append(s.unheardURLs(s.disk.members), s.access.Fallbacks...))
+	}
+	cluster := s.membership()
+	s.ask(ctx, s.unheardURLs(cluster.Members))
+
+	err := ctx.Err()
+	if err == nil && len(cluster.Members) == 0 {
+		err = s.silence()
+	}
+	if err != nil {
+		return Cluster{Problem: err.Error()}, fmt.Errorf("reaching etcd: %w", err)
+	}
+	s.describe(&cluster)
+	return cluster, nil
+}
+
+func (s *survey) ask(ctx context.Context, endpoints []string) {
+	endpoints = slices.DeleteFunc(appendNew(nil, endpoints...), func(endpoint string) bool {
+		return slices.ContainsFunc(s.answers, func(a answer) bool { return a.self.endpoint == endpoint })
+	})
+	if s.dialErr == nil {
+		s.answers = append(s.answers, s.dialer.probeAll(ctx, endpoints)...)
+	}
+}
+
+// own returns the best answer from one of the access's own endpoints.
+func (s *survey) own() (answer, bool) {
+	return best(s.answers, func(a answer) bool { return slices.Contains(s.access.Endpoints, a.self.endpoint) })
+}
+
+// bestList returns the most recent list of members, out of those from the right cluster.
+func (s *survey) bestList() (answer, bool) {
+	own, heard := s.own()
+	return best(s.answers, func(a answer) bool {
+		switch {
+		case len(a.members) == 0:
+			return false
+		case heard:
+			return a.clusterID == own.clusterID
+		case s.disk.clusterID != 0:
+			return a.clusterID == s.disk.clusterID
+		}
+		return !s.access.Member.exists() || slices.ContainsFunc(a.members, s.access.Member.is)
+	})
+}
+
+// best picks, out of the members that answered, a healthy one, or else the one that has applied most.
+func best(answers []answer, eligible func(answer) bool) (answer, bool) {
+	var pick answer
+	var found bool
+	for _, a := range answers {
+		if a.answered() && eligible(a) && (!found || fresher(a.self, pick.self)) {
+			pick, found = a, true
+		}
+	}
+	return pick, found
+}
+
+func fresher(a, b Member) bool {
+	return b.Health != Healthy && (a.Health == Healthy || a.AppliedIndex > b.AppliedIndex)
+}
+
+func (s *survey) membership() Cluster {
+	if a, ok := s.bestList(); ok {
+		return Cluster{ID: a.clusterID, Members: slices.Clone(a.members), Source: FromMembers}
+	}
+	if len(s.disk.members) > 0 {
+		return Cluster{ID: s.disk.clusterID, Members: slices.Clone(s.disk.members), Source: FromDataDir}
+	}
+	if !s.disk.stopped {
+		return Cluster{}
+	}
+	local := s.access.Member
+	cluster := Cluster{ID: s.disk.clusterID, Source: FromManifest, Members: []Member{{Name: local.Name, PeerURLs: local.PeerURLs}}}
+	for _, name := range local.InitialPeers {
+		cluster.Members = append(cluster.Members, Member{Name: name})
+	}
+	return cluster
+}
+
+func (s *survey) unheardURLs(members []Member) []string {
+	var urls []string
+	for _, m := range members {
+		if !slices.ContainsFunc(s.answers, func(a answer) bool { return a.answered() && a.self.ID == m.ID }) {
+			urls = append(urls, m.ClientURLs...)
+		}
+	}
+	return urls
+}
+
+// describe fills in what each listed member said of itself.
+func (s *survey) describe(cluster *Cluster) {
+	slices.SortStableFunc(cluster.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
+	own, heard := s.own()
+	localID := s.disk.memberID
+	if heard && s.access.Member.exists() {
+		localID = own.self.ID
+	}
+	cluster.Version = s.disk.version
+	for i := range cluster.Members {
+		m := &cluster.Members[i]
+		if m.Local = s.access.Member.is(*m); localID != 0 && m.ID != 0 {
+			m.Local = m.ID == localID
+		}
+		a, ok := best(s.answers, func(a answer) bool { return a.self.ID == m.ID && cmp.Or(cluster.ID, a.clusterID) == a.clusterID })
+		switch {
+		case ok:
+			a.self.Name, a.self.PeerURLs, a.self.ClientURLs, a.self.Local = m.Name, m.PeerURLs, m.ClientURLs, m.Local
+			*m = a.self
+			cluster.Version = newer(cluster.Version, a.clusterVersion)
+		case m.Local && s.disk.stopped:
+			m.Health, m.Problem, m.DBSize, m.Revision = Stopped, "it is not running", s.disk.size, s.disk.revision
+		default:
+			m.Health, m.Problem = Silent, s.whySilent(*m)
+		}
+	}
+	if a, ok := s.bestList(); ok {
+		attachAlarms(cluster.Members, a)
+	}
+}
+
+// attachAlarms returns the reporting member any alarm that outlived the member it
+// was raised for: such an alarm still stops writes.
+func attachAlarms(members []Member, a answer) {
+	index := func(id ID) int { return slices.IndexFunc(members, func(m Member) bool { return m.ID == id }) }
+	for id, alarms := range a.alarms {
+		i := index(id)
+		if i < 0 {
+			i = max(index(a.self.ID), 0)
+		}
+		members[i].Alarms = appendNew(members[i].Alarms, alarms...)
+		slices.Sort(members[i].Alarms)
+	}
+}
+
+func (s *survey) whySilent(m Member) string {
+	if s.dialErr != nil {
+		return s.dialErr.Error()
+	}
+	for _, a := range s.answers {
+		switch {
+		case !slices.Contains(m.ClientURLs, a.self.endpoint):
+		case a.answered():
+			return fmt.Sprintf("%s is answered by member %s of cluster %s", a.self.endpoint, a.self.ID, a.clusterID)
+		default:
+			return a.self.Problem
+		}
+	}
+	return "it has no known client URL"
+}
+
+func (s *survey) silence() error {
+	if s.dialErr != nil {
+		return s.dialErr
+	}
+	var problems []string
+	for _, a := range s.answers {
+		problems = append(problems, a.self.endpoint+": "+cmp.Or(a.self.Problem, "it belongs to another cluster"))
+	}
+	if s.disk.err != nil {
+		problems = append(problems, s.disk.err.Error())
+	}
+	return errors.New(cmp.Or(strings.Join(problems, "; "), "there is no endpoint to ask"))
+}

@@ -1,0 +1,69 @@
+package etcd
+
+import "kubestep/manifest"
+
+// minorFacts is what upstream says of one etcd minor.
+type minorFacts struct {
+	// preferred is the release that Auto picks. registry.k8s.io must have its image.
+	preferred manifest.Version
+	// minimum is the patch that every member needs before any moves to the next
+	// minor, and advised the one that the upgrade guide asks for. Both are zero
+	// until that guide exists.
+	minimum, advised manifest.Version
+}
+
+var minors = map[string]minorFacts{
+	"3.4": {preferred: release(3, 4, 13), minimum: release(3, 4, 0), advised: release(3, 4, 0)},
+	"3.5": {preferred: release(3, 5, 32), minimum: release(3, 5, 26), advised: release(3, 5, 32)},
+	"3.6": {preferred: release(3, 6, 11), minimum: release(3, 6, 11), advised: release(3, 6, 11)},
+	"3.7": {preferred: release(3, 7, 1)},
+}
+
+// kubeadmDefaults returns the etcd that kubeadm installs, from a Kubernetes minor on. Oldest first.
+var kubeadmDefaults = []struct{ kubernetes, etcd manifest.Version }{
+	{release(1, 22, 0), release(3, 5, 0)},
+	{release(1, 31, 0), release(3, 5, 24)},
+	{release(1, 34, 0), release(3, 6, 5)},
+	{release(1, 35, 0), release(3, 6, 6)},
+	{release(1, 36, 0), release(3, 6, 8)},
+	{release(1, 37, 0), release(3, 7, 0)},
+}
+
+// imageRevision follows the version in registry.k8s.io's etcd tags.
+const imageRevision = "-0"
+
+func kubeadmDefault(kubernetes manifest.Version) manifest.Version {
+	var etcd manifest.Version
+	for _, row := range kubeadmDefaults {
+		if kubernetes.MinorsAfter(row.kubernetes) >= 0 {
+			etcd = row.etcd
+		}
+	}
+	return etcd
+}
+
+// Preferred returns the image version that kubestep picks within a minor, or the zero Version for a minor it does not know.
+func Preferred(minor manifest.Version) manifest.Version {
+	version := minors[minor.Series()].preferred
+	if !version.IsZero() {
+		version.Suffix = imageRevision
+	}
+	return version
+}
+
+func release(major, minor, patch int) manifest.Version {
+	return manifest.Version{Major: major, Minor: minor, Patch: patch}
+}
+
+func series(v manifest.Version) manifest.Version { return release(v.Major, v.Minor, 0) }
+
+// shift returns the minor that lies some minors after v's.
+func shift(v manifest.Version, by int) manifest.Version { return release(v.Major, v.Minor+by, 0) }
+
+// newer treats an unknown version as the oldest.
+func newer(a, b manifest.Version) manifest.Version {
+	if b.Compare(a) > 0 {
+		return b
+	}
+	return a
+}

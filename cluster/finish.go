@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"kubestep/cluster/kubeadm"
+	"kubestep/manifest"
+)
+
+// finishedAnnotation on a Node holds the version for which Finish last ran there.
+const finishedAnnotation = "kubestep/finished"
+
+var addonPaths = []struct {
+	addon kubeadm.Addon
+	path  string
+}{
+	{kubeadm.CoreDNS, "/apis/apps/v1/namespaces/kube-system/deployments/coredns"},
+	{kubeadm.KubeProxy, "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"},
+}
+
+// FinishOptions works out how kubeadm is to finish the upgrade to a version on
+// a node. It changes nothing. The caller may add Kubeconfig and Patches.
+func (c *Client) FinishOptions(ctx context.Context, inv *Inventory, version manifest.Version) (kubeadm.FinishOptions, error) {
+	applied := slices.ContainsFunc(inv.ControlPlane(), func(n Node) bool { return n.Finished.Compare(version) == 0 })
+	recorded := inv.Config != nil && inv.Config.Version().Compare(version) == 0
+	o := kubeadm.FinishOptions{Version: version, Apply: !applied || !recorded}
+	for _, a := range addonPaths {
+		present, err := c.exists(ctx, a.path)
+		if err != nil {
+			return o, err
+		}
+		if !present {
+			o.Absent = append(o.Absent, a.addon)
+		}
+	}
+	return o, nil
+}
+
+// Finish runs kubeadm's remaining phases on this node, records on its Node that
+// they ran, and gives what kubeadm printed. It can be repeated.
+func (c *Client) Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (output string, err error) {
+	if err := await(ctx, func(ctx context.Context) error { return c.mirrorsAreCurrent(ctx, node, o.Version) }); err != nil {
+		return "", fmt.Errorf("kubeadm cannot finish yet: %w", err)
+	}
+	if output, err = binary.Finish(ctx, o); err != nil {
+		return output, err
+	}
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[string]string{finishedAnnotation: o.Version.String()}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return output, err
+	}
+	err = c.do(ctx, func(ctx context.Context, s *server) error {
+		return s.request(http.MethodPatch, nodesPath+"/"+node).SetHeader("Content-Type", string(types.MergePatchType)).Body(body).Do(ctx).Error()
+	})
+	if err != nil {
+		return output, fmt.Errorf("recording on the node that kubeadm finished: %w", err)
+	}
+	return output, nil
+}
+
+// mirrorsAreCurrent guards against kubeadm's way of telling whether the add-ons
+// are due, which is to compare the images of the API servers' mirror pods. With a
+// stale one it skips them and succeeds; with one missing it upgrades them too early.
+func (c *Client) mirrorsAreCurrent(ctx context.Context, node string, version manifest.Version) error {
+	inv, err := c.Inventory(ctx)
+	if err != nil {
+		return err
+	}
+	if inv.index(manifest.APIServer, node) < 0 {
+		return fmt.Errorf("%s is not a control-plane node of this cluster", node)
+	}
+	for _, server := range inv.Of(manifest.APIServer) {
+		switch {
+		case server.Pod == nil:
+			return fmt.Errorf("the API server on %s has no mirror pod", server.Node)
+		case server.Node == node && server.Version.Compare(version) != 0:
+			return fmt.Errorf("the API server on %s runs %s, not %s", node, server.Version, version)
+		case !server.Image.Version().IsZero() && server.Image.Version().Compare(server.Version) != 0:
+			return fmt.Errorf("the API server on %s runs %s, but its mirror pod still shows %s", server.Node, server.Version, server.Image)
+		}
+	}
+	return nil
+}

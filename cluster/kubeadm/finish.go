@@ -1,0 +1,76 @@
+package kubeadm
+
+import (
+	"context"
+	"strings"
+
+	"kubestep/manifest"
+)
+
+// Addon is one of the add-ons that kubeadm manages, by the name of its phase.
+type Addon string
+
+// kubeadm's add-ons.
+const (
+	CoreDNS   Addon = "coredns"
+	KubeProxy Addon = "kube-proxy"
+)
+
+// FinishOptions says what is left of an upgrade on one node.
+type FinishOptions struct {
+	Version manifest.Version
+	// Apply selects "upgrade apply", which one node runs for the whole cluster.
+	// The others run "upgrade node", which reads the version from kubeadm-config.
+	Apply bool
+	// Absent lists add-ons that the cluster does without, and that kubeadm must not install.
+	Absent []Addon
+	// Kubeconfig and Patches are kubeadm's flags of those names; either may be empty.
+	Kubeconfig, Patches string
+}
+
+// FinishCommand returns the arguments that Finish runs, program first.
+func (b Binary) FinishCommand(o FinishOptions) []string {
+	argv := []string{b.Path, "upgrade", "node"}
+	if o.Apply {
+		argv = []string{b.Path, "upgrade", "apply", FormatVersion(o.Version), "--yes"}
+	}
+	// Preflight pulls every image and runs a Job, so it needs a registry and a schedulable node.
+	// Manifests and certificates are written by the control-plane phase alone.
+	skip := []string{"preflight", "control-plane"}
+	for _, addon := range o.Absent {
+		skip = append(skip, "addon/"+string(addon))
+	}
+	argv = append(argv, "--skip-phases="+strings.Join(skip, ","), "--certificate-renewal=false", "--etcd-upgrade=false")
+	if o.Kubeconfig != "" {
+		argv = append(argv, "--kubeconfig="+o.Kubeconfig)
+	}
+	if o.Patches != "" {
+		argv = append(argv, "--patches="+o.Patches)
+	}
+	return argv
+}
+
+// Finish has kubeadm upgrade its add-ons, the kubelet's configuration and its
+// RBAC rules, and gives what kubeadm printed. It can be repeated. The error is
+// an *UnusableError or a *CommandError.
+func (b Binary) Finish(ctx context.Context, o FinishOptions) (output string, err error) {
+	if _, err := PickForFinish([]Binary{b}, o.Version); err != nil {
+		return "", err
+	}
+	return run(ctx, b.FinishCommand(o))
+}
+
+// RenewCertsCommand returns the arguments that RenewCerts runs, program first.
+func (b Binary) RenewCertsCommand(kubeconfig string) []string {
+	argv := []string{b.Path, "certs", "renew", "all"}
+	if kubeconfig != "" {
+		argv = append(argv, "--kubeconfig="+kubeconfig)
+	}
+	return argv
+}
+
+// RenewCerts has kubeadm renew this node's certificates and kubeconfig files,
+// and returns what kubeadm printed. A component uses them from its next start.
+func (b Binary) RenewCerts(ctx context.Context, kubeconfig string) (output string, err error) {
+	return run(ctx, b.RenewCertsCommand(kubeconfig))
+}

@@ -1,0 +1,113 @@
+package cluster
+
+import (
+	"cmp"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/yaml"
+
+	"kubestep/cluster/skew"
+	"kubestep/manifest"
+)
+
+const defaultPort = "6443"
+
+// ServerURL returns the address of the API server that this node's manifests define, or "".
+func ServerURL(files []manifest.File) string {
+	file, err := manifest.Find(files, manifest.APIServer)
+	if err != nil {
+		return ""
+	}
+	host, port := listener(file)
+	return httpsURL(cmp.Or(host, "127.0.0.1"), port)
+}
+
+// listener returns an API server's address. The host is empty if its flags name none.
+func listener(apiServer manifest.File) (host, port string) {
+	port, _ = apiServer.Flag("secure-port")
+	for _, flag := range []string{"advertise-address", "bind-address"} {
+		value, _ := apiServer.Flag(flag)
+		if ip, err := netip.ParseAddr(value); err == nil && !ip.IsUnspecified() {
+			host = value
+		}
+	}
+	return host, cmp.Or(port, defaultPort)
+}
+
+// Members describes the control plane in a node's manifests. It reads nothing,
+// and leaves LocalOnly false, which makes no difference to a cluster of one node.
+func Members(node string, files []manifest.File) []skew.Member {
+	var members []skew.Member
+	for _, component := range manifest.Components() {
+		if file, err := manifest.Find(files, component); err == nil {
+			members = append(members, member(node, file))
+		}
+	}
+	return members
+}
+
+// LocalMembers is Members for the node that kubestep runs on: it also reads the
+// kubeconfig files, to set LocalOnly. One that it cannot read counts as naming a load balancer.
+func LocalMembers(node string, files []manifest.File) []skew.Member {
+	members := Members(node, files)
+	apiServer, err := manifest.Find(files, manifest.APIServer)
+	if err != nil {
+		return members
+	}
+	for i, m := range members {
+		if file, err := manifest.Find(files, m.Component); err == nil && slices.Contains(elected, m.Component) {
+			members[i].LocalOnly = leadsTo(serverOf(file), node, apiServer)
+		}
+	}
+	return members
+}
+
+func member(node string, file manifest.File) skew.Member {
+	return skew.Member{Component: file.Component(), Node: node, Version: file.Version(), Emulated: file.EmulatedVersion()}
+}
+
+// serverOf returns the URL that a controller manager or scheduler talks to, or "".
+func serverOf(file manifest.File) string {
+	if master, _ := file.Flag("master"); master != "" {
+		return master
+	}
+	read := func(inContainer string) []byte {
+		onHost, _ := file.HostPath(inContainer)
+		data, _ := os.ReadFile(onHost)
+		return data
+	}
+	kubeconfig, _ := file.Flag("kubeconfig")
+	// A scheduler with a configuration file ignores --kubeconfig.
+	if name, ok := file.Flag("config"); ok {
+		var config struct {
+			ClientConnection struct{ Kubeconfig string }
+		}
+		if yaml.Unmarshal(read(name), &config) != nil {
+			return ""
+		}
+		kubeconfig = config.ClientConnection.Kubeconfig
+	}
+	config, err := clientcmd.Load(read(kubeconfig))
+	if err != nil {
+		return ""
+	}
+	if current := config.Contexts[config.CurrentContext]; current != nil && config.Clusters[current.Cluster] != nil {
+		return config.Clusters[current.Cluster].Server
+	}
+	return ""
+}
+
+// leadsTo compares ports too, since a load balancer often listens on each node's loopback address.
+func leadsTo(address, node string, apiServer manifest.File) bool {
+	target, err := url.Parse(address)
+	host, port := listener(apiServer)
+	if err != nil || target.Host == "" || cmp.Or(target.Port(), "443") != port {
+		return false
+	}
+	ip, _ := netip.ParseAddr(target.Hostname())
+	return ip.IsLoopback() || slices.Contains([]string{"localhost", host, node}, target.Hostname())
+}

@@ -1,0 +1,156 @@
+package cluster
+
+import (
+	"cmp"
+	"net"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubestep/cluster/skew"
+	"kubestep/manifest"
+)
+
+func (inv *Inventory) addNode(object *corev1.Node) {
+	node := Node{Name: object.Name}
+	for _, role := range []string{"control-plane", "master"} {
+		if _, ok := object.Labels["node-role.kubernetes.io/"+role]; ok {
+			node.ControlPlane = true
+		}
+	}
+	// Text that is no version leaves the zero Version, which means unknown.
+	node.Kubelet, _ = manifest.ParseVersion(object.Status.NodeInfo.KubeletVersion)
+	node.Finished, _ = manifest.ParseVersion(object.Annotations[finishedAnnotation])
+	for _, address := range object.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP && node.address == "" {
+			node.address = address.Address
+		}
+	}
+	inv.Nodes = append(inv.Nodes, node)
+}
+
+func (inv *Inventory) addPod(pod *corev1.Pod) {
+	if pod.Namespace != metav1.NamespaceSystem || pod.Spec.NodeName == "" {
+		return
+	}
+	instance := Instance{Source: FromPod, Ready: isReady(pod)}
+	if file := (manifest.File{Pod: pod}); isMirror(pod) && file.Component().IsControlPlane() {
+		instance.Member, instance.Image, instance.Pod = member(pod.Spec.NodeName, file), file.Image(), pod.DeepCopy()
+		// kubeadm points both at the node's own API server.
+		_, redirected := file.Flag("master")
+		instance.LocalOnly = slices.Contains(elected, instance.Component) && !redirected
+		inv.addStatic(instance)
+		return
+	}
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return
+	}
+	for _, container := range pod.Spec.Containers {
+		instance.Image = manifest.Image(container.Image)
+		if component, version, ok := recognise(container); ok {
+			instance.Member = skew.Member{Component: component, Node: pod.Spec.NodeName, Version: version}
+			inv.Instances = append(inv.Instances, instance)
+			return
+		}
+	}
+}
+
+// addStatic keeps one pod for each component and node. Beside a second scheduler
+// or a stand-in API server, that is the one named after the component.
+func (inv *Inventory) addStatic(instance Instance) {
+	if i := inv.index(instance.Component, instance.Node); i < 0 {
+		inv.Instances = append(inv.Instances, instance)
+	} else if instance.Pod.Name == string(instance.Component)+"-"+instance.Node {
+		inv.Instances[i] = instance
+	}
+}
+
+// isMirror also accepts a pod by its name alone, as saved output may have been stripped of annotations.
+func isMirror(pod *corev1.Pod) bool {
+	_, annotated := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return annotated || strings.HasSuffix(pod.Name, "-"+pod.Spec.NodeName)
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// These cloud controller managers are tagged with the Kubernetes minor that they
+// are for. Others number their releases in their own way, often also as 1.x.
+var cloudManagersInStep = []string{
+	"cloud-controller-manager", "azure-cloud-controller-manager", "openstack-cloud-controller-manager",
+	"cloud-provider-vsphere", "cloud-provider-oci",
+}
+
+// recognise finds kube-proxy and cloud controller managers, which are no static pods.
+func recognise(container corev1.Container) (component manifest.Component, version manifest.Version, ok bool) {
+	name, _, _ := strings.Cut(container.Image, "@")
+	name, _, _ = strings.Cut(path.Base(name), ":")
+	image := manifest.Image(container.Image)
+	switch {
+	case name == string(skew.KubeProxy) || container.Name == string(skew.KubeProxy) && strings.HasPrefix(name, "kube-proxy-"):
+		return skew.KubeProxy, image.Version(), true
+	case slices.Contains(cloudManagersInStep, name) && image.Version().Major == 1:
+		return skew.CloudControllerManager, image.Version(), true
+	case strings.HasSuffix(name, string(skew.CloudControllerManager)) || strings.HasSuffix(container.Name, string(skew.CloudControllerManager)):
+		return skew.CloudControllerManager, manifest.Version{}, true
+	}
+	return "", manifest.Version{}, false
+}
+
+// complete ties pods to nodes, once all of both are in.
+func (inv *Inventory) complete() {
+	slices.SortFunc(inv.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
+	hosts, port := map[string]bool{}, defaultPort
+	for _, server := range inv.Of(manifest.APIServer) {
+		hosts[server.Node] = true
+		_, port = listener(manifest.File{Pod: server.Pod})
+	}
+	addresses := map[string]string{}
+	for i := range inv.Nodes {
+		node := &inv.Nodes[i]
+		addresses[node.Name] = node.address
+		if node.ControlPlane && !hosts[node.Name] {
+			// A mirror pod is absent for a while after each restart. The server may well answer.
+			inv.Instances = append(inv.Instances, Instance{
+				Member: skew.Member{Component: manifest.APIServer, Node: node.Name},
+				Source: NotSeen, URL: httpsURL(node.address, port),
+			})
+		}
+		node.ControlPlane = node.ControlPlane || hosts[node.Name]
+	}
+	inv.locateAPIServers(addresses)
+	inv.sortInstances()
+}
+
+func (inv *Inventory) locateAPIServers(nodeAddresses map[string]string) {
+	claims := map[string]int{}
+	for _, server := range inv.Of(manifest.APIServer) {
+		claims[httpsURL(listener(manifest.File{Pod: server.Pod}))]++
+	}
+	for i := range inv.Instances {
+		server := &inv.Instances[i]
+		if server.Component != manifest.APIServer || server.Pod == nil {
+			continue
+		}
+		host, port := listener(manifest.File{Pod: server.Pod})
+		// An address that several advertise is a virtual one, and leads to any of them.
+		if host == "" || claims[httpsURL(host, port)] > 1 {
+			host = cmp.Or(nodeAddresses[server.Node], server.Pod.Status.HostIP)
+		}
+		server.URL = httpsURL(host, port)
+	}
+}
+
+func httpsURL(host, port string) string {
+	if host == "" {
+		return ""
+	}
+	return (&url.URL{Scheme: "https", Host: net.JoinHostPort(host, port)}).String()
+}

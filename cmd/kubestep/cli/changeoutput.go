@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"kubestep/cluster"
+	"kubestep/cmd/kubestep/report"
+	"kubestep/manifest"
+	"kubestep/upgrade"
+)
+
+// changeOutput is the result of a plan or a run.
+type changeOutput struct {
+	envelope
+	// Fingerprint is what --expect-plan takes.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Route is set when the target is several minors away.
+	Route []upgrade.Hop `json:"route,omitempty"`
+	// Resumes is the ID of the unfinished run that is picked up.
+	Resumes string `json:"resumes,omitempty"`
+	// Run is the ID of the run, for history and rollback.
+	Run     string          `json:"run,omitempty"`
+	Outcome upgrade.Outcome `json:"outcome,omitempty"`
+	// FollowUps lists what remains to be done after a run.
+	FollowUps []cluster.FollowUp `json:"owed,omitempty"`
+	// Notices are what the run had to say on the way, such as that there is no journal.
+	Notices []string `json:"notices,omitempty"`
+	// Unit is the systemd unit that --detach started.
+	Unit string `json:"unit,omitempty"`
+
+	plan  *upgrade.Plan
+	steps []upgrade.Step
+	// shown says that the plan has been printed already.
+	shown bool
+}
+
+func newChangeOutput(plan *upgrade.Plan) *changeOutput {
+	o := &changeOutput{plan: plan, steps: plan.Steps, Route: plan.Route, Resumes: plan.Resumes}
+	if o.Findings, o.Steps = plan.Findings, stepOutputs(plan.Steps); !plan.Refused() {
+		o.Fingerprint = plan.Fingerprint
+	}
+	return o
+}
+
+func (o *changeOutput) setRun(run upgrade.Run) {
+	o.Run, o.Outcome, o.Changed = run.ID, run.Outcome, run.Changed()
+	o.steps, o.Steps = run.Steps, stepOutputs(run.Steps)
+}
+
+func (o *changeOutput) print(w *report.Writer, f format) {
+	switch {
+	case f == formatDiff:
+		o.printDiff(w)
+	case !o.shown:
+		o.printPlan(w)
+	case o.Unit != "":
+		w.Printf("Running as %[1]s. Follow it with\n  journalctl -f -o cat -u %[1]s\nand see how it ended with `kubestep history`.\n", o.Unit)
+	case o.Run != "":
+		w.Printf("\n")
+		w.Evidence(o.steps, 15)
+		w.Results(o.steps)
+		if o.Outcome == upgrade.OutcomeDone {
+			w.Printf("\nRun %s is done.\n", o.Run)
+		}
+	}
+	if len(o.FollowUps) > 0 {
+		w.Printf("\n%s\n", w.Paint(report.Bold, "Next steps:"))
+	}
+	for _, followUp := range o.FollowUps {
+		w.Paragraph("- ", "  ", fmt.Sprintf("%s, on %s:", followUp.What, cluster.NodeList(followUp.Nodes)))
+		for _, command := range followUp.Commands {
+			w.Printf("    %s\n", report.Clean(command))
+		}
+	}
+}
+
+func (o *changeOutput) printPlan(w *report.Writer) {
+	if o.Resumes != "" {
+		w.Printf("Picking up run %s, which is unfinished.\n\n", o.Resumes)
+	}
+	w.Route(o.Route)
+	w.Steps(o.steps)
+	w.Findings(o.Findings)
+	if len(o.Findings) > 0 && !o.plan.Refused() {
+		w.Printf("\n")
+	}
+	switch {
+	case o.plan.Refused():
+	case o.plan.Changes():
+		w.Printf("Plan fingerprint: %s\n", o.Fingerprint)
+	default:
+		w.Printf("Nothing to do.\n")
+	}
+}
+
+// printDiff returns each file's net change. A refused plan gives none, lest it be piped into patch.
+func (o *changeOutput) printDiff(w *report.Writer) {
+	steps := slices.DeleteFunc(slices.Clone(o.steps), func(s upgrade.Step) bool { return s.Result != upgrade.Planned || s.File == "" })
+	for i, first := range steps {
+		sameFile := func(s upgrade.Step) bool { return s.File == first.File }
+		if o.plan.Refused() || slices.IndexFunc(steps, sameFile) < i {
+			continue
+		}
+		after := first.After
+		for _, later := range steps[i:] {
+			if sameFile(later) {
+				after = later.After
+			}
+		}
+		if diff := manifest.Diff(first.File, first.Before, after); w.IsTerminal() {
+			w.Diff("", diff)
+		} else {
+			w.Printf("%s", diff)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"kubestep/cluster"
+	"kubestep/cmd/kubestep/doctor"
+	"kubestep/cmd/kubestep/report"
+	"kubestep/cmd/kubestep/status"
+	"kubestep/internal/disk"
+	"kubestep/internal/rulebook"
+	"kubestep/manifest/lint"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var kubeconfig string
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say why a static pod is down, or is not what its manifest says",
+		Long: `Doctor says, for each static pod on this node, whether what runs is what is on
+disk. Where it is not, it gives the cause, the evidence and the next command.
+A cause comes before its victims, so start at the top.
+
+It needs root, and no API server. It changes nothing, and exits 3 if it finds
+an error.`,
+		Args: cobra.NoArgs,
+		RunE: a.run(func(cmd *cobra.Command, _ []string) (output, error) {
+			facts, err := doctor.Gather(cmd.Context(), a.manifestsDir, kubeconfig)
+			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+				return nil, &exitError{code: exitUsage, err: err, hint: "run it as root on a node; --manifests-dir names another directory"}
+			} else if err != nil {
+				return nil, err
+			}
+			out := &doctorOutput{}
+			out.Pods, out.Detailed = doctor.Diagnose(facts)
+			out.Detailed = slices.Concat(a.runFindings(), out.Detailed)
+			for i, f := range out.Detailed {
+				out.Detailed[i].Finding = rulebook.Skip([]lint.Finding{f.Finding}, a.skip)[0]
+				out.Findings = append(out.Findings, out.Detailed[i].Finding)
+			}
+			out.Detailed = append([]doctor.Finding{}, out.Detailed...) // never null
+			return out, verdict(out.Findings)
+		}),
+	}
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", cluster.AdminKubeconfig, "`file` of credentials, for reading the leases")
+	return cmd
+}
+
+// runFindings come first, as a run that is under way or was interrupted may explain all the others.
+func (a *app) runFindings() []doctor.Finding {
+	if disk.Locked(a.manifestsDir) {
+		return []doctor.Finding{doctor.RunUnderWay()}
+	}
+	var findings []doctor.Finding
+	run, err := a.interruptedRun()
+	if run != nil {
+		findings = append(findings, doctor.Finding{Finding: run.Finding()})
+	}
+	if err != nil {
+		findings = append(findings, doctor.Finding{Finding: status.NotChecked("the history of runs", err)})
+	}
+	return findings
+}
+
+type doctorOutput struct {
+	envelope
+	// Detailed takes the place of the envelope's findings in JSON, and has all of their fields.
+	Detailed []doctor.Finding `json:"findings"`
+	Pods     []doctor.Pod     `json:"pods"`
+}
+
+func (o *doctorOutput) print(w *report.Writer, _ format) { doctor.Print(w, o.Pods, o.Detailed) }

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kubestep/cluster/etcd"
+	"kubestep/cmd/kubestep/report"
+	"kubestep/internal/disk"
+	"kubestep/manifest"
+	"kubestep/upgrade"
+)
+
+func (a *app) etcdCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "etcd",
+		Short: "Take and restore etcd snapshots",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return errors.New("say what to do: snapshot or restore") },
+	}
+	cmd.AddCommand(a.snapshotCommand(), a.restoreCommand())
+	return cmd
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	req, common := upgrade.Request{Kind: upgrade.KindRestore}, &changeFlags{}
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Put a single etcd member back to a snapshot",
+		Long: `Restore verifies the file, stops the API server and etcd, replaces etcd's data and
+proves the control plane back. Every change since the snapshot is lost; the old
+data is kept. With several members it refuses, and prints the procedure.`,
+		Example: "  kubestep etcd restore /var/lib/kubestep/runs/7/1-etcd.db",
+		Args:    cobra.ExactArgs(1),
+		RunE: a.run(func(_ *cobra.Command, args []string) (_ output, err error) {
+			if req.Path, err = filepath.Abs(args[0]); err != nil {
+				return nil, err
+			}
+			return a.change(common, req)
+		}),
+	}
+	cmd.Flags().Var(versionFlag{&req.Etcd}, "etcd", "etcd `version` to start on the data (default: the one that wrote it)")
+	common.addTo(cmd)
+	return cmd
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "snapshot [FILE]",
+		Short: "Save and verify a snapshot of etcd",
+		Long: `Snapshot saves etcd's database to a new file that only root can read. Without
+FILE it goes to snapshots/ in the state directory, where it is never pruned.`,
+		Example: "  kubestep etcd snapshot /root/etcd.db",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: a.run(func(cmd *cobra.Command, args []string) (output, error) {
+			access, err := a.etcdAccess()
+			if err != nil {
+				return nil, &exitError{code: exitRefused, err: err, hint: "run it as root on a control-plane node"}
+			}
+			out := &snapshotOutput{}
+			path := filepath.Join(a.stateDir, "snapshots", time.Now().UTC().Format("etcd-20060102-150405.db"))
+			if len(args) == 1 {
+				path = args[0]
+			} else if !dryRun {
+				err = disk.MakeDir(disk.OS{}, filepath.Dir(path))
+			}
+			if out.Snapshot.Path = path; dryRun || err != nil {
+				return out, err
+			}
+			out.Snapshot, err = etcd.Snapshot(cmd.Context(), access, path)
+			if errors.Is(err, fs.ErrExist) || errors.Is(err, etcd.ErrNoRoom) {
+				return nil, &exitError{code: exitRefused, err: err, hint: "name another file"}
+			} else if err != nil {
+				return nil, err
+			}
+			out.Changed = true
+			return out, nil
+		}),
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say where it would go, and save nothing")
+	return cmd
+}
+
+func (a *app) etcdAccess() (etcd.Access, error) {
+	files, err := manifest.ReadDir(a.manifestsDir)
+	if err != nil {
+		return etcd.Access{}, fmt.Errorf("finding etcd: %w", err)
+	}
+	return etcd.Find(files)
+}
+
+type snapshotOutput struct {
+	envelope
+	Snapshot etcd.Info `json:"snapshot"`
+}
+
+func (o *snapshotOutput) print(w *report.Writer, _ format) {
+	if s := o.Snapshot; o.Changed {
+		w.Printf("Saved and verified %s\n  %.1f MiB, revision %d, from etcd %s\n", report.Clean(s.Path), float64(s.Size)/(1<<20), s.Revision, s.Needs.Series())
+	} else {
+		w.Printf("The snapshot would go to %s\n", report.Clean(s.Path))
+	}
+}

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"kubestep/cmd/kubestep/report"
+	"kubestep/internal/rulebook"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+)
+
+type lintRequest struct {
+	options      lint.Options
+	offline, fix bool
+}
+
+// lintOutput is the result of lint.
+type lintOutput struct {
+	envelope
+	// Files lists what was examined.
+	Files []string `json:"files,omitempty"`
+	// Rules holds the answer to --explain or --list-rules.
+	Rules []rulebook.Entry `json:"rules,omitempty"`
+}
+
+func (a *app) lintCommand() *cobra.Command {
+	var request lintRequest
+	var explain string
+	var list bool
+	cmd := &cobra.Command{
+		Use:   "lint [PATH...]",
+		Short: "Find what would stop a static pod",
+		Long: `Lint checks manifests, or directories of them, at their own version or at the
+one given. With no PATH it checks the manifests directory. On a node it also
+checks the files that flags name, and asks each image whether it accepts its
+flags. It exits 3 if it finds an error.`,
+		Example: `  kubestep lint --to 1.34.3
+  kubestep lint --offline --fix --to 1.34.3 --etcd 3.6.5 ./manifests
+  kubestep lint --explain flag-removed`,
+		RunE: a.run(func(cmd *cobra.Command, paths []string) (output, error) {
+			switch {
+			case list:
+				return &lintOutput{Rules: rulebook.All()}, nil
+			case cmd.Flags().Changed("explain"):
+				entry, err := rulebook.Lookup(lint.Rule(explain))
+				if err != nil {
+					return nil, usageErrorf("%w", err)
+				}
+				return &lintOutput{Rules: []rulebook.Entry{entry}}, nil
+			}
+			return a.lint(cmd.Context(), paths, request)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.Var(versionFlag{&request.options.Kubernetes}, "to", "judge the Kubernetes components at this `version`")
+	flags.Var(versionFlag{&request.options.Etcd}, "etcd", "judge etcd at this `version`")
+	flags.BoolVar(&request.offline, "offline", false, "read the named files and nothing else")
+	flags.BoolVar(&request.fix, "fix", false, "make the mechanical repairs, in files that are not live")
+	flags.StringVar(&explain, "explain", "", "describe a `rule`")
+	flags.BoolVar(&list, "list-rules", false, "list every rule")
+	return cmd
+}
+
+// A lintGroup is files that one kubelet would read together: a directory's, or one named by itself.
+type lintGroup struct {
+	files []manifest.File
+	// prefix is the directory that findings show, which is empty for the manifests directory by default.
+	prefix string
+}
+
+func (a *app) lint(ctx context.Context, paths []string, request lintRequest) (output, error) {
+	groups, err := a.lintGroups(paths)
+	if err != nil {
+		return nil, err
+	}
+	if request.fix {
+		if err := a.refuseLiveFiles(groups); err != nil {
+			return nil, err
+		}
+	}
+	if !request.offline {
+		request.options.Host = os.DirFS("/")
+	}
+	out := &lintOutput{}
+	for _, group := range groups {
+		var fixes []lint.Finding
+		if request.fix {
+			fixes, err = fixFiles(group.files, request.options)
+			out.Changed = out.Changed || len(fixes) > 0
+		}
+		findings := lint.Check(group.files, request.options)
+		if !request.offline {
+			findings = askImages(ctx, group.files, request.options, findings)
+		}
+		for _, f := range rulebook.Skip(slices.Concat(fixes, findings), a.skip) {
+			if f.File != "" && !filepath.IsAbs(f.File) {
+				f.File = filepath.Join(group.prefix, f.File)
+			}
+			out.Findings = append(out.Findings, f)
+		}
+		for _, file := range group.files {
+			out.Files = append(out.Files, filepath.Join(group.prefix, file.Name()))
+		}
+		if err != nil {
+			return out, err
+		}
+	}
+	return out, verdict(out.Findings)
+}
+
+func (a *app) lintGroups(paths []string) ([]lintGroup, error) {
+	if len(paths) == 0 {
+		group, err := readLintGroup(a.manifestsDir)
+		if err != nil {
+			return nil, &exitError{code: exitUsage, err: err, hint: "run it as root on a node, or name the files to check and pass --offline"}
+		}
+		return []lintGroup{{files: group.files}}, nil
+	}
+	var groups []lintGroup
+	for _, path := range paths {
+		group, err := readLintGroup(path)
+		if err != nil {
+			return nil, usageErrorf("%w", err)
+		}
+		groups = append(groups, group)
+	}
+	return groups, nil
+}
+
+func readLintGroup(path string) (lintGroup, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return lintGroup{}, err
+	}
+	if !info.IsDir() {
+		return lintGroup{[]manifest.File{manifest.Read(path)}, filepath.Dir(path)}, nil
+	}
+	files, err := manifest.ReadDir(path)
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no manifests", path)
+	}
+	return lintGroup{files, path}, err
+}
+
+func (o *lintOutput) print(w *report.Writer, _ format) {
+	switch {
+	case len(o.Rules) == 1:
+		w.Printf("%s", o.Rules[0].Explain())
+	case len(o.Rules) > 1:
+		rows := [][]string{{"RULE", "SEVERITY", "SUMMARY"}}
+		for _, rule := range o.Rules {
+			rows = append(rows, []string{string(rule.Name), string(rule.Severity), rule.Summary})
+		}
+		w.Table(rows)
+	case lint.HasError(o.Findings):
+		w.Findings(o.Findings)
+	case len(o.Files) == 1:
+		w.Findings(o.Findings)
+		w.Printf("No errors in %s.\n", report.Clean(o.Files[0]))
+	default:
+		w.Findings(o.Findings)
+		w.Printf("No errors in %d files.\n", len(o.Files))
+	}
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kubestep/cmd/kubestep/report"
+	"kubestep/manifest/lint"
+	"kubestep/upgrade"
+)
+
+// format is a value of -o.
+type format string
+
+const (
+	formatText     format = "text"
+	formatJSON     format = "json"
+	formatDiff     format = "diff"
+	formatMarkdown format = "markdown"
+)
+
+func (f *format) Type() string          { return "format" }
+func (f *format) String() string        { return string(*f) }
+func (f *format) Set(text string) error { *f = format(text); return nil }
+
+func (f *format) check(extra []format) error {
+	allowed := append([]format{formatText, formatJSON}, extra...)
+	if slices.Contains(allowed, *f) {
+		return nil
+	}
+	return fmt.Errorf("unknown output format %q: this command prints %s", *f, listFlag[format]{values: &allowed})
+}
+
+// requestedFormat finds -o json in a command line that did not parse, so that a usage error is JSON too.
+func requestedFormat(args []string) format {
+	for i, arg := range args {
+		if i+1 < len(args) && (arg == "-o" || arg == "--output") {
+			arg += "=" + args[i+1]
+		}
+		if slices.Contains([]string{"-o=json", "-ojson", "--output=json"}, arg) {
+			return formatJSON
+		}
+	}
+	return formatText
+}
+
+// output is a command's result: a struct that embeds envelope and adds its own JSON fields.
+type output interface {
+	common() *envelope
+	// print shows the result in a format other than JSON.
+	print(w *report.Writer, f format)
+}
+
+// envelope holds the JSON fields that every command prints.
+type envelope struct {
+	SchemaVersion int            `json:"schemaVersion"`
+	Changed       bool           `json:"changed"`
+	Findings      []lint.Finding `json:"findings"`
+	Steps         []stepOutput   `json:"steps"`
+	ExitCode      exitCode       `json:"exitCode"`
+	Error         string         `json:"error,omitempty"`
+	Hint          string         `json:"hint,omitempty"`
+}
+
+type stepOutput struct {
+	upgrade.Step
+	// Diff is the change to the manifest, as a unified diff.
+	Diff string `json:"diff,omitempty"`
+}
+
+func stepOutputs(steps []upgrade.Step) []stepOutput {
+	outputs := make([]stepOutput, len(steps))
+	for i, step := range steps {
+		outputs[i] = stepOutput{step, step.Diff()}
+	}
+	return outputs
+}
+
+func (e *envelope) common() *envelope            { return e }
+func (e *envelope) print(*report.Writer, format) {}
+
+// print shows the command's output and error, and gives the exit code.
+func (a *app) print(err error) exitCode {
+	out := a.output
+	if out == nil {
+		out = &envelope{}
+	}
+	code, hint := classify(err)
+	if a.format != formatJSON {
+		out.print(a.stdout, a.format)
+		if err != nil {
+			a.stderr.Paragraph(a.stderr.Paint(report.Red, "kubestep: "), "  ", strings.TrimSpace(err.Error()))
+		}
+		if hint != "" {
+			a.stderr.Paragraph("  ", "  ", hint)
+		}
+		return code
+	}
+
+	e := out.common()
+	e.SchemaVersion, e.ExitCode, e.Hint = 1, code, hint
+	e.Findings, e.Steps = append([]lint.Finding{}, e.Findings...), append([]stepOutput{}, e.Steps...) // never null
+	if err != nil {
+		e.Error = err.Error()
+	}
+	encoder := json.NewEncoder(a.streams.Out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(out); err != nil {
+		a.stderr.Printf("kubestep: writing the result: %s\n", report.Clean(err.Error()))
+	}
+	return code
+}

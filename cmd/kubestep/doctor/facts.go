@@ -1,0 +1,57 @@
+// Package doctor says, for each static pod, whether what runs is what is on
+// disk and, if not, why. Gather looks at the node, and Diagnose reasons.
+package doctor
+
+import (
+	"io/fs"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/watch"
+)
+
+// Facts is everything that Diagnose goes by.
+type Facts struct {
+	Now      time.Time
+	NodeName string
+	// Dir is the manifests directory, as an absolute path. Files are in it, and Modified has their times, by Path.
+	Dir      string
+	Files    []manifest.File
+	Modified map[string]time.Time
+	Lint     []lint.Finding
+	// Host is the node's root file system.
+	Host fs.FS
+	// Certificates are relative to Dir's parent.
+	Certificates []cluster.Certificate
+
+	Kubelet         Kubelet
+	RuntimeEndpoint string
+	// Observed has the kubelet's recent events too.
+	Observed watch.Observation
+	// ImageIDs has "" for an image that the node lacks.
+	ImageIDs map[manifest.Image]string
+	// Logs has the last lines of each container, by ID.
+	Logs map[string][]string
+	// Listeners has the processes on each address that a log says is in use.
+	Listeners map[string][]string
+
+	// Etcd is nil on a node without a control plane, which leaves the rest empty too.
+	Etcd *etcd.Cluster
+	// APIErr says why no API server could be asked.
+	APIErr error
+	// Leaderless has the lease of each component whose leader is absent or has stopped renewing.
+	Leaderless map[manifest.Component]cluster.Leader
+}
+
+// Kubelet is how the node's kubelet is.
+type Kubelet struct {
+	// Misconfigured says why it does not take its pods from Dir. Nothing else is then known of what runs.
+	Misconfigured string
+	// Down says why it is not running, and Log is then the end of its journal.
+	Down         string
+	Log          []string
+	AwaitingSync bool
+}

@@ -1,0 +1,154 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/cmd/kubestep/status"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/node"
+	"kubestep/node/cri"
+	"kubestep/node/journal"
+)
+
+// Gather looks at this machine, and changes nothing. It fails only if the manifests cannot be read.
+func Gather(ctx context.Context, manifestsDir, kubeconfig string) (Facts, error) {
+	f := Facts{Now: time.Now(), Host: os.DirFS("/")}
+	if err := f.readManifests(manifestsDir); err != nil {
+		return f, err
+	}
+	n, err := node.Open()
+	if err != nil {
+		f.Kubelet.Misconfigured = err.Error()
+		return f, nil
+	}
+	defer n.Close()
+	f.NodeName = n.Config.NodeName
+	if !status.SameFile(f.Dir, n.Config.StaticPodPath) {
+		f.Kubelet.Misconfigured = "it has no staticPodPath"
+		if other := n.Config.StaticPodPath; other != "" {
+			f.Kubelet.Misconfigured = "its staticPodPath is " + other
+		}
+		return f, nil
+	}
+
+	// On a broken node, each of these may wait seconds for an answer that never comes.
+	var looking sync.WaitGroup
+	looking.Go(func() { f.readKubelet(ctx, n) })
+	looking.Go(func() { f.readRuntime(ctx, n) })
+	if slices.ContainsFunc(f.Files, func(file manifest.File) bool { return file.Component().IsControlPlane() }) {
+		f.Certificates = cluster.Certificates(filepath.Dir(f.Dir))
+		looking.Go(func() { f.Etcd = status.ReadEtcd(ctx, f.Files) })
+		looking.Go(func() { f.Leaderless, f.APIErr = findLeaderless(ctx, f.Files, kubeconfig) })
+	}
+	looking.Wait()
+	return f, nil
+}
+
+func (f *Facts) readManifests(dir string) (err error) {
+	if f.Dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if f.Files, err = manifest.ReadDir(f.Dir); err != nil {
+		return err
+	}
+	f.Modified = map[string]time.Time{}
+	for _, file := range f.Files {
+		if errors.Is(file.Err, fs.ErrPermission) {
+			return fmt.Errorf("%s: %w", file.Path, fs.ErrPermission)
+		}
+		if info, err := os.Stat(file.Path); err == nil {
+			f.Modified[file.Path] = info.ModTime()
+		}
+	}
+	f.Lint = lint.Check(f.Files, lint.Options{Host: f.Host, Now: f.Now})
+	return nil
+}
+
+func (f *Facts) readKubelet(ctx context.Context, n *node.Node) {
+	f.Kubelet.Down = n.KubeletDown(ctx)
+	// A kubelet that exits at every start is running for part of the time.
+	if f.Kubelet.Down == "" && kubeletJustFailed(ctx) {
+		for deadline := time.Now().Add(earlyDeath); f.Kubelet.Down == "" && time.Now().Before(deadline); {
+			time.Sleep(100 * time.Millisecond)
+			f.Kubelet.Down = n.KubeletDown(ctx)
+		}
+	}
+	if f.Kubelet.Down == "" {
+		f.Kubelet.AwaitingSync = n.AwaitingSync(ctx)
+		return
+	}
+	entries, _ := journal.Recent(ctx, 6) // enough to get past systemd's own lines about an exit
+	for _, entry := range entries {
+		f.Kubelet.Log = append(f.Kubelet.Log, entry.Message)
+	}
+}
+
+func kubeletJustFailed(ctx context.Context) bool {
+	entries, _ := journal.Recent(ctx, 200)
+	return slices.ContainsFunc(entries, func(e journal.Entry) bool {
+		return time.Since(e.At) < startingUp && fatalLine.MatchString(e.Message)
+	})
+}
+
+func (f *Facts) readRuntime(ctx context.Context, n *node.Node) {
+	// Of two files for one pod, Observe probes by the first and the kubelet runs the last.
+	decoded := slices.DeleteFunc(slices.Clone(f.Files), func(file manifest.File) bool { return file.Pod == nil })
+	slices.Reverse(decoded)
+	f.RuntimeEndpoint, f.Observed = n.Config.RuntimeEndpoint, n.Observe(ctx, decoded...)
+	f.readLogs()                               // at once, since the kubelet deletes the log of an earlier attempt
+	f.Observed.Events, _ = n.RecentEvents(ctx) // without a journal there is only less evidence
+
+	f.ImageIDs = map[manifest.Image]string{}
+	for _, file := range decoded {
+		for _, image := range imagesOf(file) {
+			if f.Observed.Err != "" {
+				return
+			}
+			var err error
+			if f.ImageIDs[image], err = n.ImageID(ctx, image); err != nil && isReference(image) {
+				f.Observed.Err = err.Error()
+			}
+		}
+	}
+}
+
+// isReference tells a runtime that fails from one that rightly refuses a malformed name.
+func isReference(image manifest.Image) bool {
+	_, err := manifest.ParseImage(string(image))
+	return err == nil
+}
+
+func (f *Facts) readLogs() {
+	const lines = 1000 // a program may print all of its usage after its complaint
+	f.Logs, f.Listeners = map[string][]string{}, map[string][]string{}
+	for _, pod := range f.Observed.Pods {
+		for _, container := range pod.Containers {
+			f.Logs[container.ID] = cri.LogTail(container.LogPath, lines)
+			address, _ := match(lastWords(f.Logs[container.ID]), addressInUse)
+			if address == "" || f.Listeners[address] != nil {
+				continue
+			}
+			for _, process := range node.Listeners(address) {
+				f.Listeners[address] = append(f.Listeners[address], process.String())
+			}
+		}
+	}
+}
+
+func findLeaderless(ctx context.Context, files []manifest.File, kubeconfig string) (map[manifest.Component]cluster.Leader, error) {
+	client, err := cluster.Connect(cluster.Options{Kubeconfig: kubeconfig, LocalServer: cluster.ServerURL(files)})
+	if err != nil {
+		return nil, err
+	}
+	return client.Leaderless(ctx, files)
+}

@@ -1,0 +1,107 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"kubestep/manifest"
+	"kubestep/upgrade"
+)
+
+// versions returns a step's two sides as briefly as tells them apart.
+func versions(step upgrade.Step) (from, to string) {
+	before, after := manifest.Image(step.From), manifest.Image(step.To)
+	if step.File == "" || step.From != step.To && before.Tag() == after.Tag() {
+		return step.From, step.To
+	}
+	return cmp.Or(before.Tag(), step.From), cmp.Or(after.Tag(), step.To)
+}
+
+// Change says in a few words what a step does.
+func Change(step upgrade.Step) string {
+	from, to := versions(step)
+	switch {
+	case step.Result == upgrade.Unchanged:
+		return strings.TrimSpace(to + " unchanged")
+	case step.Action == upgrade.ActionRestore:
+		return "restore the snapshot, on " + to
+	case step.Action == upgrade.ActionRemove, step.Action == upgrade.ActionRestart:
+		return string(step.Action)
+	case step.Action == upgrade.ActionRenewCerts, step.Action == upgrade.ActionFinish:
+		return strings.TrimSpace("run kubeadm " + to)
+	case step.File != "" && step.Before == nil:
+		return "add, at " + to
+	case step.File != "" && (from == to || from == ""):
+		return "change " + step.File
+	}
+	return fmt.Sprintf("%s -> %s", cmp.Or(from, "unset"), cmp.Or(to, "unset"))
+}
+
+// Steps prints each step with its notes and its diff.
+func (w *Writer) Steps(steps []upgrade.Step) {
+	for i, step := range steps {
+		heading := Change(step)
+		if step.Result != upgrade.Planned && step.Result != upgrade.Unchanged {
+			heading += ": " + string(step.Result)
+		}
+		if !step.Ended.IsZero() {
+			heading += " in " + Seconds(step.Ended.Sub(step.Started))
+		}
+		w.Paragraph(w.Paint(Bold, fmt.Sprintf("%d. %s", i+1, Clean(string(step.Component))))+"  ", "   ", heading)
+		for _, note := range step.Notes {
+			w.Paragraph("   - ", "     ", note)
+		}
+		if step.Snapshot != "" {
+			w.Paragraph("   - ", "     ", "snapshot: "+step.Snapshot)
+		}
+		w.Diff("   ", step.Diff())
+		if step.Result != upgrade.Unchanged || i == len(steps)-1 {
+			w.Printf("\n")
+		}
+	}
+}
+
+// Results prints the closing table of a run.
+func (w *Writer) Results(steps []upgrade.Step) {
+	rows := [][]string{{"COMPONENT", "FROM", "TO", "RESULT", "TIME"}}
+	for _, step := range steps {
+		from, to := versions(step)
+		took := "-"
+		if !step.Ended.IsZero() {
+			took = Seconds(step.Ended.Sub(step.Started))
+		}
+		rows = append(rows, []string{string(step.Component), cmp.Or(from, "-"), cmp.Or(to, "-"), string(step.Result), took})
+	}
+	w.Table(rows)
+}
+
+// Evidence prints what failed steps left behind, with at most so many lines of each log.
+func (w *Writer) Evidence(steps []upgrade.Step, most int) {
+	lines := func(heading string, lines []string) {
+		if len(lines) > 0 {
+			w.Printf("%s\n", w.Paint(Bold, Clean(heading)))
+			for _, line := range lines[max(0, len(lines)-most):] {
+				w.Printf("  %s\n", Clean(line))
+			}
+			w.Printf("\n")
+		}
+	}
+	for _, step := range steps {
+		lines(fmt.Sprintf("The last lines logged in the step of %s:", step.Component), step.Log)
+		lines("From the kubelet's journal:", slices.Compact(slices.Clone(step.Journal)))
+	}
+}
+
+// Route prints the way to a target that is several minors off.
+func (w *Writer) Route(route []upgrade.Hop) {
+	for i, hop := range route {
+		w.Printf("%s\n", w.Paint(Bold, fmt.Sprintf("Hop %d of %d: Kubernetes %s", i+1, len(route), hop.Series)))
+		for _, note := range hop.Notes {
+			w.Paragraph("  - ", "    ", note)
+		}
+		w.Findings(hop.Findings)
+		w.Printf("\n")
+	}
+}

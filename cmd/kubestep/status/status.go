@@ -1,0 +1,134 @@
+// Package status turns what is known of a cluster and of this node into one report.
+package status
+
+import (
+	"slices"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/skew"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+)
+
+// Input is everything that Build goes by.
+type Input struct {
+	// Inventory is nil when the cluster could not be asked, and Unreachable then says why.
+	Inventory   *cluster.Inventory
+	Unreachable error
+	// Node is nil off the node, and when NodeErr says why the node could not be read.
+	Node    *NodeFacts
+	NodeErr error
+	Tools   []Tool
+	// MaxKubeletLag is as in skew.Cluster.
+	MaxKubeletLag *int
+	Now           time.Time
+}
+
+// NodeFacts is what only the node itself can tell.
+type NodeFacts struct {
+	Name  string
+	Files []manifest.File
+	// Members are the control plane as Files have it.
+	Members []skew.Member
+	// Running has each component that has a running container.
+	// It is nil when the runtime was not asked; the cluster's view then stands in.
+	Running map[manifest.Component]Running
+	// Etcd is nil when etcd was not asked.
+	Etcd *etcd.Cluster
+	// Unfinished is a run that has not ended and that no process is carrying on.
+	Unfinished   *UnfinishedRun
+	Certificates []cluster.Certificate
+	// Findings go into the report as they are.
+	Findings []lint.Finding
+}
+
+// Running is a component's container.
+type Running struct {
+	Version manifest.Version
+	// Differs says how it is not what the manifest asks for, as watch.Want.Differs does.
+	Differs string
+}
+
+// UnfinishedRun is a run that was interrupted.
+type UnfinishedRun struct {
+	ID string `json:"id"`
+	// Command resumes it, and is quoted for a shell.
+	Command string `json:"command"`
+}
+
+// Report is the state of a cluster.
+type Report struct {
+	Members []Row `json:"members"`
+	// Node is nil off the node.
+	Node    *NodeReport      `json:"node,omitempty"`
+	Leaders []cluster.Leader `json:"leaders,omitempty"`
+	Lock    *cluster.Holder  `json:"lock,omitempty"`
+	// KubeadmVersion is kubernetesVersion in kubeadm-config.
+	KubeadmVersion manifest.Version `json:"kubeadmConfigVersion,omitzero"`
+	// EndOfLife is the last day of support for the oldest API server, as 2006-01-02.
+	EndOfLife string `json:"endOfLife,omitempty"`
+	// FollowUps is what remains to bring the whole cluster to its newest control-plane version.
+	FollowUps []cluster.FollowUp `json:"owed,omitempty"`
+}
+
+// Build makes the report and its findings, worst first. It reads no clock and does no I/O.
+func Build(in Input) (Report, []lint.Finding) {
+	b := builder{Input: in}
+	if in.Inventory != nil {
+		b.inv = *in.Inventory
+		b.inv.Instances = slices.Clone(b.inv.Instances)
+	} else {
+		b.add(cluster.Unreachable(in.Unreachable))
+	}
+	b.thisNode()
+	b.members()
+	b.health()
+	b.lock()
+	b.progress()
+	b.kubeadmRecords()
+	b.endOfLife()
+
+	order := []lint.Severity{lint.Error, lint.Warning, lint.Info}
+	slices.SortStableFunc(b.findings, func(x, y lint.Finding) int {
+		return slices.Index(order, x.Severity) - slices.Index(order, y.Severity)
+	})
+	return b.report, b.findings
+}
+
+type builder struct {
+	Input
+	// inv is a copy of the inventory, corrected by what this node shows.
+	inv      cluster.Inventory
+	report   Report
+	findings []lint.Finding
+}
+
+func (b *builder) add(findings ...lint.Finding) { b.findings = append(b.findings, findings...) }
+
+func (b *builder) isThisNode(name string) bool { return b.Node != nil && b.Node.Name == name }
+
+// apiServerSpan returns the oldest and the newest known version of an API server.
+func (b *builder) apiServerSpan() (oldest, newest manifest.Version) {
+	for _, server := range b.inv.Of(manifest.APIServer) {
+		if server.Version.IsZero() {
+			continue
+		}
+		if oldest.IsZero() || server.Version.Compare(oldest) < 0 {
+			oldest = server.Version
+		}
+		if server.Version.Compare(newest) > 0 {
+			newest = server.Version
+		}
+	}
+	return oldest, newest
+}
+
+func (b *builder) endOfLife() {
+	oldest, _ := b.apiServerSpan()
+	if lastDay, _ := skew.EndOfLife(oldest, b.Now); !lastDay.IsZero() {
+		b.report.EndOfLife = lastDay.Format(time.DateOnly)
+	}
+	b.add(cluster.EndOfLife(oldest, b.Now)...)
+}

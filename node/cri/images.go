@@ -1,0 +1,40 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"kubestep/manifest"
+	"kubestep/node/kubelet"
+)
+
+const pullTimeout = 30 * time.Minute
+
+// ImageID returns an image's ID, or "" if it is not on the node.
+func (c *Client) ImageID(ctx context.Context, image manifest.Image) (string, error) {
+	response, err := call(ctx, callTimeout, c.images.ImageStatus, &api.ImageStatusRequest{Image: &api.ImageSpec{Image: string(image)}})
+	return response.GetImage().GetId(), err
+}
+
+// Pull fetches an image as the kubelet does: with each credential in turn, or anonymously if there is none.
+func (c *Client) Pull(ctx context.Context, image manifest.Image, credentials []kubelet.Credential) error {
+	logins := []*api.AuthConfig{nil}
+	if len(credentials) > 0 {
+		logins = nil
+	}
+	for _, credential := range credentials {
+		logins = append(logins, &api.AuthConfig{Username: credential.Username, Password: credential.Password})
+	}
+	var failures []error
+	for _, login := range logins {
+		_, err := call(ctx, pullTimeout, c.images.PullImage, &api.PullImageRequest{Image: &api.ImageSpec{Image: string(image)}, Auth: login})
+		if err == nil {
+			return nil
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,152 @@
+package cri
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+
+	api "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"kubestep/manifest"
+	"kubestep/node/kubelet"
+)
+
+// noNetwork is a seccomp profile that denies every socket but netlink's (family
+// 16). The CRI has no pod without a network: it offers the host's or the CNI's.
+const noNetwork = `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
+  {"names": ["socket"], "action": "SCMP_ACT_ERRNO", "args": [{"index": 0, "value": 16, "op": "SCMP_CMP_NE"}]},
+  {"names": ["socketcall", "io_uring_setup"], "action": "SCMP_ACT_ERRNO"}]}`
+
+// Isolated is a program to run once with no network, no privileges and nothing writable.
+type Isolated struct {
+	Image         manifest.Image
+	Command, Args []string
+	Env           map[string]string
+	WorkingDir    string
+	// ReadOnly maps paths in the container to existing paths of the node.
+	ReadOnly map[string]string
+	// The run is stopped after Limit, or as soon as Enough says so of its log.
+	Limit  time.Duration
+	Enough func(log []string) bool
+}
+
+// Outcome is how an isolated run ended.
+type Outcome struct {
+	// Failed is set when the program exited by itself, with a code other than 0.
+	Failed bool
+	Log    []string
+	// Ran is how long the program had before it was swept. It is set with ErrSwept alone.
+	Ran time.Duration
+}
+
+// ErrSwept means that the kubelet stopped the run, as it does every 2 s with pods that it does not know.
+var ErrSwept = errors.New("the kubelet removed the trial container")
+
+// RunIsolated runs the program in a pod of its own, and removes the pod.
+func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome, err error) {
+	dir, err := os.MkdirTemp(scratchParent(), "kubestep-trial-")
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	profile := filepath.Join(dir, "seccomp.json")
+	if err := os.WriteFile(profile, []byte(noNetwork), 0o600); err != nil {
+		return Outcome{}, err
+	}
+	namespaces := &api.NamespaceOption{Network: api.NamespaceMode_NODE, Pid: api.NamespaceMode_CONTAINER}
+	config := &api.PodSandboxConfig{
+		Metadata:     &api.PodSandboxMetadata{Name: "kubestep-trial", Namespace: "kube-system", Uid: rand.Text()},
+		LogDirectory: dir,
+		Linux: &api.LinuxPodSandboxConfig{
+			CgroupParent:    c.cgroupParent(ctx),
+			SecurityContext: &api.LinuxSandboxSecurityContext{NamespaceOptions: namespaces},
+		},
+	}
+	sandbox, err := call(ctx, time.Minute, c.runtime.RunPodSandbox, &api.RunPodSandboxRequest{Config: config})
+	if err != nil {
+		return Outcome{}, err
+	}
+	id := sandbox.PodSandboxId
+	defer func() {
+		ctx := context.WithoutCancel(ctx)
+		if err != nil {
+			status, _ := call(ctx, callTimeout, c.runtime.PodSandboxStatus, &api.PodSandboxStatusRequest{PodSandboxId: id})
+			if status == nil || status.Status.GetState() != api.PodSandboxState_SANDBOX_READY {
+				err = ErrSwept
+			}
+		}
+		// The kubelet collects whatever these leave.
+		_, _ = call(ctx, callTimeout, c.runtime.StopPodSandbox, &api.StopPodSandboxRequest{PodSandboxId: id})
+		_, _ = call(ctx, callTimeout, c.runtime.RemovePodSandbox, &api.RemovePodSandboxRequest{PodSandboxId: id})
+	}()
+
+	container := &api.ContainerConfig{
+		Metadata: &api.ContainerMetadata{Name: "trial"}, Image: &api.ImageSpec{Image: string(run.Image)},
+		Command: run.Command, Args: run.Args, WorkingDir: run.WorkingDir, LogPath: "log",
+		Linux: &api.LinuxContainerConfig{SecurityContext: &api.LinuxContainerSecurityContext{
+			NamespaceOptions: namespaces, ReadonlyRootfs: true, NoNewPrivs: true,
+			// kube-apiserver's binary has this as a file capability, and cannot be executed without it.
+			Capabilities: &api.Capability{DropCapabilities: []string{"ALL"}, AddCapabilities: []string{"NET_BIND_SERVICE"}},
+			Seccomp:      &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost, LocalhostRef: profile},
+		}},
+	}
+	for name, value := range run.Env {
+		container.Envs = append(container.Envs, &api.KeyValue{Key: name, Value: []byte(value)})
+	}
+	for inContainer, onNode := range run.ReadOnly {
+		container.Mounts = append(container.Mounts, &api.Mount{ContainerPath: inContainer, HostPath: onNode, Readonly: true})
+	}
+	created, err := call(ctx, time.Minute, c.runtime.CreateContainer, &api.CreateContainerRequest{PodSandboxId: id, Config: container, SandboxConfig: config})
+	if err != nil {
+		return Outcome{}, err
+	}
+	if _, err := call(ctx, time.Minute, c.runtime.StartContainer, &api.StartContainerRequest{ContainerId: created.ContainerId}); err != nil {
+		return Outcome{}, err
+	}
+	return c.awaitOutcome(ctx, created.ContainerId, filepath.Join(dir, "log"), run)
+}
+
+// scratchParent prefers /run, which the runtime sees even when this process has a private /tmp.
+func scratchParent() string {
+	if os.Geteuid() == 0 {
+		return "/run"
+	}
+	return ""
+}
+
+func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isolated) (Outcome, error) {
+	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		response, err := call(ctx, callTimeout, c.runtime.ContainerStatus, &api.ContainerStatusRequest{ContainerId: id})
+		log := LogTail(logPath, math.MaxInt)
+		const signalled = 128
+		switch code := response.GetStatus().GetExitCode(); {
+		case run.Enough(log):
+			return Outcome{Log: log}, nil
+		case ctx.Err() != nil:
+			return Outcome{}, ctx.Err()
+		// A Go program that gets SIGTERM as it starts, as process 1, exits 2 without a word.
+		case err != nil, code > signalled, code != 0 && len(log) == 0:
+			return Outcome{Ran: time.Since(start)}, ErrSwept
+		case response.Status.GetState() == api.ContainerState_CONTAINER_EXITED, time.Since(start) > run.Limit:
+			return Outcome{Failed: code != 0, Log: log}, nil
+		}
+	}
+}
+
+// cgroupParent returns a parent in the form that the runtime's cgroup driver wants.
+func (c *Client) cgroupParent(ctx context.Context) string {
+	var systemd bool
+	if response, err := call(ctx, callTimeout, c.runtime.RuntimeConfig, &api.RuntimeConfigRequest{}); err == nil && response.Linux != nil {
+		systemd = response.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD
+	} else if config, err := kubelet.Discover(); err == nil { // containerd 1.x does not say, but must agree with the kubelet
+		systemd = config.CgroupDriver == kubelet.Systemd
+	}
+	if systemd {
+		return "system.slice"
+	}
+	return ""
+}

@@ -1,0 +1,39 @@
+package facts
+
+import (
+	"kubestep/manifest"
+	"kubestep/watch"
+)
+
+// Health is how a manifest's pod is doing.
+type Health struct {
+	// Up says that the main container passes its probes.
+	Up bool
+	// Current says that the whole pod is healthy, and is the one that the manifest defines.
+	Current bool
+	// Why says what keeps the pod from being Current.
+	Why string
+	// NeverRan says that the pod is down and that the node does not have its image.
+	NeverRan bool
+}
+
+// Health judges a manifest's pod by what ReadPods saw.
+func (n *Node) Health(file manifest.File) Health {
+	if file.Pod == nil {
+		return Health{Why: "its manifest does not decode"}
+	}
+	observed := n.Observed
+	observed.Events = nil
+	goal := watch.NewGoal(file, n.ImageIDs)
+	for _, container := range observed.Containers(goal.Pod) {
+		if container.Exited {
+			goal.Stale = append(goal.Stale, container.ID)
+		}
+	}
+	verdict := watch.NewProof(goal).Observe(observed)
+	main, running := observed.Running(goal.Pod, file.Container().Name)
+	if !running {
+		return Health{Why: "it is not running", NeverRan: n.ImageIDs[file.Image()] == ""}
+	}
+	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Back, Why: verdict.Reason}
+}

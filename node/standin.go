@@ -1,0 +1,70 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"kubestep/manifest"
+	"kubestep/node/probe"
+	"kubestep/node/standin"
+	"kubestep/node/steer"
+)
+
+// serverOf returns the port of an API server's manifest, and the process that listens there.
+func serverOf(file manifest.File) (port, pid int, err error) {
+	if port, err = standin.SecurePort(file); err != nil {
+		return 0, 0, err
+	}
+	addresses := probe.Target{Spec: file.Container(), PodIP: nodeIP()}.Addresses()
+	listeners := Listeners(append(addresses, fmt.Sprintf(":%d", port))[0])
+	if len(listeners) == 0 {
+		return port, 0, errors.New("nothing listens on its port")
+	}
+	return port, listeners[0].PID, nil
+}
+
+// StandInFacts says what the node offers a stand-in for the API server that runs from this manifest.
+func (n *Node) StandInFacts(apiServer manifest.File) standin.Facts {
+	_, pid, _ := serverOf(apiServer)
+	return standin.Gather(pid)
+}
+
+// Steer sends the API server's new connections to the stand-in, for as long as that passes its probes.
+func (n *Node) Steer(ctx context.Context, apiServer, standIn manifest.File) (stop func(), err error) {
+	port, err := standin.SecurePort(apiServer)
+	if err != nil {
+		return nil, err
+	}
+	standInPort, pid, err := serverOf(standIn)
+	if err != nil {
+		return nil, err
+	}
+	steering, err := steer.Start(port, standInPort, pid)
+	if err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	target := probe.Target{Spec: standIn.Container(), PodIP: nodeIP(), Dial: steer.Direct}
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(steer.Lifetime / 6):
+			}
+			if target.Run(ctx) == nil {
+				_ = steering.Renew() // if it lapses, connections go to the real server
+			}
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+		_ = steering.Close() // closing its descriptors cannot leave it in force
+	}, nil
+}
