@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+
+	"kubestep/internal/retry"
 )
 
 const (
@@ -111,30 +113,13 @@ func listJSON[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 	}
 }
 
-// patience is how long a wait lasts when its context has no deadline.
-const patience = time.Minute
+// defaultWait is how long a wait lasts when its context has no deadline.
+const defaultWait = time.Minute
 
-// await repeats an attempt until it succeeds. When time is up it gives the last complaint.
+// await repeats an attempt until it succeeds. When time is up it returns the last error.
 func await(ctx context.Context, attempt func(context.Context) error) error {
-	if _, ok := ctx.Deadline(); !ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
-		defer cancel()
+	if _, ok := ctx.Deadline(); ok {
+		return retry.Until(ctx, attempt)
 	}
-	var last error
-	for {
-		err := attempt(ctx)
-		if err == nil {
-			return nil
-		}
-		// An attempt that the deadline cut short says less than the one before it.
-		if deadline, _ := ctx.Deadline(); last == nil || ctx.Err() == nil && time.Now().Before(deadline) {
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			return last
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	return retry.For(ctx, defaultWait, attempt)
 }

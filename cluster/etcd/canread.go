@@ -21,7 +21,7 @@ func CanRead(ctx context.Context, access Access, old manifest.Version) (ok bool,
 	if old.IsZero() {
 		return false, "the old etcd's version is unknown", nil
 	}
-	s := survey{access: access}
+	s := inspector{access: access}
 	cluster, _ := s.run(ctx)
 	if err := ctx.Err(); err != nil {
 		return false, "the check was interrupted", err
@@ -30,7 +30,7 @@ func CanRead(ctx context.Context, access Access, old manifest.Version) (ok bool,
 	return ok, why, nil
 }
 
-func (s *survey) canRead(cluster Cluster, old manifest.Version) (bool, string) {
+func (s *inspector) canRead(cluster Cluster, old manifest.Version) (bool, string) {
 	disk := s.disk
 	if version := newer(cluster.Version, disk.version); version.MinorsAfter(old) > 0 {
 		return false, fmt.Sprintf("the cluster version has been raised to %s, and etcd %s refuses such data", version.Series(), old.Series())
@@ -48,7 +48,7 @@ func (s *survey) canRead(cluster Cluster, old manifest.Version) (bool, string) {
 		return true, fmt.Sprintf("%s still runs %s, which holds the cluster version down", m, m.Version)
 	}
 	// The others may have raised the version after this member's last write.
-	_, confirmed := best(s.answers, func(a answer) bool {
+	_, confirmed := best(s.answers, func(a memberStatus) bool {
 		return a.clusterID == cluster.ID && a.self.Health == Healthy && !a.clusterVersion.IsZero()
 	})
 	switch {

@@ -16,21 +16,21 @@ import (
 // It fails only when no such list can be had. The Cluster then holds the reason,
 // and Check, CheckExternal and CheckRestore turn that into a finding.
 func Inspect(ctx context.Context, access Access) (Cluster, error) {
-	s := survey{access: access}
+	s := inspector{access: access}
 	return s.run(ctx)
 }
 
-// survey gathers the answers that make up a Cluster.
-type survey struct {
+// inspector asks the members for their status and builds a Cluster from it.
+type inspector struct {
 	access  Access
 	dialer  dialer
 	dialErr error
-	answers []answer
+	answers []memberStatus
 	// disk is read only when the local member does not answer.
 	disk dataDir
 }
 
-func (s *survey) run(ctx context.Context) (Cluster, error) {
+func (s *inspector) run(ctx context.Context) (Cluster, error) {
 	s.dialer, s.dialErr = s.access.dialer()
 	s.ask(ctx, s.access.Endpoints)
 	if _, ok := s.own(); !ok && s.access.Member.exists() {
@@ -53,9 +53,9 @@ func (s *survey) run(ctx context.Context) (Cluster, error) {
 	return cluster, nil
 }
 
-func (s *survey) ask(ctx context.Context, endpoints []string) {
+func (s *inspector) ask(ctx context.Context, endpoints []string) {
 	endpoints = slices.DeleteFunc(appendNew(nil, endpoints...), func(endpoint string) bool {
-		return slices.ContainsFunc(s.answers, func(a answer) bool { return a.self.endpoint == endpoint })
+		return slices.ContainsFunc(s.answers, func(a memberStatus) bool { return a.self.endpoint == endpoint })
 	})
 	if s.dialErr == nil {
 		s.answers = append(s.answers, s.dialer.probeAll(ctx, endpoints)...)
@@ -63,14 +63,14 @@ func (s *survey) ask(ctx context.Context, endpoints []string) {
 }
 
 // own returns the best answer from one of the access's own endpoints.
-func (s *survey) own() (answer, bool) {
-	return best(s.answers, func(a answer) bool { return slices.Contains(s.access.Endpoints, a.self.endpoint) })
+func (s *inspector) own() (memberStatus, bool) {
+	return best(s.answers, func(a memberStatus) bool { return slices.Contains(s.access.Endpoints, a.self.endpoint) })
 }
 
 // bestList returns the most recent list of members, out of those from the right cluster.
-func (s *survey) bestList() (answer, bool) {
+func (s *inspector) bestList() (memberStatus, bool) {
 	own, heard := s.own()
-	return best(s.answers, func(a answer) bool {
+	return best(s.answers, func(a memberStatus) bool {
 		switch {
 		case len(a.members) == 0:
 			return false
@@ -84,8 +84,8 @@ func (s *survey) bestList() (answer, bool) {
 }
 
 // best picks, out of the members that answered, a healthy one, or else the one that has applied most.
-func best(answers []answer, eligible func(answer) bool) (answer, bool) {
-	var pick answer
+func best(answers []memberStatus, eligible func(memberStatus) bool) (memberStatus, bool) {
+	var pick memberStatus
 	var found bool
 	for _, a := range answers {
 		if a.answered() && eligible(a) && (!found || fresher(a.self, pick.self)) {
@@ -99,7 +99,7 @@ func fresher(a, b Member) bool {
 	return b.Health != Healthy && (a.Health == Healthy || a.AppliedIndex > b.AppliedIndex)
 }
 
-func (s *survey) membership() Cluster {
+func (s *inspector) membership() Cluster {
 	if a, ok := s.bestList(); ok {
 		return Cluster{ID: a.clusterID, Members: slices.Clone(a.members), Source: FromMembers}
 	}
@@ -117,10 +117,10 @@ func (s *survey) membership() Cluster {
 	return cluster
 }
 
-func (s *survey) unheardURLs(members []Member) []string {
+func (s *inspector) unheardURLs(members []Member) []string {
 	var urls []string
 	for _, m := range members {
-		if !slices.ContainsFunc(s.answers, func(a answer) bool { return a.answered() && a.self.ID == m.ID }) {
+		if !slices.ContainsFunc(s.answers, func(a memberStatus) bool { return a.answered() && a.self.ID == m.ID }) {
 			urls = append(urls, m.ClientURLs...)
 		}
 	}
@@ -128,7 +128,7 @@ func (s *survey) unheardURLs(members []Member) []string {
 }
 
 // describe fills in what each listed member said of itself.
-func (s *survey) describe(cluster *Cluster) {
+func (s *inspector) describe(cluster *Cluster) {
 	slices.SortStableFunc(cluster.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 	own, heard := s.own()
 	localID := s.disk.memberID
@@ -141,7 +141,7 @@ func (s *survey) describe(cluster *Cluster) {
 		if m.Local = s.access.Member.is(*m); localID != 0 && m.ID != 0 {
 			m.Local = m.ID == localID
 		}
-		a, ok := best(s.answers, func(a answer) bool { return a.self.ID == m.ID && cmp.Or(cluster.ID, a.clusterID) == a.clusterID })
+		a, ok := best(s.answers, func(a memberStatus) bool { return a.self.ID == m.ID && cmp.Or(cluster.ID, a.clusterID) == a.clusterID })
 		switch {
 		case ok:
 			a.self.Name, a.self.PeerURLs, a.self.ClientURLs, a.self.Local = m.Name, m.PeerURLs, m.ClientURLs, m.Local
@@ -160,7 +160,7 @@ func (s *survey) describe(cluster *Cluster) {
 
 // attachAlarms returns the reporting member any alarm that outlived the member it
 // was raised for: such an alarm still stops writes.
-func attachAlarms(members []Member, a answer) {
+func attachAlarms(members []Member, a memberStatus) {
 	index := func(id ID) int { return slices.IndexFunc(members, func(m Member) bool { return m.ID == id }) }
 	for id, alarms := range a.alarms {
 		i := index(id)
@@ -172,7 +172,7 @@ func attachAlarms(members []Member, a answer) {
 	}
 }
 
-func (s *survey) whySilent(m Member) string {
+func (s *inspector) whySilent(m Member) string {
 	if s.dialErr != nil {
 		return s.dialErr.Error()
 	}
@@ -188,7 +188,7 @@ func (s *survey) whySilent(m Member) string {
 	return "it has no known client URL"
 }
 
-func (s *survey) silence() error {
+func (s *inspector) silence() error {
 	if s.dialErr != nil {
 		return s.dialErr
 	}

@@ -20,8 +20,8 @@ import (
 // callTimeout bounds each request. It outlasts an election, which takes one to two seconds.
 const callTimeout = 3 * time.Second
 
-// answer is what one endpoint said.
-type answer struct {
+// memberStatus is what one endpoint reported.
+type memberStatus struct {
 	self           Member
 	clusterID      ID
 	clusterVersion manifest.Version
@@ -31,10 +31,10 @@ type answer struct {
 	alarms         map[ID][]Alarm
 }
 
-func (a answer) answered() bool { return a.self.Health != Silent }
+func (a memberStatus) answered() bool { return a.self.Health != Silent }
 
-func (d dialer) probeAll(ctx context.Context, endpoints []string) []answer {
-	answers := make([]answer, len(endpoints))
+func (d dialer) probeAll(ctx context.Context, endpoints []string) []memberStatus {
+	answers := make([]memberStatus, len(endpoints))
 	var group sync.WaitGroup
 	for i, endpoint := range endpoints {
 		group.Go(func() { answers[i] = d.probe(ctx, endpoint) })
@@ -44,9 +44,9 @@ func (d dialer) probeAll(ctx context.Context, endpoints []string) []answer {
 }
 
 // probe writes nothing, and needs a quorum only to call the member Healthy.
-func (d dialer) probe(ctx context.Context, endpoint string) answer {
-	silent := func(err error) answer {
-		return answer{self: Member{Health: Silent, Problem: cause(err), endpoint: endpoint}}
+func (d dialer) probe(ctx context.Context, endpoint string) memberStatus {
+	silent := func(err error) memberStatus {
+		return memberStatus{self: Member{Health: Silent, Problem: cause(err), endpoint: endpoint}}
 	}
 	client, err := d.dial(ctx, endpoint)
 	if err != nil {
@@ -99,10 +99,10 @@ func call[T any](ctx context.Context, request func(context.Context) (T, error)) 
 // Listing alarms is a raft proposal and so needs a quorum. The status has them too, as text.
 var alarmText = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+)?alarm:\s*(\w+)`)
 
-func fromStatus(endpoint string, state *pb.StatusResponse) answer {
+func fromStatus(endpoint string, state *pb.StatusResponse) memberStatus {
 	version, _ := manifest.ParseVersion(state.Version)
 	header := state.GetHeader()
-	a := answer{
+	a := memberStatus{
 		self: Member{
 			ID:           ID(header.GetMemberId()),
 			Learner:      state.IsLearner,

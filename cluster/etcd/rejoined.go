@@ -19,7 +19,7 @@ func Rejoined(ctx context.Context, access Access, want manifest.Version) error {
 	if err != nil {
 		return err
 	}
-	s := survey{access: access, dialer: d}
+	s := inspector{access: access, dialer: d}
 	s.ask(ctx, access.Endpoints)
 	own, ok := s.own()
 	if !ok {

@@ -40,12 +40,12 @@ func saveSnapshot(ctx context.Context, access Access, path string) (Info, error)
 	if _, err := os.Lstat(path); err == nil {
 		return Info{}, fs.ErrExist
 	}
-	s := survey{access: access}
+	s := inspector{access: access}
 	cluster, err := s.run(ctx)
 	if err != nil {
 		return Info{}, err
 	}
-	source, ok := best(s.answers, func(a answer) bool { return a.clusterID == cluster.ID && !a.self.Learner })
+	source, ok := best(s.answers, func(a memberStatus) bool { return a.clusterID == cluster.ID && !a.self.Learner })
 	if !ok {
 		return Info{}, fmt.Errorf("no member answers: %s", problems(cluster.Members))
 	}
