@@ -1,3 +1,5 @@
+//go:build integration
+
 package cluster
 
 import (
@@ -16,7 +18,6 @@ import (
 	"kubestep/cluster/kubeadm"
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
-	"kubestep/manifest/lint"
 )
 
 const workers = 7
@@ -184,19 +185,4 @@ func testFailover(t *testing.T, h halfway) {
 	if _, ok := errors.AsType[*UnreachableError](err); !ok || !strings.Contains(err.Error(), h.Server.URL) {
 		t.Errorf("a client that knows of no other server gives %v", err)
 	}
-}
-
-func wantRules(t *testing.T, findings []lint.Finding, want ...lint.Rule) {
-	t.Helper()
-	if !slices.EqualFunc(findings, want, func(f lint.Finding, rule lint.Rule) bool { return f.Rule == rule }) {
-		t.Errorf("got %+v, want %v", findings, want)
-	}
-}
-
-func v(text string) manifest.Version {
-	version, err := manifest.ParseVersion(text)
-	if err != nil {
-		panic(err)
-	}
-	return version
 }

@@ -1,3 +1,5 @@
+//go:build integration
+
 package cluster
 
 import (
@@ -195,11 +197,4 @@ func connect(t *testing.T, o Options) *Client {
 	c, err := Connect(o)
 	must(t, err)
 	return c
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

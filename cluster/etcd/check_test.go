@@ -181,3 +181,9 @@ func TestAutoAlwaysPassesCheck(t *testing.T) {
 		}
 	})
 }
+
+func TestNotServingSaysWhatIsMissing(t *testing.T) {
+	cluster := Cluster{Members: []Member{{RaftIndex: 40}, {RaftIndex: 900}}}
+	wantError(t, notServing(Member{AppliedIndex: 40}, cluster), "applied entry 40 of 900")
+	wantError(t, notServing(Member{AppliedIndex: 900, Problem: "it is a learner"}, cluster), "does not serve yet: it is a learner")
+}

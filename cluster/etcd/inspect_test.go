@@ -1,3 +1,5 @@
+//go:build integration
+
 package etcd
 
 import (
@@ -158,10 +160,4 @@ func TestInspectWithBadCertificates(t *testing.T) {
 	cancel()
 	_, err := Inspect(ctx, s.access)
 	wantError(t, err, "context canceled")
-}
-
-func TestNotServingSaysWhatIsMissing(t *testing.T) {
-	cluster := Cluster{Members: []Member{{RaftIndex: 40}, {RaftIndex: 900}}}
-	wantError(t, notServing(Member{AppliedIndex: 40}, cluster), "applied entry 40 of 900")
-	wantError(t, notServing(Member{AppliedIndex: 900, Problem: "it is a learner"}, cluster), "does not serve yet: it is a learner")
 }

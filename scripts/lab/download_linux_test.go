@@ -25,9 +25,6 @@ func releases(w http.ResponseWriter, r *http.Request) {
 
 func download(t *testing.T, site http.HandlerFunc) (string, error) {
 	t.Helper()
-	if _, err := exec.LookPath("flock"); err != nil {
-		labtest.Unavailable(t, "its script needs Linux tools")
-	}
 	server := httptest.NewServer(site)
 	defer server.Close()
 	t.Setenv("LAB_HOME", t.TempDir())
