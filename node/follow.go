@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"path/filepath"
-	"strings"
+	"slices"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -13,38 +16,86 @@ import (
 	"kubestep/watch"
 )
 
-// Follow starts to collect the kubelet's events and to wake Wait on changes.
-// Without either source Observe is still right, but it finds out later or with
-// less to say; the errors tell which is missing.
+const (
+	// pollInterval limits Wait while a change could go unannounced.
+	pollInterval = 100 * time.Millisecond
+	// recheckInterval limits Wait just after a change.
+	recheckInterval = 25 * time.Millisecond
+)
+
+// Wait returns when Observe may show something new, and after limit at the latest.
+// Nothing announces the result of a probe, so a caller that waits for one must pass a short limit.
+func (n *Node) Wait(ctx context.Context, limit time.Duration) {
+	if !n.following.Load() || n.runtimeDown {
+		limit = min(limit, pollInterval)
+	}
+	// The runtime creates or removes a container's cgroup before it reports the container's new state, and
+	// does not announce the report. So a change is followed by further checks, at growing intervals.
+	limit = min(limit, max(recheckInterval, time.Since(n.lastChange)/4))
+	select {
+	case <-n.changed:
+		n.lastChange = time.Now()
+	case <-time.After(limit):
+	case <-ctx.Done():
+	}
+}
+
+// notify ends the current call of Wait, or else the next one.
+func (n *Node) notify() {
+	select {
+	case n.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Follow starts to collect the kubelet's events and to wake Wait on changes, until Close.
+// If it returns an error, Wait polls. Without the journal, observations also have no events.
 func (n *Node) Follow(manifestsDir string) (journalErr, inotifyErr error) {
 	ctx, stop := context.WithCancel(context.Background())
 	n.stop = stop
 	journalErr = journal.Follow(ctx, func(entry journal.Entry) {
 		if event, ok := watch.ParseEvent(entry.At, entry.Message, n.Config.NodeName); ok {
+			slog.DebugContext(ctx, "kubelet event", "cause", event.Cause, "pod", event.Pod, "uid", event.UID)
 			n.mu.Lock()
 			n.events = append(n.events, event)
 			n.mu.Unlock()
 			n.notify()
 		}
 	})
-	return journalErr, n.followDirectories(ctx, manifestsDir)
-}
-
-func (n *Node) notify() {
-	select {
-	case n.wake <- struct{}{}:
-	default:
+	parents := n.cgroupParents()
+	n.following.Store(journalErr == nil && len(parents) > 0)
+	if inotifyErr = n.followDirectories(ctx, manifestsDir, parents); inotifyErr != nil {
+		n.following.Store(false)
 	}
+	slog.DebugContext(ctx, "following the node", "polling", !n.following.Load(), "cgroups", parents,
+		"journal", journalErr == nil, "inotify", inotifyErr == nil)
+	return journalErr, inotifyErr
 }
 
-func (n *Node) followDirectories(ctx context.Context, manifestsDir string) error {
+// followDirectories wakes Wait when a manifest changes, and when an entry appears in or disappears from:
+//   - the pod log directory and the kubelet's pods directory, which have an entry for each pod;
+//   - the parents of the pods' cgroups;
+//   - each pod's cgroup, which has a child for its sandbox and for each running container.
+func (n *Node) followDirectories(ctx context.Context, manifestsDir string, cgroupParents []string) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err
 	}
-	for _, dir := range []string{manifestsDir, n.Config.PodLogsDir} {
+	manifestsDir = filepath.Clean(manifestsDir)
+	for _, dir := range append([]string{manifestsDir, n.Config.PodLogsDir, n.podsDir()}, cgroupParents...) {
 		if err := watcher.Add(dir); err != nil {
 			return errors.Join(fmt.Errorf("watching %s: %w", dir, err), watcher.Close())
+		}
+	}
+	watchPodCgroup := func(dir string) {
+		if err := watcher.Add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			n.startPolling(ctx, err)
+		}
+	}
+	for _, pattern := range n.podCgroups("*") {
+		dirs, _ := filepath.Glob(pattern)
+		for _, dir := range dirs {
+			watchPodCgroup(dir)
 		}
 	}
 	go func() {
@@ -53,20 +104,26 @@ func (n *Node) followDirectories(ctx context.Context, manifestsDir string) error
 			select {
 			case <-ctx.Done():
 				return
-			case <-watcher.Errors: // an overflow only delays the next look
+			case err := <-watcher.Errors: // the creation of a pod's cgroup may be among the lost events
+				n.startPolling(ctx, err)
 			case event := <-watcher.Events:
-				// A static pod's log directory is <namespace>_<name>-<node>_<uid>/<container>.
-				inPodLogs := strings.Contains(event.Name, "-"+n.Config.NodeName+"_")
-				if inPodLogs && event.Has(fsnotify.Create) && filepath.Ext(event.Name) != ".log" {
-					_ = watcher.Add(event.Name)
+				dir := filepath.Dir(event.Name)
+				if event.Has(fsnotify.Create) && slices.Contains(cgroupParents, dir) {
+					watchPodCgroup(event.Name)
 				}
-				if inPodLogs && !event.Has(fsnotify.Write) || filepath.Dir(event.Name) == manifestsDir {
+				if dir == manifestsDir || event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename) {
 					n.notify()
 				}
 			}
 		}
 	}()
 	return nil
+}
+
+func (n *Node) startPolling(ctx context.Context, cause error) {
+	slog.DebugContext(ctx, "inotify failed, so waits poll from now on", "error", cause)
+	n.following.Store(false)
+	n.notify()
 }
 
 // RecentEvents returns the events in the end of the kubelet's journal.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"kubestep/manifest"
@@ -17,20 +18,25 @@ import (
 
 // Node is this machine. Observe and Wait are for one goroutine; the rest is safe from several.
 type Node struct {
-	Config  kubelet.Config
-	runtime *cri.Client
-	trials  imagecheck.Checker
+	Config     kubelet.Config
+	runtime    *cri.Client
+	images     imagecheck.Checker
+	cgroupRoot string
 
-	wake chan struct{}
-	stop context.CancelFunc
+	// Follow's goroutines share these with Observe and Wait.
+	stop      context.CancelFunc
+	following atomic.Bool // every source of changes works
+	changed   chan struct{}
+	mu        sync.Mutex // guards events
+	events    []watch.Event
 
-	mu     sync.Mutex
-	events []watch.Event
-
-	podIDs     map[string]string   // by UID, of every pod seen
-	teardowns  map[string]teardown // by UID
-	containers map[cri.Listed]watch.Container
-	owned      sync.Map // of ownedPort
+	// Observe and Wait keep these from one call to the next.
+	lastChange  time.Time
+	runtimeDown bool
+	podIDs      map[string]string   // by UID, of every pod seen
+	teardowns   map[string]teardown // by UID
+	containers  map[cri.Listed]watch.Container
+	owned       sync.Map // of ownedPort
 }
 
 // Open finds the kubelet's configuration and its runtime.
@@ -43,25 +49,20 @@ func Open() (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newNode(config, runtime), nil
+}
+
+func newNode(config kubelet.Config, runtime *cri.Client) *Node {
 	return &Node{
-		Config: config, runtime: runtime, trials: imagecheck.Checker{Runtime: runtime}, wake: make(chan struct{}, 1), stop: func() {},
-		podIDs: map[string]string{}, teardowns: map[string]teardown{}, containers: map[cri.Listed]watch.Container{},
-	}, nil
+		Config: config, runtime: runtime, images: imagecheck.Checker{Runtime: runtime}, cgroupRoot: "/sys/fs/cgroup",
+		stop: func() {}, changed: make(chan struct{}, 1), podIDs: map[string]string{}, teardowns: map[string]teardown{},
+	}
 }
 
 // Close stops following and disconnects.
 func (n *Node) Close() {
 	n.stop()
 	n.runtime.Close()
-}
-
-// Wait returns when something may have changed, and after limit at the latest.
-func (n *Node) Wait(ctx context.Context, limit time.Duration) {
-	select {
-	case <-n.wake:
-	case <-time.After(limit):
-	case <-ctx.Done():
-	}
 }
 
 // ImageID returns an image's ID, or "" if it is not on the node.
@@ -80,7 +81,7 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 
 // Try asks a manifest's image, which must be on the node, whether it accepts the flags.
 func (n *Node) Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error) {
-	return n.trials.Ask(ctx, file)
+	return n.images.Ask(ctx, file)
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.

@@ -28,6 +28,7 @@ func (n *Node) Observe(ctx context.Context, probed ...manifest.File) watch.Obser
 	if err == nil {
 		o.Pods, err = n.pods(ctx, sandboxes)
 	}
+	n.runtimeDown = err != nil
 	if err != nil {
 		o.Err = err.Error()
 	}
@@ -71,7 +72,7 @@ func (n *Node) pods(ctx context.Context, sandboxes []cri.Sandbox) ([]watch.Pod, 
 	for _, uid := range slices.Sorted(maps.Keys(n.podIDs)) {
 		pod, listed := byUID[uid]
 		pod.ID, pod.UID = n.podIDs[uid], uid
-		pod.Lingering = n.kubeletHolds(uid, pod.Live)
+		pod.Lingering = n.lingering(uid, pod.Live)
 		if listed || pod.Lingering {
 			pods = append(pods, pod)
 		}

@@ -4,16 +4,71 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
 
-// podCgroups returns where the kubelet makes a pod's cgroup, for each QoS class and
+const (
+	// relistTime covers the kubelet's period of 1 s for listing containers, and the listing itself.
+	relistTime = 1300 * time.Millisecond
+	// teardownSlack covers what the kubelet does after it has removed the one cgroup that is checked here.
+	teardownSlack = 40 * time.Millisecond
+)
+
+// A teardown is what has been seen of one pod's termination.
+type teardown struct {
+	live, hasCgroup bool
+	// stopped and cgroupRemoved are when live and hasCgroup were last seen to become false.
+	stopped, cgroupRemoved time.Time
+}
+
+// lingering reports whether the kubelet is still working on a pod that is not live, and so will not start
+// a successor. Where only time will change the answer, it sets a timer that wakes Wait.
+//
+// The pod's worker waits for the next listing of containers, and then removes the pod's cgroup as its last
+// step. But the housekeeping that runs every 2 s may remove the cgroup first. It removes the pod's directory
+// too, and the worker then ends within one listing, with no sign of it.
+// Where the cgroups cannot be found, only the directory is checked.
+func (n *Node) lingering(uid string, live bool) bool {
+	now, t := time.Now(), n.teardowns[uid]
+	hasCgroup := slices.ContainsFunc(n.podCgroups(uid), exists)
+	if t.live && !live {
+		t.stopped = now
+	}
+	if t.hasCgroup && !hasCgroup {
+		t.cgroupRemoved = now
+	}
+	t.live, t.hasCgroup = live, hasCgroup
+	n.teardowns[uid] = t
+
+	switch {
+	case live:
+		return false
+	case hasCgroup, n.wakeAfter(teardownSlack - now.Sub(t.cgroupRemoved)):
+		return true
+	case exists(filepath.Join(n.podsDir(), uid)):
+		return len(n.cgroupParents()) == 0
+	}
+	return n.wakeAfter(relistTime - now.Sub(cmp.Or(t.stopped, t.cgroupRemoved)))
+}
+
+// wakeAfter reports whether any time remains and, if so, wakes Wait when it has passed.
+func (n *Node) wakeAfter(remaining time.Duration) bool {
+	if remaining > 0 {
+		time.AfterFunc(remaining, n.notify)
+	}
+	return remaining > 0
+}
+
+func (n *Node) podsDir() string { return filepath.Join(n.Config.RootDir, "pods") }
+
+// podCgroups returns where the kubelet may create a pod's cgroup, for each QoS class and
 // cgroup driver, on cgroup v2 and on v1's memory hierarchy.
-func podCgroups(uid string) []string {
+func (n *Node) podCgroups(uid string) []string {
 	slice := strings.ReplaceAll(uid, "-", "_") + ".slice"
 	var paths []string
-	for _, root := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/memory"} {
+	for _, root := range []string{n.cgroupRoot, n.cgroupRoot + "/memory"} {
 		paths = append(paths, root+"/kubepods/pod"+uid, root+"/kubepods.slice/kubepods-pod"+slice)
 		for _, class := range []string{"burstable", "besteffort"} {
 			paths = append(paths,
@@ -24,51 +79,15 @@ func podCgroups(uid string) []string {
 	return paths
 }
 
-const (
-	// relistTime covers the kubelet's period of 1 s for listing containers, and the listing itself.
-	relistTime = 1300 * time.Millisecond
-	// lastActs covers what follows the removal of the one cgroup that is looked at.
-	lastActs = 40 * time.Millisecond
-)
-
-// A teardown is what has been seen of one pod's end.
-type teardown struct {
-	live bool
-	// stopped is when the pod was first seen to be live no longer, and held when its cgroup was last seen.
-	stopped, held time.Time
-}
-
-// kubeletHolds reports whether the kubelet is still at work on a pod, and so will not let a successor start.
-//
-// The pod's worker waits for the next listing of containers, and then removes the pod's
-// cgroup as its last act. But the housekeeping that runs every 2 s may get there first. It
-// takes the pod's directory too, and the worker then ends unseen, within one listing.
-// Where the cgroups cannot be found, the directory has to serve alone.
-func (n *Node) kubeletHolds(uid string, live bool) bool {
-	now, t := time.Now(), n.teardowns[uid]
-	if t.live && !live {
-		t.stopped = now
-	}
-	findable := false
-	for _, path := range podCgroups(uid) {
-		if exists(filepath.Dir(path)) {
-			if findable = true; exists(path) {
-				t.held = now
-			}
+// cgroupParents returns the directories in which this node's kubelet creates the cgroups of pods.
+func (n *Node) cgroupParents() []string {
+	var parents []string
+	for _, path := range n.podCgroups("") {
+		if parent := filepath.Dir(path); exists(parent) {
+			parents = append(parents, parent)
 		}
 	}
-	t.live = live
-	n.teardowns[uid] = t
-
-	switch {
-	case live:
-		return false
-	case now.Sub(t.held) < lastActs:
-		return true
-	case exists(filepath.Join(n.Config.RootDir, "pods", uid)):
-		return !findable
-	}
-	return now.Sub(cmp.Or(t.stopped, t.held)) < relistTime
+	return parents
 }
 
 func exists(path string) bool {

@@ -40,13 +40,17 @@ func (d *Departure) Observe(o Observation) Verdict {
 	} else if d.stopped.IsZero() {
 		d.stopped = o.At
 	}
+	remaining := noticeTime - o.At.Sub(d.first)
+	if lingering {
+		remaining = max(remaining, lingerLimit-o.At.Sub(d.stopped))
+	}
 	switch {
 	case old:
 		return Verdict{State: Waiting, Reason: "the old pod has not stopped"}
 	case replaced:
 		return Verdict{State: Replaced, Reason: "the interim pod has started"}
-	case lingering && o.At.Sub(d.stopped) < lingerLimit, o.At.Sub(d.first) < noticeTime:
-		return Verdict{State: Waiting, Reason: "the kubelet is tearing the old pod down"}
+	case remaining > 0:
+		return Verdict{State: Waiting, Reason: "the kubelet is tearing the old pod down", Remaining: remaining}
 	}
 	return Verdict{State: Gone}
 }

@@ -21,6 +21,7 @@ type Verdict struct {
 	State State
 	// Reason says what is awaited, or what went wrong.
 	Reason string
-	// Remaining is what is left of the hold.
+	// Remaining is how long it takes for State to change if the node stays as it is.
+	// It is zero when only a change on the node can change State.
 	Remaining time.Duration
 }
