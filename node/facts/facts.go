@@ -32,7 +32,7 @@ type Node struct {
 	// Certificates are relative to the parent of the manifests directory.
 	Certificates []cluster.Certificate
 
-	// Observed is set by ReadPods. Its Err says why the runtime could not be asked.
+	// Observed is set by ReadPods or ListPods. Its Err says why the runtime could not be asked.
 	Observed watch.Observation
 	// ImageIDs has "" for an image that the node lacks.
 	ImageIDs map[manifest.Image]string
@@ -47,7 +47,8 @@ type Node struct {
 func Read(dir string, files []manifest.File, config kubelet.Config) *Node {
 	return &Node{
 		Name: config.NodeName, Files: files, KubeletReadsFiles: disk.SameFile(dir, config.StaticPodPath),
-		Members: cluster.LocalMembers(config.NodeName, files), Certificates: cluster.Certificates(filepath.Join(dir, "..")),
+		Members:      cluster.LocalMembers(config.NodeName, files),
+		Certificates: cluster.Certificates(filepath.Join(dir, "..")),
 	}
 }
 
@@ -56,8 +57,19 @@ func (n *Node) ReadPods(ctx context.Context, runtime Runtime) {
 	// Of two files that define one pod, Observe probes by the first and the kubelet runs the last.
 	decoded := slices.DeleteFunc(slices.Clone(n.Files), func(file manifest.File) bool { return file.Pod == nil })
 	slices.Reverse(decoded)
-	n.Observed, n.ImageIDs = runtime.Observe(ctx, decoded...), map[manifest.Image]string{}
-	for _, file := range decoded {
+	n.Observed = runtime.Observe(ctx, decoded...)
+	n.readImages(ctx, runtime)
+}
+
+// ListPods is ReadPods without the probes, which Health needs.
+func (n *Node) ListPods(ctx context.Context, runtime Runtime) {
+	n.Observed = runtime.Observe(ctx)
+	n.readImages(ctx, runtime)
+}
+
+func (n *Node) readImages(ctx context.Context, runtime Runtime) {
+	n.ImageIDs = map[manifest.Image]string{}
+	for _, file := range n.Files {
 		for _, image := range file.Images() {
 			if n.Observed.Err != "" {
 				return

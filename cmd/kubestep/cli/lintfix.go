@@ -13,7 +13,7 @@ import (
 	"kubestep/node/kubelet"
 )
 
-// refuseLiveFiles keeps lint --fix from restarting a pod with nobody watching.
+// refuseLiveFiles keeps lint --fix from restarting a pod that nothing then checks.
 // It compares files, not paths, because a live manifest may be a link into a Git clone.
 func (a *app) refuseLiveFiles(groups []lintGroup) error {
 	dirs := []string{a.manifestsDir, "/etc/kubernetes/manifests"}
@@ -36,13 +36,9 @@ func (a *app) refuseLiveFiles(groups []lintGroup) error {
 }
 
 func findSameFile(groups []lintGroup, path string) (manifest.File, bool) {
-	wanted, err := os.Stat(path)
-	if err != nil {
-		return manifest.File{}, false
-	}
 	for _, group := range groups {
 		for _, file := range group.files {
-			if info, err := os.Stat(file.Path); err == nil && os.SameFile(info, wanted) {
+			if disk.SameFile(file.Path, path) {
 				return file, true
 			}
 		}
@@ -50,7 +46,7 @@ func findSameFile(groups []lintGroup, path string) (manifest.File, bool) {
 	return manifest.File{}, false
 }
 
-// fixFiles repairs the files on disk and in the slice, and gives a finding for each repair.
+// fixFiles repairs the files on disk and in the slice, and returns a finding for each repair.
 func fixFiles(files []manifest.File, options lint.Options) ([]lint.Finding, error) {
 	var made []lint.Finding
 	for i, file := range files {

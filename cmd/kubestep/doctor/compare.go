@@ -88,7 +88,7 @@ func hasProbe(file manifest.File, container string) bool {
 
 // event returns the kubelet's last word of some kinds on a pod, since its manifest was written.
 func (d *diagnosis) event(s *subject, kinds ...watch.Cause) string {
-	inProse := fmt.Sprintf(`pod "%s-%s"`, s.Name, d.NodeName) // a failed mount has no pod= field
+	inProse := fmt.Sprintf(`pod "%s-%s"`, s.Name, d.Name) // a failed mount has no pod= field
 	for _, e := range slices.Backward(d.Observed.Events) {
 		about := e.Pod != "" && e.Pod == s.id || e.File != "" && e.File == s.file.Path || e.Pod == "" && strings.Contains(e.Text, inProse)
 		if about && slices.Contains(kinds, e.Cause) && !e.At.Before(d.Modified[s.file.Path]) {

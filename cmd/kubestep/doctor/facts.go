@@ -7,39 +7,30 @@ import (
 	"time"
 
 	"kubestep/cluster"
-	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/watch"
+	"kubestep/node/facts"
 )
 
 // Facts is everything that Diagnose goes by.
 type Facts struct {
-	Now      time.Time
-	NodeName string
-	// Dir is the manifests directory, as an absolute path. Files are in it, and Modified has their times, by Path.
+	// In Node, Observed has the kubelet's recent events too. Etcd is nil on a node without a control plane.
+	facts.Node
+	Now time.Time
+	// Dir is the manifests directory, as an absolute path. Modified has the times of its files, by Path.
 	Dir      string
-	Files    []manifest.File
 	Modified map[string]time.Time
 	Lint     []lint.Finding
 	// Host is the node's root file system.
 	Host fs.FS
-	// Certificates are relative to Dir's parent.
-	Certificates []cluster.Certificate
 
 	Kubelet         Kubelet
 	RuntimeEndpoint string
-	// Observed has the kubelet's recent events too.
-	Observed watch.Observation
-	// ImageIDs has "" for an image that the node lacks.
-	ImageIDs map[manifest.Image]string
 	// Logs has the last lines of each container, by ID.
 	Logs map[string][]string
 	// Listeners has the processes on each address that a log says is in use.
 	Listeners map[string][]string
 
-	// Etcd is nil on a node without a control plane, which leaves the rest empty too.
-	Etcd *etcd.Cluster
 	// APIErr says why no API server could be asked.
 	APIErr error
 	// Leaderless has the lease of each component whose leader is absent or has stopped renewing.

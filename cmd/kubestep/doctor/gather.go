@@ -12,11 +12,12 @@ import (
 	"time"
 
 	"kubestep/cluster"
-	"kubestep/cmd/kubestep/status"
+	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/node"
 	"kubestep/node/cri"
+	"kubestep/node/facts"
 	"kubestep/node/journal"
 )
 
@@ -32,23 +33,25 @@ func Gather(ctx context.Context, manifestsDir, kubeconfig string) (Facts, error)
 		return f, nil
 	}
 	defer n.Close()
-	f.NodeName = n.Config.NodeName
-	if !status.SameFile(f.Dir, n.Config.StaticPodPath) {
+	found := facts.Read(f.Dir, f.Files, n.Config)
+	if !found.KubeletReadsFiles {
 		f.Kubelet.Misconfigured = "it has no staticPodPath"
 		if other := n.Config.StaticPodPath; other != "" {
 			f.Kubelet.Misconfigured = "its staticPodPath is " + other
 		}
 		return f, nil
 	}
+	f.Node, f.RuntimeEndpoint = *found, n.Config.RuntimeEndpoint
 
 	// On a broken node, each of these may wait seconds for an answer that never comes.
 	var looking sync.WaitGroup
 	looking.Go(func() { f.readKubelet(ctx, n) })
 	looking.Go(func() { f.readRuntime(ctx, n) })
 	if slices.ContainsFunc(f.Files, func(file manifest.File) bool { return file.Component().IsControlPlane() }) {
-		f.Certificates = cluster.Certificates(filepath.Dir(f.Dir))
-		looking.Go(func() { f.Etcd = status.ReadEtcd(ctx, f.Files) })
+		looking.Go(func() { f.ReadEtcd(ctx, f.Files, etcd.Inspect) })
 		looking.Go(func() { f.Leaderless, f.APIErr = findLeaderless(ctx, f.Files, kubeconfig) })
+	} else {
+		f.Certificates = nil // they are reported for a control plane only
 	}
 	looking.Wait()
 	return f, nil
@@ -101,31 +104,9 @@ func kubeletJustFailed(ctx context.Context) bool {
 }
 
 func (f *Facts) readRuntime(ctx context.Context, n *node.Node) {
-	// Of two files for one pod, Observe probes by the first and the kubelet runs the last.
-	decoded := slices.DeleteFunc(slices.Clone(f.Files), func(file manifest.File) bool { return file.Pod == nil })
-	slices.Reverse(decoded)
-	f.RuntimeEndpoint, f.Observed = n.Config.RuntimeEndpoint, n.Observe(ctx, decoded...)
+	f.ReadPods(ctx, n)
 	f.readLogs()                               // at once, since the kubelet deletes the log of an earlier attempt
 	f.Observed.Events, _ = n.RecentEvents(ctx) // without a journal there is only less evidence
-
-	f.ImageIDs = map[manifest.Image]string{}
-	for _, file := range decoded {
-		for _, image := range imagesOf(file) {
-			if f.Observed.Err != "" {
-				return
-			}
-			var err error
-			if f.ImageIDs[image], err = n.ImageID(ctx, image); err != nil && isReference(image) {
-				f.Observed.Err = err.Error()
-			}
-		}
-	}
-}
-
-// isReference tells a runtime that fails from one that rightly refuses a malformed name.
-func isReference(image manifest.Image) bool {
-	_, err := manifest.ParseImage(string(image))
-	return err == nil
 }
 
 func (f *Facts) readLogs() {

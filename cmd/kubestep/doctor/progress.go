@@ -33,7 +33,7 @@ func RunUnderWay() Finding {
 }
 
 func missingImage(d *diagnosis, s *subject) *Finding {
-	for _, image := range imagesOf(s.file) {
+	for _, image := range s.file.Images() {
 		if d.ImageIDs[image] != "" {
 			continue
 		}

@@ -13,6 +13,7 @@ import (
 	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/facts"
 	"kubestep/watch"
 )
 
@@ -26,9 +27,12 @@ type scene struct {
 
 func newScene(t *testing.T) *scene {
 	s := &scene{t: t, files: map[string]manifest.File{}, pods: map[string]*watch.Pod{}, Facts: Facts{
-		Now: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), NodeName: "cp1", Dir: "/etc/kubernetes/manifests", Host: fstest.MapFS{},
-		Modified: map[string]time.Time{}, ImageIDs: map[manifest.Image]string{}, Logs: map[string][]string{},
-		RuntimeEndpoint: "unix:///var/run/crio/crio.sock", Etcd: &etcd.Cluster{Members: []etcd.Member{{Name: "cp1", Health: etcd.Healthy}}},
+		Node: facts.Node{
+			Name: "cp1", ImageIDs: map[manifest.Image]string{},
+			Etcd: &etcd.Cluster{Members: []etcd.Member{{Name: "cp1", Health: etcd.Healthy}}},
+		},
+		Now: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), Dir: "/etc/kubernetes/manifests", Host: fstest.MapFS{},
+		Modified: map[string]time.Time{}, Logs: map[string][]string{}, RuntimeEndpoint: "unix:///var/run/crio/crio.sock",
 	}}
 	stock, err := manifest.ReadDir("../../../testdata/manifests/kubeadm-1.34")
 	if err != nil {

@@ -128,14 +128,6 @@ func (s *subject) lineWith(word string, f lint.Finding) lint.Finding {
 	return f
 }
 
-func imagesOf(file manifest.File) []manifest.Image {
-	var images []manifest.Image
-	for _, c := range slices.Concat(file.Pod.Spec.InitContainers, file.Pod.Spec.Containers) {
-		images = append(images, manifest.Image(c.Image))
-	}
-	return images
-}
-
 func failure(rule lint.Rule, format string, args ...any) lint.Finding {
 	return lint.Finding{Rule: rule, Severity: lint.Error, Message: fmt.Sprintf(format, args...)}
 }

@@ -1,12 +1,14 @@
 package status
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/watch"
 )
 
 const (
@@ -54,9 +56,8 @@ func (b *builder) thisNode() {
 	b.report.Node = &NodeReport{Name: node.Name, Unfinished: node.Unfinished, Certificates: node.Certificates}
 	for _, m := range node.Members {
 		pod := StaticPod{Component: m.Component, Disk: m.Version}
-		if node.Running != nil {
-			running, up := node.Running[m.Component]
-			pod.Running, pod.Differs, pod.Down = running.Version, running.Differs, !up
+		if node.runtimeAnswered() {
+			node.describeContainer(&pod)
 		} else {
 			for _, instance := range b.inv.Of(m.Component) {
 				if instance.Node == node.Name {
@@ -81,7 +82,25 @@ func (b *builder) thisNode() {
 		b.add(EtcdFindings(*node.Etcd)...)
 	}
 	b.add(cluster.CertificateFindings(node.Certificates, b.Now, false)...)
+	if node.Observed.Err != "" {
+		b.add(NotChecked("the container runtime", errors.New(node.Observed.Err)))
+	}
 	b.add(node.Findings...)
+}
+
+// describeContainer fills in what the runtime says of a component's main container.
+func (n *NodeFacts) describeContainer(pod *StaticPod) {
+	file, err := manifest.Find(n.Files, pod.Component)
+	container, running := n.Observed.Running(file.PodID(), file.Container().Name)
+	if err != nil || !running {
+		pod.Down = true
+		return
+	}
+	want := watch.NewGoal(file, n.ImageIDs).Containers[file.ContainerIndex()]
+	pod.Running, pod.Differs = file.Version(), want.Differs(container)
+	if container.ImageID != want.ImageID { // otherwise the runtime may know the same image by another name
+		pod.Running = manifest.Image(container.Image).Version()
+	}
 }
 
 // Finding returns the run as an error.
@@ -116,7 +135,7 @@ func (b *builder) compare(pod StaticPod) {
 		if pod.Component.IsKubernetes() {
 			f.Hint += fmt.Sprintf("; to repair it:\n  kubestep upgrade --to %s", pod.Disk)
 		}
-		if b.Node.Running == nil { // a mirror pod may only be late
+		if !b.Node.runtimeAnswered() { // a mirror pod may only be late
 			f.Severity = lint.Warning
 		}
 	}

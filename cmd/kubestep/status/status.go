@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"kubestep/cluster"
-	"kubestep/cluster/etcd"
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/facts"
 )
 
 // Input is everything that Build goes by.
@@ -28,28 +28,15 @@ type Input struct {
 
 // NodeFacts is what only the node itself can tell.
 type NodeFacts struct {
-	Name  string
-	Files []manifest.File
-	// Members are the control plane as Files have it.
-	Members []skew.Member
-	// Running has each component that has a running container.
-	// It is nil when the runtime was not asked; the cluster's view then stands in.
-	Running map[manifest.Component]Running
-	// Etcd is nil when etcd was not asked.
-	Etcd *etcd.Cluster
-	// Unfinished is a run that has not ended and that no process is carrying on.
-	Unfinished   *UnfinishedRun
-	Certificates []cluster.Certificate
+	facts.Node
+	// Unfinished is a run that has not ended and that no process is continuing.
+	Unfinished *UnfinishedRun
 	// Findings go into the report as they are.
 	Findings []lint.Finding
 }
 
-// Running is a component's container.
-type Running struct {
-	Version manifest.Version
-	// Differs says how it is not what the manifest asks for, as watch.Want.Differs does.
-	Differs string
-}
+// runtimeAnswered reports whether Observed shows what runs. If not, the cluster's view is used.
+func (n *NodeFacts) runtimeAnswered() bool { return n.KubeletReadsFiles && n.Observed.Err == "" }
 
 // UnfinishedRun is a run that was interrupted.
 type UnfinishedRun struct {

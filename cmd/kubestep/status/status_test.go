@@ -16,6 +16,8 @@ import (
 	"kubestep/cluster/skew"
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest"
+	"kubestep/node/facts"
+	"kubestep/watch"
 )
 
 func v(text string) manifest.Version {
@@ -45,10 +47,15 @@ func sound(t *testing.T, nodes ...string) *Input {
 		}
 	}
 	in.Inventory.Leaders = []cluster.Leader{{Component: manifest.Scheduler, Identity: "x", Node: nodes[0], Renewed: in.Now, Duration: 15 * time.Second}}
-	in.Node = &NodeFacts{Name: nodes[0], Files: files, Running: map[manifest.Component]Running{}}
-	for _, instance := range in.Inventory.Instances[:len(files)] {
-		in.Node.Members = append(in.Node.Members, instance.Member)
-		in.Node.Running[instance.Component] = Running{Version: instance.Version}
+	in.Node = &NodeFacts{Node: facts.Node{Name: nodes[0], Files: files, KubeletReadsFiles: true}}
+	in.Node.ImageIDs = map[manifest.Image]string{}
+	for i, file := range files {
+		id := "id of " + string(file.Image())
+		in.Node.Members = append(in.Node.Members, in.Inventory.Instances[i].Member)
+		in.Node.ImageIDs[file.Image()] = id
+		in.Node.Observed.Pods = append(in.Node.Observed.Pods, watch.Pod{ID: file.PodID(), Containers: []watch.Container{
+			{Name: file.Container().Name, Running: true, Image: string(file.Image()), ImageID: id},
+		}})
 	}
 	return in
 }
@@ -56,6 +63,12 @@ func sound(t *testing.T, nodes ...string) *Input {
 func (in *Input) instance(component manifest.Component, node string) *cluster.Instance {
 	all := in.Inventory.Instances
 	return &all[slices.IndexFunc(all, func(i cluster.Instance) bool { return i.Component == component && i.Node == node })]
+}
+
+func (in *Input) container(component manifest.Component) *watch.Container {
+	pods := in.Node.Observed.Pods
+	i := slices.IndexFunc(pods, func(p watch.Pod) bool { return p.ID == "kube-system/"+string(component) })
+	return &pods[i].Containers[0]
 }
 
 func TestBuild(t *testing.T) {
@@ -74,16 +87,24 @@ func TestBuild(t *testing.T) {
 			[]string{"warning upgrade-incomplete"}, "on cp1, cp2, cp3, one at a time:\n            kubestep upgrade --to 1.35.1\n"},
 		{"a manifest that never took", func(in *Input) { serverOnDisk(in, "1.34.3") },
 			[]string{"error node-not-as-on-disk", "warning upgrade-incomplete"}, "1.34.3 on disk, but 1.34.0 is running"},
-		{"a mirror pod may only be late", func(in *Input) { serverOnDisk(in, "1.34.3"); in.Node.Running = nil },
+		{"a mirror pod may only be late", func(in *Input) { serverOnDisk(in, "1.34.3"); in.Node.KubeletReadsFiles = false },
 			[]string{"warning node-not-as-on-disk", "warning upgrade-incomplete"}, ""},
-		{"other arguments", func(in *Input) { in.Node.Running[scheduler] = Running{v("1.34.0"), "runs with other arguments"} },
+		{"other arguments", func(in *Input) { in.container(scheduler).Args = []string{"other"} },
 			[]string{"error node-not-as-on-disk"}, "1.34.0, but not as on disk"},
+		{"an older image", func(in *Input) {
+			in.container(scheduler).Image, in.container(scheduler).ImageID = "kube-scheduler:v1.33.4", "older"
+		}, []string{"error node-not-as-on-disk", "warning upgrade-incomplete"}, "1.34.0 on disk, but 1.33.4 is running"},
+		{"the same image by another name", func(in *Input) { in.container(scheduler).Image = "mirror:v1.0.0" }, nil, ""},
+		{"a runtime that does not answer", func(in *Input) { in.Node.Observed = watch.Observation{Err: "refused"} },
+			[]string{"warning node-not-checked"}, "the container runtime could not be read: refused"},
 		{"no cluster, and no API server here", func(in *Input) {
 			in.Inventory, in.Unreachable = nil, errors.New("refused")
-			delete(in.Node.Running, server)
+			in.container(server).Running = false
 		}, []string{"error cluster-unreachable", "error node-not-as-on-disk"}, "kube-scheduler           cp1   1.34.0"},
 		{"a node that cannot be read", func(in *Input) { in.Node, in.NodeErr = nil, errors.New("bad YAML") }, []string{"warning node-not-checked"}, "bad YAML"},
-		{"a broken manifest", func(in *Input) { in.Node.Files[3] = manifest.Parse("kube-scheduler.yaml", []byte("[")) }, []string{"error manifest-invalid"}, ""},
+		{"a broken manifest", func(in *Input) {
+			in.Node.Files[3], in.Node.Members = manifest.Parse("kube-scheduler.yaml", []byte("[")), in.Node.Members[:3]
+		}, []string{"error manifest-invalid"}, ""},
 		{"another cluster's kubeconfig", func(in *Input) { in.Node.Name = "laptop"; serverOnDisk(in, "1.20.0") }, []string{"warning cluster-node-unknown"}, ""},
 		{"a stale kubeadm-config", func(in *Input) { in.Inventory.Config.KubernetesVersion = "v1.33.4" },
 			[]string{"warning kubeadm-version-stale"}, "would install v1.33.4"},
