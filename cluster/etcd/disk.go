@@ -3,7 +3,6 @@ package etcd
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,12 +25,4 @@ func CheckRoom(dir string, size int64) error {
 		return fmt.Errorf("%w: %s has %d MiB free and needs %d MiB", ErrNoRoom, dir, free>>20, need>>20+1)
 	}
 	return nil
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

@@ -13,6 +13,8 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"kubestep/internal/disk"
 )
 
 // revisionBump puts the restored revision beyond any that a client has seen, so
@@ -76,13 +78,10 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	if err != nil {
 		return err
 	}
-	if err := adoptAndSync(stagingDir, partial, member); err != nil {
+	if err := chownAndSync(stagingDir, partial, member); err != nil {
 		return err
 	}
-	if err := os.Rename(filepath.Join(partial, "member"), staged); err != nil {
-		return err
-	}
-	return errors.Join(syncPath(stagingDir), syncPath(filepath.Dir(stagingDir)))
+	return disk.Move(disk.OS{}, filepath.Join(partial, "member"), staged)
 }
 
 // currentRevision is zero when neither a member nor the data directory tells.
@@ -96,34 +95,25 @@ func currentRevision(ctx context.Context, access Access) int64 {
 }
 
 func clearStaging(stagingDir, partial, staged string, member LocalMember) error {
-	if err := os.MkdirAll(stagingDir, 0o700); err != nil {
+	if err := disk.MakeDir(disk.OS{}, stagingDir); err != nil {
 		return err
 	}
-	if sameFile(stagingDir, member.DataDir) || sameFile(staged, filepath.Join(member.DataDir, "member")) {
+	if disk.SameFile(stagingDir, member.DataDir) || disk.SameFile(staged, filepath.Join(member.DataDir, "member")) {
 		return errors.New("that is the data directory itself")
 	}
 	if err := os.RemoveAll(partial); err != nil {
 		return err
 	}
 	// Renaming first keeps a half-deleted copy from looking whole.
-	if err := os.Rename(staged, partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := syncPath(stagingDir); err != nil {
+	if err := disk.Move(disk.OS{}, staged, partial); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return os.RemoveAll(partial)
 }
 
-func sameFile(a, b string) bool {
-	x, errX := os.Stat(a)
-	y, errY := os.Stat(b)
-	return errX == nil && errY == nil && os.SameFile(x, y)
-}
-
-// adoptAndSync returns the new files the old ones' owner, since a rootless etcd
-// cannot open root's, and syncs them, which the library does only in part.
-func adoptAndSync(stagingDir, partial string, member LocalMember) error {
+// chownAndSync makes the owner of the old data own the new files, since an etcd that does not run as root cannot
+// open root's files. It also syncs them, which the library does only in part.
+func chownAndSync(stagingDir, partial string, member LocalMember) error {
 	uid, gid := -1, -1
 	for _, model := range []string{member.DataDir, filepath.Join(member.DataDir, "member")} {
 		if stat, err := os.Stat(model); err == nil {
@@ -139,7 +129,7 @@ func adoptAndSync(stagingDir, partial string, member LocalMember) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(os.Lchown(path, uid, gid), syncPath(path))
+		return errors.Join(os.Lchown(path, uid, gid), disk.OS{}.Sync(path))
 	})
 }
 

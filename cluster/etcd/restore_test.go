@@ -149,12 +149,18 @@ func TestInterruptedWork(t *testing.T) {
 		t.Errorf("a failed write left %q, and said %s", listing(t, dir), output)
 	}
 	killWhen(t, job{Access: s.access, Snapshot: path}, dir+"/.db.*")
-	if _, err := Snapshot(t.Context(), s.access, path); (err != nil && !errors.Is(err, fs.ErrExist)) || listing(t, dir) != "db" {
+	if _, err := Snapshot(t.Context(), s.access, path); err != nil || listing(t, dir) != "db" {
 		t.Fatalf("the rerun left %q: %v", listing(t, dir), err)
+	}
+	saved := must(Verify(path))
+	s.put("later", "write")
+	output, _ = job{Access: s.access, Snapshot: path, FileSizeLimit: 1 << 20}.command().CombinedOutput()
+	if !strings.Contains(string(output), "file too large") || must(Verify(path)).Checksum != saved.Checksum {
+		t.Errorf("a failed write must keep the older snapshot; it said %s", output)
 	}
 
 	// Writes fail in the copy, in the database's growth, and in the log. The library exits on the second.
-	size := uint64(must(Verify(path)).Size)
+	size := uint64(saved.Size)
 	for _, limit := range []uint64{size / 2, size, 48 << 20} {
 		output, _ := job{Access: s.access, Snapshot: path, Staging: staging, FileSizeLimit: limit}.command().CombinedOutput()
 		if !strings.HasPrefix(string(output), "returned:") || !strings.Contains(string(output), "file too large") || listing(t, staging) != "" {

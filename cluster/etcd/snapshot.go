@@ -12,33 +12,46 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"kubestep/internal/disk"
 )
 
 // stallTimeout ends a download that makes no progress, however large the database.
 const stallTimeout = time.Minute
 
-// Snapshot saves the database to a new file that only its owner can read. The
-// file appears whole, verified and synced, or not at all. If the path is taken
-// the error is fs.ErrExist, and if the disk lacks room, ErrNoRoom.
+// Snapshot saves the database to a file that only its owner can read. A file that is already at path is replaced
+// in one step, and only after the new one is whole, verified and synced. If the disk lacks room for the new file
+// beside the old one, the error is ErrNoRoom.
 //
-// It reads from a healthy member, the local one for choice, so the snapshot holds
-// every write acknowledged before the call. Without a quorum it reads from the
-// member that has applied most.
+// It reads from a healthy member, preferably the local one, so the snapshot holds every write acknowledged before
+// the call. Without a quorum it reads from the member with the highest applied index.
 func Snapshot(ctx context.Context, access Access, path string) (Info, error) {
-	info, err := saveSnapshot(ctx, access, path)
-	if err != nil {
-		return Info{}, fmt.Errorf("saving an etcd snapshot to %s: %w", path, err)
-	}
-	return info, nil
+	return saveSnapshot(ctx, access, path, func() error { return nil })
 }
 
-func saveSnapshot(ctx context.Context, access Access, path string) (Info, error) {
+// SnapshotToNewFile is like Snapshot, but fails with fs.ErrExist if path exists before or after the download.
+func SnapshotToNewFile(ctx context.Context, access Access, path string) (Info, error) {
+	return saveSnapshot(ctx, access, path, func() error {
+		if disk.Exists(path) {
+			return fs.ErrExist
+		}
+		return nil
+	})
+}
+
+func saveSnapshot(ctx context.Context, access Access, path string, checkPath func() error) (_ Info, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("saving an etcd snapshot to %s: %w", path, err)
+		}
+	}()
+	// Each call has its own temporary file, so that it can never commit another process's unfinished download.
 	dir, prefix := filepath.Dir(path), "."+filepath.Base(path)+".partial-"
 	if err := removeByPrefix(dir, prefix); err != nil {
 		return Info{}, err
 	}
-	if _, err := os.Lstat(path); err == nil {
-		return Info{}, fs.ErrExist
+	if err := checkPath(); err != nil {
+		return Info{}, err
 	}
 	s := inspector{access: access}
 	cluster, err := s.run(ctx)
@@ -59,9 +72,6 @@ func saveSnapshot(ctx context.Context, access Access, path string) (Info, error)
 	}
 	defer func() { _ = os.Remove(partial.Name()) }()
 	err = s.dialer.download(ctx, source.self.endpoint, partial)
-	if err == nil {
-		err = partial.Sync()
-	}
 	if err = errors.Join(err, partial.Close()); err != nil {
 		return Info{}, err
 	}
@@ -70,7 +80,7 @@ func saveSnapshot(ctx context.Context, access Access, path string) (Info, error)
 		return Info{}, fmt.Errorf("what %s sent is unusable: %w", source.self.endpoint, err)
 	}
 	info.Path = path
-	return info, publish(partial.Name(), path)
+	return info, disk.Commit(disk.OS{}, partial.Name(), path, checkPath)
 }
 
 func (d dialer) download(ctx context.Context, endpoint string, to io.Writer) error {
@@ -101,24 +111,6 @@ func (d dialer) download(ctx context.Context, endpoint string, to io.Writer) err
 		return context.Cause(ctx)
 	}
 	return fmt.Errorf("reading from %s: %s", endpoint, cause(err))
-}
-
-// publish renames without replacing: a link fails if its name is taken.
-func publish(partial, path string) error {
-	if err := os.Link(partial, path); err != nil {
-		if _, err := os.Lstat(path); err == nil {
-			return fs.ErrExist
-		}
-		// Some filesystems have no hard links.
-		if err := os.Rename(partial, path); err != nil {
-			return err
-		}
-	}
-	_ = os.Remove(partial)
-	if err := syncPath(filepath.Dir(path)); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }
 
 func removeByPrefix(dir, prefix string) error {

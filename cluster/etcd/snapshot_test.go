@@ -75,12 +75,21 @@ func TestSnapshot(t *testing.T) {
 		t.Errorf("mode %v, authorities %v", stat.Mode(), info.Authorities)
 	}
 
-	s.put("later", "write")
-	if _, err := Snapshot(t.Context(), s.access, path); !errors.Is(err, fs.ErrExist) || must(Verify(path)).Revision != revision {
-		t.Errorf("a second snapshot to one path: %v", err)
+	later := s.put("later", "write")
+	_, err = SnapshotToNewFile(t.Context(), s.access, path)
+	if !errors.Is(err, fs.ErrExist) || must(Verify(path)).Revision != revision {
+		t.Errorf("SnapshotToNewFile over an existing file: %v", err)
 	}
-	if err := publish(s.logPath, path); !errors.Is(err, fs.ErrExist) {
+	checks := []error{nil, fs.ErrExist}
+	_, err = saveSnapshot(t.Context(), s.access, path, func() (err error) {
+		err, checks = checks[0], checks[1:]
+		return err
+	})
+	if !errors.Is(err, fs.ErrExist) || must(Verify(path)).Revision != revision {
 		t.Errorf("a file that appears during the download: %v", err)
+	}
+	if _, err := Snapshot(t.Context(), s.access, path); err != nil || must(Verify(path)).Revision != later {
+		t.Errorf("Snapshot did not replace the older file: %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -98,10 +107,10 @@ func TestSnapshot(t *testing.T) {
 	}
 	err = must(s.access.dialer()).download(t.Context(), s.access.Endpoints[0], writerFunc(s.kill))
 	wantError(t, err, "reading from")
-	_, err = Snapshot(t.Context(), s.access, filepath.Join(dir, "down.db"))
+	_, err = Snapshot(t.Context(), s.access, path)
 	wantError(t, err, "no member answers")
-	if got := listing(t, dir); got != "etcd.db" {
-		t.Errorf("the directory holds %s", got)
+	if got := listing(t, dir); got != "etcd.db" || must(Verify(path)).Revision != later {
+		t.Errorf("a failed snapshot must leave only the older file, but the directory holds %s", got)
 	}
 }
 

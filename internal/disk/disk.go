@@ -25,9 +25,8 @@ type FS interface {
 	Mkdir(path string) error
 }
 
-// Replace returns path new content in one step, keeping its attributes. A symbolic
-// link stays, and its target changes. The guard, if any, has the last word just
-// before the change. The temporary file's name starts with a dot, which hides it
+// Replace changes a file's content in one step and keeps its attributes. If path is a symbolic link, the link stays
+// and its target changes. The guard is as for Commit. The temporary file's name starts with a dot, which hides it
 // from the kubelet.
 func Replace(fsys FS, path string, data []byte, guard func() error) error {
 	target, err := filepath.EvalSymlinks(path)
@@ -42,16 +41,25 @@ func Replace(fsys FS, path string, data []byte, guard func() error) error {
 	err = inOrder(
 		func() error { return fsys.Remove(temp) },
 		func() error { return fsys.Create(temp, data, like) },
-		func() error { return fsys.Sync(temp) },
-		guard,
-		func() error { return fsys.Rename(temp, target) },
+		func() error { return Commit(fsys, temp, target, guard) },
 	)
 	if err != nil {
 		_ = fsys.Remove(temp) // the next Replace tries again
 		return err
 	}
 	touchLink(path)
-	return fsys.Sync(filepath.Dir(target))
+	return nil
+}
+
+// Commit durably renames a fully written temporary file to path, which must be in the same directory, and replaces
+// any file there. If guard is not nil, it runs just before the rename, and an error from it prevents the rename.
+func Commit(fsys FS, temp, path string, guard func() error) error {
+	return inOrder(
+		func() error { return fsys.Sync(temp) },
+		guard,
+		func() error { return fsys.Rename(temp, path) },
+		func() error { return fsys.Sync(filepath.Dir(path)) },
+	)
 }
 
 // Move renames a file or directory durably.

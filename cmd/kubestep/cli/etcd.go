@@ -73,7 +73,7 @@ FILE it goes to snapshots/ in the state directory, where it is never pruned.`,
 			if out.Snapshot.Path = path; dryRun || err != nil {
 				return out, err
 			}
-			out.Snapshot, err = etcd.Snapshot(cmd.Context(), access, path)
+			out.Snapshot, err = etcd.SnapshotToNewFile(cmd.Context(), access, path)
 			if errors.Is(err, fs.ErrExist) || errors.Is(err, etcd.ErrNoRoom) {
 				return nil, &exitError{code: exitRefused, err: err, hint: "name another file"}
 			} else if err != nil {
