@@ -8,6 +8,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
@@ -15,13 +18,13 @@ import (
 
 const ruleAddonReview lint.Rule = "addon-review"
 
-// addonObject has the fields that matter of every kind that addons lists.
+// addonObject has the fields that are read from any of addonKinds. It keeps their API packages out of the binary.
 type addonObject struct {
-	Metadata    struct{ Namespace, Name string }
-	Provisioner string
+	Metadata    metav1.ObjectMeta `json:"metadata"`
+	Provisioner string            `json:"provisioner"`
 	Spec        struct {
-		Template struct{ Spec corev1.PodSpec }
-	}
+		Template corev1.PodTemplateSpec `json:"template"`
+	} `json:"spec"`
 }
 
 var addonKinds = []struct {
@@ -44,14 +47,16 @@ func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Fin
 	for _, kind := range addonKinds {
 		var names []string
 		for _, path := range kind.paths {
-			objects, err := listJSON[addonObject](ctx, c, path)
-			if err != nil {
-				findings = append(findings, notChecked("the "+kind.what, err))
-			}
-			for _, object := range objects {
+			err := eachItem(ctx, c, path, &unstructured.UnstructuredList{}, func(item *unstructured.Unstructured) error {
+				var object addonObject
+				err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &object)
 				if name := kind.describe(object); name != "" {
 					names = append(names, name)
 				}
+				return err
+			})
+			if err != nil {
+				findings = append(findings, notChecked("the "+kind.what, err))
 			}
 		}
 		if slices.Sort(names); len(names) > 0 {

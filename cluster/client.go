@@ -49,7 +49,7 @@ type Client struct {
 	codecs   runtime.NegotiatedSerializer
 	timeout  time.Duration
 	onNode   bool
-	pageSize int
+	pageSize int64
 
 	mu sync.Mutex
 	// servers are in the order to try them: the last one to answer comes first.

@@ -35,7 +35,7 @@ func (c *Client) readConfig(ctx context.Context, inv *Inventory) error {
 // SetConfig returns each field of kubeadm-config its change's To, and keeps the
 // rest, including what others write meanwhile. It can be repeated.
 func (c *Client) SetConfig(ctx context.Context, changes ...kubeadm.Change) (changed bool, err error) {
-	err = untilNoConflict(func() error {
+	err = retryOnConflict(func() error {
 		var object corev1.ConfigMap
 		if err := c.get(ctx, configPath, &object); err != nil {
 			return fmt.Errorf("reading kubeadm-config: %w", err)

@@ -71,17 +71,15 @@ func (c *Client) Inventory(ctx context.Context) (*Inventory, error) {
 	inv := &Inventory{Live: true}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return eachPage(groupCtx, c, nodesPath, func(page *corev1.NodeList) {
-			for i := range page.Items {
-				inv.addNode(&page.Items[i])
-			}
+		return eachItem(groupCtx, c, nodesPath, &corev1.NodeList{}, func(node *corev1.Node) error {
+			inv.addNode(node)
+			return nil
 		})
 	})
 	group.Go(func() error {
-		return eachPage(groupCtx, c, systemPodsPath, func(page *corev1.PodList) {
-			for i := range page.Items {
-				inv.addPod(&page.Items[i])
-			}
+		return eachItem(groupCtx, c, systemPodsPath, &corev1.PodList{}, func(pod *corev1.Pod) error {
+			inv.addPod(pod)
+			return nil
 		})
 	})
 	group.Go(func() (err error) {

@@ -220,7 +220,7 @@ func (c *Client) Forget(ctx context.Context, node string) error {
 
 // changeLock reads the lease, or makes a free one, edits it and writes it back unless it changed meanwhile.
 func (c *Client) changeLock(ctx context.Context, edit func(*coordinationv1.Lease) error) error {
-	return untilNoConflict(func() error {
+	return retryOnConflict(func() error {
 		lease, err := c.lease(ctx, metav1.NamespaceSystem, lockName)
 		if err != nil {
 			return fmt.Errorf("reading the cluster lock: %w", err)

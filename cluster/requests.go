@@ -2,15 +2,14 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
-	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
+	clientretry "k8s.io/client-go/util/retry"
 
 	"kubestep/internal/retry"
 )
@@ -44,73 +43,32 @@ func (c *Client) exists(ctx context.Context, path string) (bool, error) {
 	return err == nil, err
 }
 
-// untilNoConflict repeats a read, change and conditional write for as long as another writer gets in between.
-func untilNoConflict(attempt func() error) error {
-	const attempts = 20
-	var err error
-	for range attempts {
-		if err = attempt(); !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-			break
-		}
-	}
-	return err
+// retryOnConflict repeats a read, a change and a conditional write when another writer got in between.
+// AlreadyExists is the conflict of two writers that both create the object.
+func retryOnConflict(attempt func() error) error {
+	backoff := clientretry.DefaultRetry
+	backoff.Steps = 20 // every control-plane node may be asking for the lock at once
+	isConflict := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+	return clientretry.OnError(backoff, isConflict, attempt)
 }
 
-func (c *Client) page(s *server, path, token string) *rest.Request {
-	request := s.request(http.MethodGet, path).Param("limit", strconv.Itoa(c.pageSize))
-	if token != "" {
-		request.Param("continue", token)
-	}
-	return request
-}
-
-// eachPage lists a kind that the scheme knows, holding one page in memory at a time.
-func eachPage[L any, P interface {
-	*L
-	runtime.Object
-	GetContinue() string
-}](ctx context.Context, c *Client, path string, visit func(P)) error {
-	for token := ""; ; {
-		var page P
-		err := c.do(ctx, func(ctx context.Context, s *server) error {
-			page = new(L)
-			return c.page(s, path, token).Do(ctx).Into(page)
+// eachItem calls visit for each object at path. Every page is decoded into a copy of emptyList, and may come from
+// a different API server. The pager buffers no pages, which keeps the memory low in a large cluster.
+func eachItem[T any](ctx context.Context, c *Client, path string, emptyList runtime.Object, visit func(T) error) error {
+	pages := pager.ListPager{PageSize: c.pageSize}
+	pages.PageFn = func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
+		err = c.do(ctx, func(ctx context.Context, s *server) error {
+			request := s.request(http.MethodGet, path).
+				SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+			if _, untyped := emptyList.(runtime.Unstructured); untyped {
+				request.SetHeader("Accept", runtime.ContentTypeJSON)
+			}
+			page = emptyList.DeepCopyObject()
+			return request.Do(ctx).Into(page)
 		})
-		if err != nil {
-			return err
-		}
-		visit(page)
-		if token = page.GetContinue(); token == "" {
-			return nil
-		}
+		return page, err
 	}
-}
-
-// listJSON lists any kind into a struct of the few fields wanted, which keeps its API package out of the binary.
-func listJSON[T any](ctx context.Context, c *Client, path string) ([]T, error) {
-	var items []T
-	for token := ""; ; {
-		var body []byte
-		err := c.do(ctx, func(ctx context.Context, s *server) error {
-			result := c.page(s, path, token).SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
-			body, _ = result.Raw()
-			return result.Error()
-		})
-		if err != nil {
-			return nil, err
-		}
-		var page struct {
-			Metadata metav1.ListMeta
-			Items    []T
-		}
-		if err := json.Unmarshal(body, &page); err != nil {
-			return nil, err
-		}
-		items = append(items, page.Items...)
-		if token = page.Metadata.Continue; token == "" {
-			return items, nil
-		}
-	}
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })
 }
 
 // defaultWait is how long a wait lasts when its context has no deadline.
