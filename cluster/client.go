@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -119,6 +120,7 @@ func (c *Client) learn(address string) (*server, error) {
 	config.UserAgent = "kubestep"
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return loggingTransport{next} })
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
 		return nil, err
@@ -126,6 +128,20 @@ func (c *Client) learn(address string) (*server, error) {
 	s := &server{url: address, RESTClient: client}
 	c.servers = append(c.servers, s)
 	return s, nil
+}
+
+// loggingTransport logs each request without its query, headers or body, any of which may hold a secret.
+type loggingTransport struct{ next http.RoundTripper }
+
+func (t loggingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	start, status := time.Now(), 0
+	response, err := t.next.RoundTrip(request)
+	if err == nil {
+		status = response.StatusCode
+	}
+	slog.DebugContext(request.Context(), "API request", "server", request.URL.Host, "method", request.Method,
+		"path", request.URL.Path, "status", status, "duration", time.Since(start), "error", err)
+	return response, err
 }
 
 // request leaves retries to the caller, who has other servers to try.

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -75,8 +76,21 @@ func (d dialer) dial(ctx context.Context, endpoint string) (*clientv3.Client, er
 			grpc.WithNoProxy(),
 			grpc.WithStaticStreamWindowSize(window),
 			grpc.WithStaticConnWindowSize(window),
+			grpc.WithChainUnaryInterceptor(func(
+				ctx context.Context, method string, request, reply any,
+				conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+			) error {
+				start := time.Now()
+				err := invoke(ctx, method, request, reply, conn, options...)
+				logCall(ctx, endpoint, method, start, err)
+				return err
+			}),
 		},
 	})
+}
+
+func logCall(ctx context.Context, endpoint, method string, start time.Time, err error) {
+	slog.DebugContext(ctx, "etcd call", "endpoint", endpoint, "method", method, "duration", time.Since(start), "error", err)
 }
 
 // cause strips gRPC's wrapping from an error.

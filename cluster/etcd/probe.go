@@ -137,7 +137,9 @@ func (d dialer) clusterVersion(ctx context.Context, endpoint string) manifest.Ve
 		return manifest.Version{}
 	}
 	client := http.Client{Timeout: callTimeout, Transport: &http.Transport{TLSClientConfig: d.tls.Clone(), DisableKeepAlives: true}}
+	start := time.Now()
 	response, err := client.Do(request)
+	logCall(ctx, endpoint, "/version", start, err)
 	if err != nil {
 		return manifest.Version{}
 	}

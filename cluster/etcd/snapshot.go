@@ -71,7 +71,9 @@ func saveSnapshot(ctx context.Context, access Access, path string, checkPath fun
 		return Info{}, err
 	}
 	defer func() { _ = os.Remove(partial.Name()) }()
+	start := time.Now()
 	err = s.dialer.download(ctx, source.self.endpoint, partial)
+	logCall(ctx, source.self.endpoint, pb.Maintenance_Snapshot_FullMethodName, start, err)
 	if err = errors.Join(err, partial.Close()); err != nil {
 		return Info{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math"
 	"os"
 	"path/filepath"
@@ -111,6 +112,21 @@ func TestSnapshot(t *testing.T) {
 	wantError(t, err, "no member answers")
 	if got := listing(t, dir); got != "etcd.db" || must(Verify(path)).Revision != later {
 		t.Errorf("a failed snapshot must leave only the older file, but the directory holds %s", got)
+	}
+}
+
+func TestCallsAreLoggedWithoutData(t *testing.T) {
+	s := startCluster(t, "3.6")[0]
+	var log bytes.Buffer
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+
+	s.put("secret key", "secret value")
+	must(Snapshot(t.Context(), s.access, filepath.Join(t.TempDir(), "db")))
+	for _, method := range []string{"KV/Put", "Maintenance/Status", "/version", "Maintenance/Snapshot"} {
+		if !strings.Contains(log.String(), method+" duration=") || strings.Contains(log.String(), "secret") {
+			t.Fatalf("want %s and no data in the log:\n%s", method, &log)
+		}
 	}
 }
 

@@ -1,7 +1,9 @@
 package kubeadm
 
 import (
+	"bytes"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,9 +43,23 @@ func TestPickForFinish(t *testing.T) {
 	}
 }
 
-func TestSpell(t *testing.T) {
+func TestFormatVersion(t *testing.T) {
 	if got := FormatVersion(v("1.34.0_vendor.1")); got != "v1.34.0+vendor.1" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestTheLogHasNoFlagsOrOutput(t *testing.T) {
+	var log bytes.Buffer
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})))
+
+	path := filepath.Join(t.TempDir(), "kubeadm")
+	must(t, os.WriteFile(path, []byte("#!/bin/sh\necho secret output; exit 1\n"), 0o755))
+	_, _ = Binary{Path: path}.RenewCerts(t.Context(), "/secret.conf")
+	if got := log.String(); !strings.Contains(got, `kubeadm certs renew all" duration=`) ||
+		!strings.Contains(got, `error="exit status 1"`) || strings.Contains(got, "secret") {
+		t.Errorf("the log is:\n%s", got)
 	}
 }
 

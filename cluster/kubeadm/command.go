@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -28,7 +29,11 @@ func run(ctx context.Context, argv []string) (string, error) {
 	// kubeadm handles no signals, so a Ctrl-C or a hang-up meant for kubestep must not reach it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second
+	start := time.Now()
 	output, err := cmd.CombinedOutput()
+	// The log gets the program and its subcommand. Flag values and output may hold secrets.
+	command, _, _ := strings.Cut(strings.Join(argv, " "), " --")
+	slog.DebugContext(ctx, "kubeadm call", "command", command, "duration", time.Since(start), "error", err)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
