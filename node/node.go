@@ -12,6 +12,7 @@ import (
 	"kubestep/manifest"
 	"kubestep/node/cri"
 	"kubestep/node/imagecheck"
+	"kubestep/node/internal/calllog"
 	"kubestep/node/kubelet"
 	"kubestep/watch"
 )
@@ -31,12 +32,13 @@ type Node struct {
 	events    []watch.Event
 
 	// Observe and Wait keep these from one call to the next.
-	lastChange  time.Time
-	runtimeDown bool
-	podIDs      map[string]string   // by UID, of every pod seen
-	teardowns   map[string]teardown // by UID
-	containers  map[cri.Listed]watch.Container
-	owned       sync.Map // of ownedPort
+	lastChange   time.Time
+	runtimeDown  bool
+	podIDs       map[string]string   // by UID, of every pod seen
+	teardowns    map[string]teardown // by UID
+	containers   map[cri.Listed]watch.Container
+	owned        sync.Map // of ownedPort
+	probeResults sync.Map // by container ID, as last logged
 }
 
 // Open finds the kubelet's configuration and its runtime.
@@ -81,7 +83,11 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 
 // Try asks a manifest's image, which must be on the node, whether it accepts the flags.
 func (n *Node) Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error) {
-	return n.images.Ask(ctx, file)
+	start := time.Now()
+	verdict, err := n.images.Ask(ctx, file)
+	// The error and the verdict may quote the program's arguments.
+	calllog.Done(ctx, "image check", start, nil, "image", file.Image(), "ran", err == nil, "verdict", verdict.Summary())
+	return verdict, err
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.

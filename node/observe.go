@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -57,6 +58,8 @@ func (n *Node) pods(ctx context.Context, sandboxes []cri.Sandbox) ([]watch.Pod, 
 				if container, exists, err = n.runtime.Container(ctx, listed.ID); err != nil {
 					return nil, err
 				}
+				slog.DebugContext(ctx, "container state", "pod", n.podIDs[sandbox.UID], "uid", sandbox.UID,
+					"container", listed.ID, "state", listed.State, "exitCode", container.ExitCode)
 			}
 			if exists {
 				described[listed] = container

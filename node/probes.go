@@ -14,6 +14,7 @@ import (
 
 	"kubestep/manifest"
 	"kubestep/node/cri"
+	"kubestep/node/internal/calllog"
 	"kubestep/node/probe"
 	"kubestep/node/steer"
 	"kubestep/watch"
@@ -43,6 +44,7 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 				continue
 			}
 			group.Go(func() {
+				start := time.Now()
 				target, err := n.target(ctx, spec, declared, container.ID, sandboxes)
 				if err == nil {
 					err = target.Run(ctx)
@@ -50,6 +52,7 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 				if err == nil && spec.HostNetwork {
 					err = n.checkOwner(target.Addresses(), container.ID, members)
 				}
+				n.logProbe(ctx, pod.ID, container.ID, start, err)
 				pod.Containers[i].Probed = true
 				if err != nil {
 					pod.Containers[i].ProbeErr = err.Error()
@@ -60,7 +63,17 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 	group.Wait()
 }
 
-func (n *Node) target(ctx context.Context, spec corev1.PodSpec, index int, container string, sandboxes []cri.Sandbox) (probe.Target, error) {
+// logProbe logs the result of a container's probes if it differs from the last one.
+func (n *Node) logProbe(ctx context.Context, pod, container string, start time.Time, err error) {
+	result := probe.Summary(err)
+	if last, _ := n.probeResults.Swap(container, result); last != result {
+		calllog.Done(ctx, "probe", start, nil, "pod", pod, "container", container, "result", result)
+	}
+}
+
+func (n *Node) target(
+	ctx context.Context, spec corev1.PodSpec, index int, container string, sandboxes []cri.Sandbox,
+) (probe.Target, error) {
 	target := probe.Target{
 		Spec: spec.Containers[index], Dial: steer.Direct,
 		Exec: func(ctx context.Context, command []string, timeout time.Duration) error {
@@ -90,7 +103,7 @@ func (n *Node) checkOwner(addresses []string, container string, pod []watch.Cont
 		}
 		listeners := Listeners(address)
 		inPod := func(p Process) bool {
-			return slices.ContainsFunc(pod, func(c watch.Container) bool { return p.In(c.ID) })
+			return slices.ContainsFunc(pod, func(c watch.Container) bool { return p.in(c.ID) })
 		}
 		// Where cgroups do not name containers there is no telling, and the hold must do.
 		if len(listeners) > 0 && !slices.ContainsFunc(listeners, inPod) && slices.ContainsFunc(processes(), inPod) {

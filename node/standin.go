@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/node/internal/calllog"
 	"kubestep/node/probe"
 	"kubestep/node/standin"
 	"kubestep/node/steer"
@@ -42,7 +43,9 @@ func (n *Node) Steer(ctx context.Context, apiServer, standIn manifest.File) (sto
 	if err != nil {
 		return nil, err
 	}
+	start := time.Now()
 	steering, err := steer.Start(port, standInPort, pid)
+	calllog.Done(ctx, "start steering", start, err)
 	if err != nil {
 		return nil, err
 	}
@@ -57,14 +60,24 @@ func (n *Node) Steer(ctx context.Context, apiServer, standIn manifest.File) (sto
 				return
 			case <-time.After(steer.Lifetime / 6):
 			}
-			if target.Run(ctx) == nil {
-				_ = steering.Renew() // if it lapses, connections go to the real server
+			start := time.Now()
+			err := target.Run(ctx)
+			if ctx.Err() == nil {
+				n.logProbe(ctx, standIn.PodID(), "", start, err)
+			}
+			if err != nil {
+				continue // once steering lapses, connections go to the real server
+			}
+			if err := steering.Renew(); err != nil {
+				calllog.Done(ctx, "renew steering", start, err)
 			}
 		}
 	})
 	return func() {
 		cancel()
 		renewing.Wait()
-		_ = steering.Close() // closing its descriptors cannot leave it in force
+		start := time.Now()
+		err := steering.Close() // even a failure ends the steering, as its descriptors are closed
+		calllog.Done(ctx, "stop steering", start, err)
 	}, nil
 }

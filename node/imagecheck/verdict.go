@@ -69,6 +69,19 @@ func judge(file manifest.File, outcome cri.Outcome) Verdict {
 	return v
 }
 
+// Summary names the kind of verdict, and quotes nothing that the program said.
+func (v Verdict) Summary() string {
+	switch {
+	case v.file.Pod == nil:
+		return "none"
+	case len(v.rejections) > 0:
+		return "rejected"
+	case v.doubt != "":
+		return "inconclusive"
+	}
+	return "accepted"
+}
+
 // Reconcile returns the findings with what the image rejected added, and with
 // those of the file that the image disproved lowered to info.
 func (v Verdict) Reconcile(findings []lint.Finding) []lint.Finding {

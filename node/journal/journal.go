@@ -5,6 +5,7 @@ package journal
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"kubestep/node/internal/calllog"
 )
 
 // Entry is one logged message.
@@ -74,6 +77,7 @@ func Follow(ctx context.Context, each func(Entry)) error {
 }
 
 func read(ctx context.Context, each func(Entry), args ...string) error {
+	start := time.Now()
 	cmd := exec.CommandContext(ctx, "journalctl", append(args, baseArgs...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C and Ctrl-Z
 	var stderr bytes.Buffer
@@ -86,7 +90,9 @@ func read(ctx context.Context, each func(Entry), args ...string) error {
 		return err
 	}
 	parse(stdout, each)
-	if err := cmd.Wait(); err != nil {
+	err = cmd.Wait()
+	calllog.Done(ctx, "journalctl", start, cmp.Or(ctx.Err(), err))
+	if err != nil {
 		return fmt.Errorf("%s: %w: %s", strings.Join(cmd.Args, " "), err, strings.TrimSpace(stderr.String()))
 	}
 	return nil

@@ -28,6 +28,8 @@ func (c Credential) GoString() string { return c.String() }
 //
 // The kubelet carries on past a broken file or provider, so the list is usable
 // even with an error; show the error if the pull then fails.
+//
+// The kubelet's own code for this is in k8s.io/kubernetes, which is not meant to be imported.
 func (c Config) Credentials(ctx context.Context, image string) ([]Credential, error) {
 	named, err := reference.ParseNormalizedNamed(image)
 	if err != nil {

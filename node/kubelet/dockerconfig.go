@@ -22,6 +22,7 @@ type dockerLogin struct {
 // dockerKeyring reads the first file that parses; the kubelet does not merge
 // them. Home and working directory are the kubelet's, not the caller's: under
 // systemd it usually has no HOME, and so never sees /root/.docker.
+// It mirrors pkg/credentialprovider/config.go of Kubernetes v1.34.0.
 func (c Config) dockerKeyring() (keyring, error) {
 	dir := c.launch.dir
 	home := resolve(dir, c.launch.getenv("HOME"))

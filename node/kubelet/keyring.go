@@ -9,6 +9,7 @@ import (
 )
 
 // keyring holds logins by pattern: a host with optional globs, port and path.
+// It mirrors BasicDockerKeyring in pkg/credentialprovider/keyring.go of Kubernetes v1.34.0.
 type keyring map[string][]Credential
 
 // add files a login under a key as people write it, with or without a scheme

@@ -19,7 +19,7 @@ type files map[string]string
 
 func newNode(t *testing.T, layers ...files) filesystem {
 	t.Helper()
-	all := files{"/proc/self/status": "NSpid:\t1\n"}
+	all := files{"/proc/self": "-> 1", "/proc/1/status": "NSpid:\t1\n"}
 	for _, layer := range layers {
 		maps.Copy(all, layer)
 	}
@@ -42,7 +42,7 @@ func running(pid int, args ...string) files {
 	return files{
 		dir + "/cmdline": strings.Join(append([]string{"/usr/bin/kubelet"}, args...), "\x00") + "\x00",
 		dir + "/status":  fmt.Sprintf("Uid:\t0\t0\t0\t0\nNSpid:\t%d\n", pid),
-		dir + "/stat":    fmt.Sprintf("%d (a) name) S%s %d 0", pid, strings.Repeat(" 0", 18), 1000-pid),
+		dir + "/stat":    fmt.Sprintf("%d (a) name) S%s %d%s", pid, strings.Repeat(" 0", 18), 1000-pid, strings.Repeat(" 0", 30)),
 		dir + "/exe":     "-> /usr/bin/kubelet (deleted)",
 		dir + "/cwd":     "-> /",
 	}

@@ -5,31 +5,35 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
-// findProcess looks in /proc for this node's kubelet.
+// findProcess looks in /proc for this node's kubelet, and takes the oldest if there are several.
+// A process can exit or be off limits at any moment, so whatever cannot be read of it is empty.
 func findProcess(root filesystem) (launch, bool) {
-	entries, err := os.ReadDir(root.path("proc"))
+	proc, err := procfs.NewFS(root.path("proc"))
 	if err != nil {
 		return launch{}, false
 	}
+	self, err := proc.Self()
+	if err != nil {
+		return launch{}, false
+	}
+	all, _ := proc.AllProcs()
 	var oldest launch
 	var oldestStart uint64
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
+	for _, p := range all {
+		argv, _ := p.CmdLine()
+		if !isKubeletDaemon(argv) || !isThisNodes(p, self) {
 			continue
 		}
-		p := process(root.path("proc", entry.Name()))
-		argv := p.list("cmdline")
-		if !isKubeletDaemon(argv) || !p.isThisNodes(process(root.path("proc", "self"))) {
-			continue
-		}
-		if start := p.startTime(); oldest.pid == 0 || start < oldestStart {
-			oldestStart = start
-			oldest = launch{root: root, pid: pid, args: argv[1:], env: p.list("environ"), dir: cmp.Or(p.link("cwd"), "/")}
+		if stat, _ := p.Stat(); oldest.pid == 0 || stat.Starttime < oldestStart {
+			env, _ := p.Environ()
+			dir, _ := p.Cwd()
+			oldest = launch{root: root, pid: p.PID, args: argv[1:], env: env, dir: cmp.Or(dir, "/")}
+			oldestStart = stat.Starttime
 		}
 	}
 	return oldest, oldest.pid != 0
@@ -42,59 +46,17 @@ func isKubeletDaemon(argv []string) bool {
 		})
 }
 
-// process is a directory under /proc. It can vanish or be off limits at any
-// moment, so whatever cannot be read is empty.
-type process string
-
 // isThisNodes rules out the kubelet of a nested node, such as kind's, and
 // another user's process that calls itself kubelet: its command line would
 // choose the credential providers that root then runs.
-func (p process) isThisNodes(self process) bool {
-	if len(p.status("NSpid")) != len(self.status("NSpid")) {
+func isThisNodes(p, self procfs.Proc) bool {
+	status, err := p.NewStatus()
+	own, _ := self.NewStatus()
+	if err != nil || len(status.NSpids) != len(own.NSpids) {
 		return false
 	}
-	if exe := p.link("exe"); exe != "" && !strings.HasPrefix(filepath.Base(exe), "kubelet") {
+	if exe, _ := p.Executable(); exe != "" && !strings.HasPrefix(filepath.Base(exe), "kubelet") {
 		return false
 	}
-	uids := p.status("Uid")
-	return len(uids) > 0 && (uids[0] == "0" || uids[0] == strconv.Itoa(os.Geteuid()))
-}
-
-func (p process) read(name string) string {
-	text, _ := os.ReadFile(filepath.Join(string(p), name))
-	return string(text)
-}
-
-func (p process) link(name string) string {
-	target, _ := os.Readlink(filepath.Join(string(p), name))
-	return target
-}
-
-func (p process) list(name string) []string {
-	text := p.read(name)
-	if text == "" {
-		return nil
-	}
-	return strings.Split(strings.TrimSuffix(text, "\x00"), "\x00")
-}
-
-func (p process) status(key string) []string {
-	for line := range strings.Lines(p.read("status")) {
-		if rest, ok := strings.CutPrefix(line, key+":"); ok {
-			return strings.Fields(rest)
-		}
-	}
-	return nil
-}
-
-func (p process) startTime() uint64 {
-	// The command name may hold spaces, so count from its closing parenthesis.
-	const fieldAfterName = 19
-	stat := p.read("stat")
-	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= fieldAfterName {
-		return 0
-	}
-	ticks, _ := strconv.ParseUint(fields[fieldAfterName], 10, 64)
-	return ticks
+	return status.UIDs[0] == 0 || status.UIDs[0] == uint64(os.Geteuid())
 }

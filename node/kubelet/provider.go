@@ -18,6 +18,8 @@ import (
 	configv1 "k8s.io/kubelet/config/v1"
 	providerv1 "k8s.io/kubelet/pkg/apis/credentialprovider/v1"
 	"sigs.k8s.io/yaml"
+
+	"kubestep/node/internal/calllog"
 )
 
 // providerTimeout is the kubelet's own limit.
@@ -26,6 +28,8 @@ const providerTimeout = time.Minute
 // systemdPath is what a service gets when its unit sets no PATH.
 const systemdPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// providerKeyring asks each credential provider that serves the repository. It mirrors plugin.go and config.go
+// in pkg/credentialprovider/plugin of Kubernetes v1.34.0, without the cache and service account tokens.
 func (c Config) providerKeyring(ctx context.Context, repository string) (keyring, error) {
 	if c.CredentialProviderConfig == "" {
 		return nil, nil
@@ -41,7 +45,9 @@ func (c Config) providerKeyring(ctx context.Context, repository string) (keyring
 			continue
 		}
 		source := "credential provider " + provider.Name
+		start := time.Now()
 		logins, err := c.ask(ctx, provider, repository)
+		calllog.Done(ctx, "credential provider", start, err, "name", provider.Name)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", source, err))
 		}

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -53,6 +54,35 @@ func (t Target) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// errNoAnswer is a probe's timeout.
+var errNoAnswer = errors.New("no answer")
+
+// statusError is an HTTP response that fails a probe.
+type statusError struct {
+	code int
+	text string
+}
+
+func (e statusError) Error() string { return e.text }
+
+// Summary describes the result of Run for the debug log. The error itself may quote the
+// probe's command or URL, and what the container answered.
+func Summary(err error) string {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if status, ok := errors.AsType[statusError](err); ok {
+		return fmt.Sprint("HTTP ", status.code)
+	}
+	switch {
+	case err == nil:
+		return "passed"
+	case errors.Is(err, errNoAnswer):
+		return "timed out"
+	}
+	return "failed"
 }
 
 // Addresses returns the host and port of each network probe.
@@ -121,7 +151,7 @@ func (t Target) run(ctx context.Context, p *corev1.Probe) error {
 		err = op.Err // the rest repeats the address
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no answer in %s", timeout)
+		err = fmt.Errorf("%w in %s", errNoAnswer, timeout)
 	}
 	if err != nil {
 		return fmt.Errorf("probe of %s: %w", address, err)
@@ -171,10 +201,11 @@ func (t Target) get(ctx context.Context, address string, action *corev1.HTTPGetA
 	// Kubernetes and etcd list their checks, marking those that fail.
 	for line := range strings.Lines(string(body)) {
 		if check, failed := strings.CutPrefix(line, "[-]"); failed {
-			return fmt.Errorf("%s (%s)", response.Status, strings.TrimSuffix(strings.TrimSpace(check), ": reason withheld"))
+			check = strings.TrimSuffix(strings.TrimSpace(check), ": reason withheld")
+			return statusError{response.StatusCode, fmt.Sprintf("%s (%s)", response.Status, check)}
 		}
 	}
-	return errors.New(response.Status)
+	return statusError{response.StatusCode, response.Status}
 }
 
 func (t Target) checkGRPC(ctx context.Context, address string, action *corev1.GRPCAction) error {

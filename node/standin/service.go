@@ -14,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"kubestep/internal/retry"
+	"kubestep/node/internal/calllog"
 )
 
 // serviceName names both the Service and the EndpointSlice that API servers keep for it.
@@ -52,7 +55,8 @@ func ConnectService(kubeconfig, server string) (*Service, error) {
 // Hold copies the Service's address if it has just one. With more, the others serve it, and a copy
 // that was left behind could keep a dead node in use. Call it before the real server is stopped;
 // calling it before the stand-in starts gives kube-proxy the most time.
-func (s *Service) Hold(ctx context.Context) error {
+func (s *Service) Hold(ctx context.Context) (err error) {
+	defer func(start time.Time) { calllog.Done(ctx, "hold the kubernetes Service", start, err) }(time.Now())
 	own, err := s.get(ctx, serviceName)
 	if apierrors.IsNotFound(err) || err == nil && len(own.Endpoints) != 1 {
 		return nil
@@ -76,21 +80,13 @@ func (s *Service) Hold(ctx context.Context) error {
 // Release deletes the copy, if there is one, once an API server has published an address again,
 // which it does just after it becomes ready. It keeps trying until ctx ends.
 func (s *Service) Release(ctx context.Context) error {
-	var cause error
-	for {
-		err := s.tryRelease(ctx)
-		if err == nil {
-			return nil
-		}
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("the EndpointSlice default/%s is left in place: %w", Name, cause)
-		case <-time.After(100 * time.Millisecond):
-		}
+	start := time.Now()
+	err := retry.Until(ctx, s.tryRelease)
+	calllog.Done(ctx, "release the kubernetes Service", start, err)
+	if err != nil {
+		return fmt.Errorf("the EndpointSlice default/%s is left in place: %w", Name, err)
 	}
+	return nil
 }
 
 func (s *Service) tryRelease(ctx context.Context) error {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/dbus"
 	godbus "github.com/godbus/dbus/v5"
+
+	"kubestep/node/internal/calllog"
 )
 
 // ErrUnitExists means that a unit of that name is already loaded.
@@ -33,7 +35,11 @@ const StopTimeout = 30 * time.Minute
 // that systemd cannot carry, such as exported shell functions, are left out.
 // Any local user can read a unit's arguments and environment, so pass no secrets.
 func Detach(ctx context.Context, unit string, argv, env []string, workingDir string) error {
-	return manager(system).detach(ctx, unit, argv, env, workingDir)
+	start := time.Now()
+	err := manager(system).detach(ctx, unit, argv, env, workingDir)
+	// The error may quote an argument.
+	calllog.Done(ctx, "systemd call", start, nil, "method", "Detach", "unit", unit, "started", err == nil)
+	return err
 }
 
 func (connect manager) detach(ctx context.Context, unit string, argv, env []string, workingDir string) error {

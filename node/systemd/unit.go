@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
+
+	"kubestep/node/internal/calllog"
 )
 
 // ErrNoSystemd means that the machine was not booted with systemd.
@@ -67,7 +69,10 @@ func system(ctx context.Context) (*dbus.Conn, error) {
 // UnitState reports on a unit, such as "kubelet.service". An error means that
 // systemd runs but did not answer.
 func UnitState(ctx context.Context, unit string) (State, error) {
-	return manager(system).unitState(ctx, unit)
+	start := time.Now()
+	state, err := manager(system).unitState(ctx, unit)
+	calllog.Done(ctx, "systemd call", start, err, "method", "UnitState", "unit", unit, "status", state.Status)
+	return state, err
 }
 
 func (connect manager) unitState(ctx context.Context, unit string) (State, error) {
@@ -101,7 +106,12 @@ func (connect manager) unitState(ctx context.Context, unit string) (State, error
 }
 
 // Restart restarts a unit and waits until systemd has done so.
-func Restart(ctx context.Context, unit string) error { return manager(system).restart(ctx, unit) }
+func Restart(ctx context.Context, unit string) error {
+	start := time.Now()
+	err := manager(system).restart(ctx, unit)
+	calllog.Done(ctx, "systemd call", start, err, "method", "Restart", "unit", unit)
+	return err
+}
 
 func (connect manager) restart(ctx context.Context, unit string) error {
 	conn, err := connect(ctx)
