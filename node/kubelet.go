@@ -15,17 +15,17 @@ import (
 
 const kubeletUnit = "kubelet.service"
 
-// KubeletDown says why the kubelet is not running, or gives "".
+// KubeletDown returns why the kubelet is not running, or "" if it is.
 func (n *Node) KubeletDown(ctx context.Context) string {
 	state, err := systemd.UnitState(ctx, kubeletUnit)
-	if err == nil && state.Status == systemd.Active {
+	if state.Running() {
 		return ""
 	}
 	// It may run under another name, or without systemd.
 	if config, _ := kubelet.Discover(); config.Running {
 		return ""
 	}
-	if err != nil || state.Status != systemd.NotActive {
+	if err != nil || state.Load == "not-found" {
 		return "no kubelet is running"
 	}
 	return fmt.Sprintf("%s is %s", kubeletUnit, state)
@@ -57,7 +57,7 @@ func (n *Node) AwaitingSync(ctx context.Context) bool {
 	err = journal.Scan(ctx, config.PID, func(entry journal.Entry) bool {
 		event, _ := watch.ParseEvent(entry.At, entry.Message, n.Config.NodeName)
 		awaiting = event.Cause == watch.AwaitingSync || awaiting && event.Cause != watch.Synced
-		// It announces the wait as it starts; if that has been rotated away, there is no telling.
+		// The kubelet logs the wait as it starts. If its first entries do not show it, they have been rotated away.
 		seen++
 		return event.Cause != watch.Synced && (awaiting || seen < 1000)
 	})

@@ -32,13 +32,12 @@ type Node struct {
 	events    []watch.Event
 
 	// Observe and Wait keep these from one call to the next.
-	lastChange   time.Time
-	runtimeDown  bool
-	podIDs       map[string]string   // by UID, of every pod seen
-	teardowns    map[string]teardown // by UID
-	containers   map[cri.Listed]watch.Container
-	owned        sync.Map // of ownedPort
-	probeResults sync.Map // by container ID, as last logged
+	lastChange  time.Time
+	runtimeDown bool
+	podIDs      map[string]string   // by UID, of every pod seen
+	teardowns   map[string]teardown // by UID
+	containers  map[cri.Listed]watch.Container
+	owned       sync.Map // of ownedPort
 }
 
 // Open finds the kubelet's configuration and its runtime.
@@ -81,10 +80,10 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 	return nil
 }
 
-// Try asks a manifest's image, which must be on the node, whether it accepts the flags.
+// Try checks whether a manifest's image, which must be on the node, accepts the manifest's flags.
 func (n *Node) Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error) {
 	start := time.Now()
-	verdict, err := n.images.Ask(ctx, file)
+	verdict, err := n.images.Check(ctx, file)
 	// The error and the verdict may quote the program's arguments.
 	calllog.Done(ctx, "image check", start, nil, "image", file.Image(), "ran", err == nil, "verdict", verdict.Summary())
 	return verdict, err

@@ -13,7 +13,7 @@ import (
 	"kubestep/watch"
 )
 
-// Observe looks at every static pod, and runs the probes of those that the given manifests define.
+// Observe lists every static pod, and runs the probes of those that the given manifests define.
 func (n *Node) Observe(ctx context.Context, probed ...manifest.File) watch.Observation {
 	n.mu.Lock()
 	o := watch.Observation{Events: n.events}
@@ -55,7 +55,8 @@ func (n *Node) pods(ctx context.Context, sandboxes []cri.Sandbox) ([]watch.Pod, 
 			container, exists := n.containers[listed]
 			if !exists {
 				var err error
-				if container, exists, err = n.runtime.Container(ctx, listed.ID); err != nil {
+				container, exists, err = n.runtime.Container(ctx, listed.ID)
+				if err != nil {
 					return nil, err
 				}
 				slog.DebugContext(ctx, "container state", "pod", n.podIDs[sandbox.UID], "uid", sandbox.UID,

@@ -52,7 +52,7 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 				if err == nil && spec.HostNetwork {
 					err = n.checkOwner(target.Addresses(), container.ID, members)
 				}
-				n.logProbe(ctx, pod.ID, container.ID, start, err)
+				calllog.Polled(ctx, "probe", pod.ID+" "+container.ID, start, probe.Summary(err))
 				pod.Containers[i].Probed = true
 				if err != nil {
 					pod.Containers[i].ProbeErr = err.Error()
@@ -61,14 +61,6 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 		}
 	}
 	group.Wait()
-}
-
-// logProbe logs the result of a container's probes if it differs from the last one.
-func (n *Node) logProbe(ctx context.Context, pod, container string, start time.Time, err error) {
-	result := probe.Summary(err)
-	if last, _ := n.probeResults.Swap(container, result); last != result {
-		calllog.Done(ctx, "probe", start, nil, "pod", pod, "container", container, "result", result)
-	}
 }
 
 func (n *Node) target(
@@ -105,7 +97,7 @@ func (n *Node) checkOwner(addresses []string, container string, pod []watch.Cont
 		inPod := func(p Process) bool {
 			return slices.ContainsFunc(pod, func(c watch.Container) bool { return p.in(c.ID) })
 		}
-		// Where cgroups do not name containers there is no telling, and the hold must do.
+		// If no process has the container's ID in its cgroup, the owner cannot be determined and the check passes.
 		if len(listeners) > 0 && !slices.ContainsFunc(listeners, inPod) && slices.ContainsFunc(processes(), inPod) {
 			return fmt.Errorf("%s is answered by %s, not by this pod", address, listeners[0])
 		}

@@ -27,7 +27,7 @@ func serverOf(file manifest.File) (port, pid int, err error) {
 	return port, listeners[0].PID, nil
 }
 
-// StandInFacts says what the node offers a stand-in for the API server that runs from this manifest.
+// StandInFacts reads what standin.Check needs to know about the API server that runs from this manifest.
 func (n *Node) StandInFacts(apiServer manifest.File) standin.Facts {
 	_, pid, _ := serverOf(apiServer)
 	return standin.Gather(pid)
@@ -63,10 +63,10 @@ func (n *Node) Steer(ctx context.Context, apiServer, standIn manifest.File) (sto
 			start := time.Now()
 			err := target.Run(ctx)
 			if ctx.Err() == nil {
-				n.logProbe(ctx, standIn.PodID(), "", start, err)
+				calllog.Polled(ctx, "probe", standIn.PodID(), start, probe.Summary(err))
 			}
 			if err != nil {
-				continue // once steering lapses, connections go to the real server
+				continue // once steering expires, connections go to the real server
 			}
 			if err := steering.Renew(); err != nil {
 				calllog.Done(ctx, "renew steering", start, err)

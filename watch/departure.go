@@ -3,15 +3,15 @@ package watch
 import "time"
 
 const (
-	// noticeTime is how long the kubelet gets to read a manifest and log what it has to say of it.
-	noticeTime = 300 * time.Millisecond
-	// lingerLimit ends the wait for a stopped pod's teardown. Going ahead early
-	// is safe, and costs the kubelet's requeue of 10 to 15 s at worst.
-	lingerLimit = 10 * time.Second
+	// manifestReadTime is how long the kubelet gets to read a manifest and log its reaction.
+	manifestReadTime = 300 * time.Millisecond
+	// teardownTimeout ends the wait for a stopped pod's teardown. Continuing early is safe:
+	// at worst, the kubelet delays the next pod by 10 to 15 s.
+	teardownTimeout = 10 * time.Second
 )
 
-// Departure follows a pod from when its manifest was removed or replaced by an
-// interim one, until the kubelet is free to start a successor at once.
+// Departure follows a pod's termination, from when its manifest was removed or replaced by an
+// interim one until the kubelet can start the next pod without delay.
 type Departure struct {
 	pod, interim   string
 	first, stopped time.Time
@@ -40,9 +40,9 @@ func (d *Departure) Observe(o Observation) Verdict {
 	} else if d.stopped.IsZero() {
 		d.stopped = o.At
 	}
-	remaining := noticeTime - o.At.Sub(d.first)
+	remaining := manifestReadTime - o.At.Sub(d.first)
 	if lingering {
-		remaining = max(remaining, lingerLimit-o.At.Sub(d.stopped))
+		remaining = max(remaining, teardownTimeout-o.At.Sub(d.stopped))
 	}
 	switch {
 	case old:
@@ -55,6 +55,6 @@ func (d *Departure) Observe(o Observation) Verdict {
 	return Verdict{State: Gone}
 }
 
-// InterimLabels returns the labels that mark an interim pod. There are two, so that
-// an interim pod which has started can be retired by another.
+// InterimLabels returns the labels that mark an interim pod: the old pod with a label added, which makes the
+// kubelet stop the old one. There are two, so that an interim pod which has started can be stopped in the same way.
 func InterimLabels() []string { return []string{"kubestep/interim", "kubestep/interim-again"} }

@@ -23,11 +23,11 @@ const (
 	Synced       Cause = "synced"
 )
 
-// Event is a line of the kubelet's log that bears on a static pod.
+// Event is a line of the kubelet's log that concerns a static pod.
 type Event struct {
 	At    time.Time `json:"at"`
 	Cause Cause     `json:"cause"`
-	// Pod and UID are as in Pod; File is a manifest's path. Each is set if the line gives it.
+	// Pod and UID are as in Pod; File is a manifest's path. Each is set if the line contains it.
 	Pod  string `json:"pod,omitempty"`
 	UID  string `json:"uid,omitempty"`
 	File string `json:"file,omitempty"`
@@ -43,11 +43,15 @@ var causes = []struct {
 	{Began, regexp.MustCompile(`VerifyControllerAttachedVolume started`)},
 	{Rejected, regexp.MustCompile(`Pod admission denied|Failed to admit pod`)},
 	{MountFailed, regexp.MustCompile(`MountVolume\.\w+ failed`)},
-	{PullFailed, regexp.MustCompile(`Error syncing pod.*\b(ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName)\b`)},
-	{CrashLoop, regexp.MustCompile(`Error syncing pod.*\bCrashLoopBackOff\b`)},
-	{CreateFailed, regexp.MustCompile(`Error syncing pod.*\b(CreatePodSandboxError|CreateContainerError|CreateContainerConfigError)\b`)},
+	{PullFailed, syncError("ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName")},
+	{CrashLoop, syncError("CrashLoopBackOff")},
+	{CreateFailed, syncError("CreatePodSandboxError|CreateContainerError|CreateContainerConfigError")},
 	{AwaitingSync, regexp.MustCompile(`Waiting for node sync before watching apiserver pods`)},
 	{Synced, regexp.MustCompile(`Watching apiserver`)},
+}
+
+func syncError(reasons string) *regexp.Regexp {
+	return regexp.MustCompile(`Error syncing pod.*\b(` + reasons + `)\b`)
 }
 
 var (
@@ -55,7 +59,7 @@ var (
 	uidField  = regexp.MustCompile(`\bpodUID="?([\w-]+)|\(UID: \\?"([\w-]+)`)
 	fileField = regexp.MustCompile(`\bpath="([^"]+)"|config file \\?"([^"\\]+)`)
 	// A runtime that is restarting fails every call, which says nothing about the pod.
-	runtimeAway = regexp.MustCompile(`code = (Unavailable|Canceled)|connection error|is reserved for`)
+	runtimeUnavailable = regexp.MustCompile(`code = (Unavailable|Canceled)|connection error|is reserved for`)
 )
 
 // ParseEvent reads one message of the kubelet on the named node, in klog's text
@@ -66,7 +70,7 @@ func ParseEvent(at time.Time, message, node string) (Event, bool) {
 		if !c.pattern.MatchString(text) {
 			continue
 		}
-		if (c.cause == CreateFailed || c.cause == PullFailed) && runtimeAway.MatchString(text) {
+		if (c.cause == CreateFailed || c.cause == PullFailed) && runtimeUnavailable.MatchString(text) {
 			break
 		}
 		event := Event{At: at, Cause: c.cause, UID: last(uidField, text), Text: text}
@@ -99,7 +103,8 @@ func flatten(message string) string {
 		return message
 	}
 	// A field of another type is left empty, and the rest are still read.
-	if _ = json.Unmarshal([]byte(message), &entry); entry.Msg == "" {
+	_ = json.Unmarshal([]byte(message), &entry)
+	if entry.Msg == "" {
 		return message
 	}
 	pod := ""

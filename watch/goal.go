@@ -17,7 +17,7 @@ type Goal struct {
 	Containers []Want `json:"containers"`
 	// Since is when the manifest was written; earlier events are ignored.
 	Since time.Time `json:"since,omitzero"`
-	// Stale lists containers that were there before, and so prove nothing.
+	// Stale lists the containers that existed before the manifest was written. Their health does not count.
 	Stale []string `json:"stale,omitempty"`
 	// Hold is how long the pod must pass its probes without a restart.
 	Hold time.Duration `json:"hold,omitempty"`
@@ -52,7 +52,7 @@ func NewGoal(file manifest.File, imageIDs map[manifest.Image]string) Goal {
 	return goal
 }
 
-// Differs says how a container is not the one wanted, or gives "".
+// Differs returns how a container differs from the wanted one, or "" if it does not.
 func (w Want) Differs(c Container) string {
 	// Names can be moved from one image to another, so IDs decide where there is one.
 	if w.ImageID != "" && c.ImageID != w.ImageID || w.ImageID == "" && !sameName(c.Image, w.Image) {
@@ -73,5 +73,6 @@ func (w Want) Differs(c Container) string {
 
 // sameName allows for the registry and tag that a runtime adds to a short name.
 func sameName(running string, wanted manifest.Image) bool {
-	return strings.HasSuffix("/"+running, "/"+string(wanted)) || strings.HasSuffix("/"+running, "/"+string(wanted)+":latest")
+	running, name := "/"+running, "/"+string(wanted)
+	return strings.HasSuffix(running, name) || strings.HasSuffix(running, name+":latest")
 }

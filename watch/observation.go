@@ -18,7 +18,7 @@ type Observation struct {
 	Err string `json:"err,omitempty"`
 }
 
-// Pod is one incarnation of a static pod. Any change to its spec or labels makes another.
+// Pod is one instance of a static pod. Any change to its spec or labels makes another, with a new UID.
 type Pod struct {
 	// ID is "namespace/name" as in the manifest, without the node's name.
 	ID  string `json:"id"`
@@ -43,9 +43,9 @@ type Container struct {
 	Started  time.Time `json:"started,omitzero"`
 	Image    string    `json:"image,omitempty"`
 	ImageID  string    `json:"imageID,omitempty"`
-	// Args is the process's command line, when the runtime tells.
+	// Args is the process's command line, if the runtime reports it.
 	Args []string `json:"args,omitempty"`
-	// Message is the runtime's account of a container that could not start.
+	// Message is the runtime's explanation for a container that could not start.
 	Message string `json:"message,omitempty"`
 	LogPath string `json:"logPath,omitempty"`
 	// Probed is set when the manifest's probes were run; ProbeErr is then the first failure.
@@ -53,12 +53,12 @@ type Container struct {
 	ProbeErr string `json:"probeErr,omitempty"`
 }
 
-// Incarnations returns the pods that go by an ID.
+// Incarnations returns every instance of the static pod with an ID.
 func (o Observation) Incarnations(id string) []Pod {
 	return slices.DeleteFunc(slices.Clone(o.Pods), func(p Pod) bool { return p.ID != id })
 }
 
-// Containers returns every container of every pod that goes by an ID.
+// Containers returns the containers of every instance of the static pod with an ID.
 func (o Observation) Containers(id string) []Container {
 	var all []Container
 	for _, pod := range o.Incarnations(id) {

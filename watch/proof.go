@@ -8,41 +8,41 @@ import (
 	"time"
 )
 
-// Proof follows a pod from the writing of its manifest. Once the pod has been
-// Back, any restart fails it, so the same Proof goes on to guard a finished step.
+// Proof follows a pod from when its manifest is written. Once the pod has been Back, any restart
+// fails it, so the same Proof can go on to monitor the pod after its step has finished.
 type Proof struct {
 	goal Goal
 
-	uids     map[string]bool // of pods that began since the write
-	events   []Event
-	exits    []Container
-	latest   Container // the one whose log says most
-	current  []string  // the healthy containers
-	since    time.Time // when they became so
-	guarding bool
-	failure  string
+	uids    map[string]bool // of pods that began since the write
+	events  []Event
+	exits   []Container
+	latest  Container // the container whose log best explains a failure
+	current []string  // the healthy containers
+	since   time.Time // when they became so
+	wasBack bool
+	failure string
 }
 
 // NewProof starts a proof.
 func NewProof(goal Goal) *Proof { return &Proof{goal: goal, uids: map[string]bool{}} }
 
-// Extend asks for a further hold, starting with the next observation.
+// Extend requires the pod to stay healthy for a further period, starting with the next observation.
 func (p *Proof) Extend(hold time.Duration) { p.goal.Hold, p.since = hold, time.Time{} }
 
 // Evidence returns the container whose log best explains a failure, if there is
-// one, and the kubelet's complaints about the pod.
+// one, and the errors that the kubelet logged about the pod.
 func (p *Proof) Evidence() (Container, []Event) { return p.latest, p.events }
 
 // Observe judges the next observation.
 func (p *Proof) Observe(o Observation) Verdict {
+	if p.failure == "" {
+		p.record(o)
+		p.failure = p.failureReason(o)
+	}
 	if p.failure != "" {
 		return Verdict{State: Failed, Reason: p.failure}
 	}
-	p.absorb(o)
-	if p.failure = p.fault(o); p.failure != "" {
-		return Verdict{State: Failed, Reason: p.failure}
-	}
-	healthy, missing := p.examine(o)
+	healthy, missing := p.checkHealth(o)
 	if missing != "" {
 		p.since = time.Time{}
 		return Verdict{State: Waiting, Reason: missing}
@@ -51,16 +51,17 @@ func (p *Proof) Observe(o Observation) Verdict {
 		p.current, p.since = healthy, o.At
 	}
 	if remaining := p.goal.Hold - o.At.Sub(p.since); remaining > 0 {
-		return Verdict{State: Holding, Reason: fmt.Sprintf("healthy; must stay so for %s", p.goal.Hold), Remaining: remaining}
+		reason := fmt.Sprintf("healthy; must stay so for %s", p.goal.Hold)
+		return Verdict{State: Holding, Reason: reason, Remaining: remaining}
 	}
-	p.guarding = true
+	p.wasBack = true
 	return Verdict{State: Back}
 }
 
-// absorb keeps what the runtime and the journal will not repeat.
-func (p *Proof) absorb(o Observation) {
+// record keeps the exits and events that later observations may no longer show.
+func (p *Proof) record(o Observation) {
 	for _, pod := range o.Incarnations(p.goal.Pod) {
-		for _, c := range p.fresh(pod) {
+		for _, c := range p.newContainers(pod) {
 			p.uids[pod.UID] = true
 			if c.Exited && !slices.ContainsFunc(p.exits, func(e Container) bool { return e.ID == c.ID }) {
 				p.exits, p.latest = append(p.exits, c), c
@@ -88,18 +89,19 @@ func (p *Proof) absorb(o Observation) {
 	}
 }
 
-// fresh returns a pod's containers that the manifest being proved may have started.
-func (p *Proof) fresh(pod Pod) []Container {
+// newContainers returns those of a pod's containers that the new manifest may have started.
+func (p *Proof) newContainers(pod Pod) []Container {
 	if pod.Interim != "" {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(pod.Containers), func(c Container) bool { return slices.Contains(p.goal.Stale, c.ID) })
+	stale := func(c Container) bool { return slices.Contains(p.goal.Stale, c.ID) }
+	return slices.DeleteFunc(slices.Clone(pod.Containers), stale)
 }
 
-// fault says why waiting longer is pointless, if it is.
-func (p *Proof) fault(o Observation) string {
-	if p.guarding {
-		return p.regression(o)
+// failureReason returns why the pod has failed, or "" if it may still become healthy.
+func (p *Proof) failureReason(o Observation) string {
+	if p.wasBack {
+		return p.laterExit(o)
 	}
 	count := map[Cause]int{}
 	for _, e := range p.events {
@@ -112,7 +114,7 @@ func (p *Proof) fault(o Observation) string {
 			continue
 		}
 		crashes[c.Name]++
-		// One exit may be bad luck; a second, or the kubelet backing off, is a loop.
+		// One exit may be transient. A second exit, or a back-off by the kubelet, is a crash loop.
 		if n := crashes[c.Name]; n >= 4 || !p.goal.TolerateRestarts && (n >= 2 || count[CrashLoop] > 0) {
 			return "it crashes: " + describeExit(c)
 		}
@@ -132,7 +134,7 @@ func (p *Proof) fault(o Observation) string {
 	return ""
 }
 
-func (p *Proof) regression(o Observation) string {
+func (p *Proof) laterExit(o Observation) string {
 	if o.Err != "" {
 		return ""
 	}
@@ -158,14 +160,14 @@ func describeExit(c Container) string {
 	return text
 }
 
-// examine returns the goal's containers if all are healthy, and otherwise what is missing.
-func (p *Proof) examine(o Observation) (healthy []string, missing string) {
+// checkHealth returns the goal's containers if all are healthy, and otherwise what is missing.
+func (p *Proof) checkHealth(o Observation) (healthy []string, missing string) {
 	if o.Err != "" {
 		return nil, "the container runtime does not answer: " + o.Err
 	}
 	running := map[string]Container{}
 	for _, pod := range o.Incarnations(p.goal.Pod) {
-		fresh := p.fresh(pod)
+		fresh := p.newContainers(pod)
 		for _, c := range pod.Containers {
 			if !c.Running {
 				continue

@@ -3,7 +3,6 @@ package cri
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -34,7 +33,9 @@ func Dial(runtimeEndpoint, imageEndpoint string) (*Client, error) {
 			grpc.WithUnaryInterceptor(logCall),
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(16<<20)),
 			grpc.WithConnectParams(grpc.ConnectParams{
-				Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond},
+				Backoff: backoff.Config{
+					BaseDelay: 50 * time.Millisecond, Multiplier: 1.5, MaxDelay: 500 * time.Millisecond,
+				},
 				MinConnectTimeout: callTimeout,
 			}))
 		if err != nil {
@@ -72,7 +73,4 @@ type callError struct{ status *status.Status }
 
 func (e callError) Error() string { return e.status.Message() }
 
-func asCallError(err error) *status.Status {
-	e, _ := errors.AsType[callError](err)
-	return e.status
-}
+func (e callError) GRPCStatus() *status.Status { return e.status }

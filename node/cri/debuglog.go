@@ -24,10 +24,10 @@ func logCall(
 	switch request.(type) {
 	case *api.ExecSyncRequest: // a probe, which is logged when its result changes
 		return err
-	case *api.ListContainersRequest, *api.ListPodSandboxRequest, *api.ContainerStatusRequest, *api.PodSandboxStatusRequest:
-		if err == nil { // these repeat many times a second
-			return nil
-		}
+	case *api.ListContainersRequest, *api.ListPodSandboxRequest,
+		*api.ContainerStatusRequest, *api.PodSandboxStatusRequest:
+		calllog.Polled(ctx, "runtime call", path.Base(method), start, status.Code(err).String())
+		return err
 	case *api.PullImageRequest, *api.CreateContainerRequest, *api.StartContainerRequest:
 		if err != nil { // the message may quote a signed URL, an argument or a variable
 			logged = errors.New(status.Code(err).String())

@@ -15,7 +15,8 @@ const pullTimeout = 30 * time.Minute
 
 // ImageID returns an image's ID, or "" if it is not on the node.
 func (c *Client) ImageID(ctx context.Context, image manifest.Image) (string, error) {
-	response, err := call(ctx, callTimeout, c.images.ImageStatus, &api.ImageStatusRequest{Image: &api.ImageSpec{Image: string(image)}})
+	request := &api.ImageStatusRequest{Image: &api.ImageSpec{Image: string(image)}}
+	response, err := call(ctx, callTimeout, c.images.ImageStatus, request)
 	return response.GetImage().GetId(), err
 }
 
@@ -30,7 +31,8 @@ func (c *Client) Pull(ctx context.Context, image manifest.Image, credentials []k
 	}
 	var failures []error
 	for _, login := range logins {
-		_, err := call(ctx, pullTimeout, c.images.PullImage, &api.PullImageRequest{Image: &api.ImageSpec{Image: string(image)}, Auth: login})
+		request := &api.PullImageRequest{Image: &api.ImageSpec{Image: string(image)}, Auth: login}
+		_, err := call(ctx, pullTimeout, c.images.PullImage, request)
 		if err == nil {
 			return nil
 		}

@@ -29,9 +29,9 @@ type Isolated struct {
 	WorkingDir    string
 	// ReadOnly maps paths in the container to existing paths of the node.
 	ReadOnly map[string]string
-	// The run is stopped after Limit, or as soon as Enough says so of its log.
-	Limit  time.Duration
-	Enough func(log []string) bool
+	// The program is stopped after Limit, or as soon as StopWhen returns true for its log.
+	Limit    time.Duration
+	StopWhen func(log []string) bool
 }
 
 // Outcome is how an isolated run ended.
@@ -39,12 +39,12 @@ type Outcome struct {
 	// Failed is set when the program exited by itself, with a code other than 0.
 	Failed bool
 	Log    []string
-	// Ran is how long the program had before it was swept. It is set with ErrSwept alone.
+	// Ran is how long the program ran before the kubelet removed it. It is set only with ErrRemovedByKubelet.
 	Ran time.Duration
 }
 
-// ErrSwept means that the kubelet stopped the run, as it does every 2 s with pods that it does not know.
-var ErrSwept = errors.New("the kubelet removed the trial container")
+// ErrRemovedByKubelet means that the kubelet stopped the pod. Every 2 s it removes the pods that it does not know.
+var ErrRemovedByKubelet = errors.New("the kubelet removed the container that checks the image")
 
 // RunIsolated runs the program in a pod of its own, and removes the pod.
 func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome, err error) {
@@ -74,40 +74,49 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 	defer func() {
 		ctx := context.WithoutCancel(ctx)
 		if err != nil {
-			status, _ := call(ctx, callTimeout, c.runtime.PodSandboxStatus, &api.PodSandboxStatusRequest{PodSandboxId: id})
-			if status == nil || status.Status.GetState() != api.PodSandboxState_SANDBOX_READY {
-				err = ErrSwept
+			request := &api.PodSandboxStatusRequest{PodSandboxId: id}
+			status, _ := call(ctx, callTimeout, c.runtime.PodSandboxStatus, request)
+			if status.GetStatus() == nil || status.Status.State != api.PodSandboxState_SANDBOX_READY {
+				err = ErrRemovedByKubelet
 			}
 		}
-		// The kubelet collects whatever these leave.
+		// If these calls fail, the kubelet's garbage collection removes the sandbox.
 		_, _ = call(ctx, callTimeout, c.runtime.StopPodSandbox, &api.StopPodSandboxRequest{PodSandboxId: id})
 		_, _ = call(ctx, callTimeout, c.runtime.RemovePodSandbox, &api.RemovePodSandboxRequest{PodSandboxId: id})
 	}()
 
-	container := &api.ContainerConfig{
-		Metadata: &api.ContainerMetadata{Name: "trial"}, Image: &api.ImageSpec{Image: string(run.Image)},
+	create := &api.CreateContainerRequest{
+		PodSandboxId: id, SandboxConfig: config, Config: run.containerConfig(namespaces, profile),
+	}
+	created, err := call(ctx, time.Minute, c.runtime.CreateContainer, create)
+	if err != nil {
+		return Outcome{}, err
+	}
+	start := &api.StartContainerRequest{ContainerId: created.ContainerId}
+	if _, err := call(ctx, time.Minute, c.runtime.StartContainer, start); err != nil {
+		return Outcome{}, err
+	}
+	return c.awaitOutcome(ctx, created.ContainerId, filepath.Join(dir, "log"), run)
+}
+
+func (run Isolated) containerConfig(namespaces *api.NamespaceOption, seccompProfile string) *api.ContainerConfig {
+	config := &api.ContainerConfig{
+		Metadata: &api.ContainerMetadata{Name: "check"}, Image: &api.ImageSpec{Image: string(run.Image)},
 		Command: run.Command, Args: run.Args, WorkingDir: run.WorkingDir, LogPath: "log",
 		Linux: &api.LinuxContainerConfig{SecurityContext: &api.LinuxContainerSecurityContext{
 			NamespaceOptions: namespaces, ReadonlyRootfs: true, NoNewPrivs: true,
 			// kube-apiserver's binary has this as a file capability, and cannot be executed without it.
 			Capabilities: &api.Capability{DropCapabilities: []string{"ALL"}, AddCapabilities: []string{"NET_BIND_SERVICE"}},
-			Seccomp:      &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost, LocalhostRef: profile},
+			Seccomp:      &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost, LocalhostRef: seccompProfile},
 		}},
 	}
 	for name, value := range run.Env {
-		container.Envs = append(container.Envs, &api.KeyValue{Key: name, Value: []byte(value)})
+		config.Envs = append(config.Envs, &api.KeyValue{Key: name, Value: []byte(value)})
 	}
 	for inContainer, onNode := range run.ReadOnly {
-		container.Mounts = append(container.Mounts, &api.Mount{ContainerPath: inContainer, HostPath: onNode, Readonly: true})
+		config.Mounts = append(config.Mounts, &api.Mount{ContainerPath: inContainer, HostPath: onNode, Readonly: true})
 	}
-	created, err := call(ctx, time.Minute, c.runtime.CreateContainer, &api.CreateContainerRequest{PodSandboxId: id, Config: container, SandboxConfig: config})
-	if err != nil {
-		return Outcome{}, err
-	}
-	if _, err := call(ctx, time.Minute, c.runtime.StartContainer, &api.StartContainerRequest{ContainerId: created.ContainerId}); err != nil {
-		return Outcome{}, err
-	}
-	return c.awaitOutcome(ctx, created.ContainerId, filepath.Join(dir, "log"), run)
+	return config
 }
 
 // scratchParent prefers /run, which the runtime sees even when this process has a private /tmp.
@@ -124,13 +133,13 @@ func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isola
 		log := LogTail(logPath, math.MaxInt)
 		const signalled = 128
 		switch code := response.GetStatus().GetExitCode(); {
-		case run.Enough(log):
+		case run.StopWhen(log):
 			return Outcome{Log: log}, nil
 		case ctx.Err() != nil:
 			return Outcome{}, ctx.Err()
-		// A Go program that gets SIGTERM as it starts, as process 1, exits 2 without a word.
+			// A Go program that runs as process 1 and gets SIGTERM as it starts exits with code 2 and prints nothing.
 		case err != nil, code > signalled, code != 0 && len(log) == 0:
-			return Outcome{Ran: time.Since(start)}, ErrSwept
+			return Outcome{Ran: time.Since(start)}, ErrRemovedByKubelet
 		case response.Status.GetState() == api.ContainerState_CONTAINER_EXITED, time.Since(start) > run.Limit:
 			return Outcome{Failed: code != 0, Log: log}, nil
 		}
@@ -140,9 +149,11 @@ func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isola
 // cgroupParent returns a parent in the form that the runtime's cgroup driver wants.
 func (c *Client) cgroupParent(ctx context.Context) string {
 	var systemd bool
-	if response, err := call(ctx, callTimeout, c.runtime.RuntimeConfig, &api.RuntimeConfigRequest{}); err == nil && response.Linux != nil {
+	response, err := call(ctx, callTimeout, c.runtime.RuntimeConfig, &api.RuntimeConfigRequest{})
+	if err == nil && response.Linux != nil {
 		systemd = response.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD
-	} else if config, err := kubelet.Discover(); err == nil { // containerd 1.x does not say, but must agree with the kubelet
+	} else if config, err := kubelet.Discover(); err == nil {
+		// containerd 1.x does not report its driver, but must use the same one as the kubelet.
 		systemd = config.CgroupDriver == kubelet.Systemd
 	}
 	if systemd {

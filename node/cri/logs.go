@@ -30,7 +30,8 @@ func LogTail(path string, count int) []string {
 		if !whole || len(fields) < 4 {
 			continue
 		}
-		if partial += fields[3]; fields[2] != "P" {
+		partial += fields[3]
+		if fields[2] != "P" {
 			if strings.TrimSpace(partial) != "" {
 				lines = append(lines, partial)
 			}

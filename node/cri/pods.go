@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"kubestep/manifest"
 	"kubestep/watch"
 )
 
-// Sandbox is a static pod's place in the runtime.
+// Sandbox is the pod sandbox of a static pod.
 type Sandbox struct {
 	ID, Namespace, Name, UID string
 	Ready                    bool
@@ -24,7 +25,7 @@ type Sandbox struct {
 	Containers               []Listed
 }
 
-// Listed is a container as a listing gives it. Its details change only with its State.
+// Listed is a container as ListContainers returns it. Its details change only when its State does.
 type Listed struct {
 	ID      string
 	State   api.ContainerState
@@ -33,7 +34,7 @@ type Listed struct {
 
 // StaticPods lists the sandboxes that come from manifest files, oldest first.
 func (c *Client) StaticPods(ctx context.Context) ([]Sandbox, error) {
-	// Containers first: the sandbox of each is then sure to be in the later list.
+	// Containers are listed first, so that the sandbox of each is sure to be in the later list.
 	containers, err := call(ctx, callTimeout, c.runtime.ListContainers, &api.ListContainersRequest{})
 	if err != nil {
 		return nil, err
@@ -44,7 +45,8 @@ func (c *Client) StaticPods(ctx context.Context) ([]Sandbox, error) {
 	}
 	members := map[string][]Listed{}
 	for _, item := range containers.Containers {
-		members[item.PodSandboxId] = append(members[item.PodSandboxId], Listed{ID: item.Id, State: item.State, created: item.CreatedAt})
+		container := Listed{ID: item.Id, State: item.State, created: item.CreatedAt}
+		members[item.PodSandboxId] = append(members[item.PodSandboxId], container)
 	}
 	slices.SortFunc(listed.Items, func(a, b *api.PodSandbox) int { return cmp.Compare(a.CreatedAt, b.CreatedAt) })
 	var sandboxes []Sandbox
@@ -54,7 +56,7 @@ func (c *Client) StaticPods(ctx context.Context) ([]Sandbox, error) {
 		}
 		slices.SortFunc(members[item.Id], func(a, b Listed) int { return cmp.Compare(a.created, b.created) })
 		sandboxes = append(sandboxes, Sandbox{
-			ID: item.Id, Namespace: item.Metadata.GetNamespace(), Name: item.Metadata.GetName(), UID: item.Metadata.GetUid(),
+			ID: item.Id, UID: item.Metadata.GetUid(), Namespace: item.Metadata.GetNamespace(), Name: item.Metadata.GetName(),
 			Ready: item.State == api.PodSandboxState_SANDBOX_READY, Labels: item.Labels, Containers: members[item.Id],
 		})
 	}
@@ -63,7 +65,8 @@ func (c *Client) StaticPods(ctx context.Context) ([]Sandbox, error) {
 
 // Container describes a container, and reports false if it has been removed.
 func (c *Client) Container(ctx context.Context, id string) (watch.Container, bool, error) {
-	response, err := call(ctx, callTimeout, c.runtime.ContainerStatus, &api.ContainerStatusRequest{ContainerId: id, Verbose: true})
+	request := &api.ContainerStatusRequest{ContainerId: id, Verbose: true}
+	response, err := call(ctx, callTimeout, c.runtime.ContainerStatus, request)
 	if isGone(err) {
 		return watch.Container{}, false, nil
 	}
@@ -71,11 +74,12 @@ func (c *Client) Container(ctx context.Context, id string) (watch.Container, boo
 		return watch.Container{}, false, err
 	}
 	s := response.GetStatus()
+	state := s.GetState()
 	container := watch.Container{
 		ID: id, Name: s.GetMetadata().GetName(),
 		// A container that the runtime has lost track of may well be running.
-		Running: s.GetState() == api.ContainerState_CONTAINER_RUNNING || s.GetState() == api.ContainerState_CONTAINER_UNKNOWN,
-		Exited:  s.GetState() == api.ContainerState_CONTAINER_EXITED, ExitCode: int(s.GetExitCode()),
+		Running: state == api.ContainerState_CONTAINER_RUNNING || state == api.ContainerState_CONTAINER_UNKNOWN,
+		Exited:  state == api.ContainerState_CONTAINER_EXITED, ExitCode: int(s.GetExitCode()),
 		Image:   cmp.Or(s.GetImage().GetUserSpecifiedImage(), s.GetImage().GetImage()),
 		Message: s.GetMessage(), LogPath: s.GetLogPath(),
 	}
@@ -91,7 +95,7 @@ func (c *Client) Container(ctx context.Context, id string) (watch.Container, boo
 		return watch.Container{}, false, err
 	}
 	container.ImageID = cmp.Or(container.ImageID, reference)
-	// containerd and CRI-O both give the OCI spec here, though the API does not promise it.
+	// containerd and CRI-O both return the OCI spec here, though the API does not promise it.
 	var info struct {
 		RuntimeSpec struct{ Process struct{ Args []string } }
 	}
@@ -102,7 +106,7 @@ func (c *Client) Container(ctx context.Context, id string) (watch.Container, boo
 }
 
 func isGone(err error) bool {
-	return err != nil && (asCallError(err).Code() == codes.NotFound || strings.Contains(err.Error(), "not found"))
+	return err != nil && (status.Code(err) == codes.NotFound || strings.Contains(err.Error(), "not found"))
 }
 
 // SandboxIP returns the address of a pod that has a network of its own.
@@ -116,14 +120,16 @@ func (c *Client) Exec(ctx context.Context, id string, command []string, timeout 
 	response, err := call(ctx, timeout+callTimeout, c.runtime.ExecSync,
 		&api.ExecSyncRequest{ContainerId: id, Cmd: command, Timeout: int64(timeout.Seconds())})
 	if err == nil && response.ExitCode != 0 {
-		err = fmt.Errorf("exit code %d: %.200s", response.ExitCode, strings.TrimSpace(string(response.Stdout)+string(response.Stderr)))
+		output := strings.TrimSpace(string(response.Stdout) + string(response.Stderr))
+		err = fmt.Errorf("exit code %d: %.200s", response.ExitCode, output)
 	}
 	return err
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period; with none, SIGKILL at once.
 func (c *Client) Stop(ctx context.Context, id string, grace time.Duration) error {
-	_, err := call(ctx, grace+callTimeout, c.runtime.StopContainer, &api.StopContainerRequest{ContainerId: id, Timeout: int64(grace.Seconds())})
+	request := &api.StopContainerRequest{ContainerId: id, Timeout: int64(grace.Seconds())}
+	_, err := call(ctx, grace+callTimeout, c.runtime.StopContainer, request)
 	if isGone(err) {
 		return nil
 	}

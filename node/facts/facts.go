@@ -21,7 +21,7 @@ type Runtime interface {
 	ImageID(ctx context.Context, image manifest.Image) (string, error)
 }
 
-// Node is what the node's files, its container runtime and its etcd say.
+// Node is the state of the node's files, its container runtime and its etcd.
 type Node struct {
 	Name  string
 	Files []manifest.File
@@ -54,7 +54,7 @@ func Read(dir string, files []manifest.File, config kubelet.Config) *Node {
 
 // ReadPods asks the container runtime about the static pods and their images, and runs their probes.
 func (n *Node) ReadPods(ctx context.Context, runtime Runtime) {
-	// Of two files that define one pod, Observe probes by the first and the kubelet runs the last.
+	// If two files define one pod, the kubelet runs the last, while Observe takes the probes from the first.
 	decoded := slices.DeleteFunc(slices.Clone(n.Files), func(file manifest.File) bool { return file.Pod == nil })
 	slices.Reverse(decoded)
 	n.Observed = runtime.Observe(ctx, decoded...)

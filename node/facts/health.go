@@ -5,7 +5,7 @@ import (
 	"kubestep/watch"
 )
 
-// Health is how a manifest's pod is doing.
+// Health is the state of a manifest's pod.
 type Health struct {
 	// Up says that the main container passes its probes.
 	Up bool
@@ -17,7 +17,7 @@ type Health struct {
 	NeverRan bool
 }
 
-// Health judges a manifest's pod by what ReadPods saw.
+// Health returns the state of a manifest's pod, from what ReadPods observed.
 func (n *Node) Health(file manifest.File) Health {
 	if file.Pod == nil {
 		return Health{Why: "its manifest does not decode"}

@@ -1,9 +1,8 @@
 // Package imagecheck asks a component's own image whether it accepts a manifest's
 // flags. That covers vendor builds, and releases that the catalog lacks.
 //
-// The program is started for real, because --help checks no gates or plugins.
-// It validates its options before it opens a socket, so being denied one is the
-// sign that it accepted them.
+// The program is really started, because --help checks no feature gates or plugins.
+// It validates its options before it opens a socket, so a denied socket shows that it accepted them.
 package imagecheck
 
 import (
@@ -20,75 +19,76 @@ import (
 )
 
 const (
-	// limit is the running time that a program gets to answer in, over all its attempts.
-	limit    = 5 * time.Second
-	attempts = 12
-	patience = time.Minute
+	// maxRunTime limits how long the program itself runs, summed over all attempts.
+	maxRunTime  = 5 * time.Second
+	maxAttempts = 12
+	// retryTimeout is the time after which no further attempt starts.
+	retryTimeout = time.Minute
 )
 
-// Runtime is what a trial needs of the container runtime.
+// Runtime is what a Checker needs of the container runtime.
 type Runtime interface {
 	ImageID(context.Context, manifest.Image) (string, error)
 	RunIsolated(context.Context, cri.Isolated) (cri.Outcome, error)
 }
 
-// An Checker runs trials on one node, several at once.
+// A Checker checks images on one node. It is safe for concurrent use.
 type Checker struct {
 	Runtime Runtime
-	// A trial must fit between two of the kubelet's sweeps. On a busy node it does so only alone, so retries take turns.
+	// An attempt must fit between two of the kubelet's cleanups of unknown pods, which are 2 s apart.
+	// On a busy node it does so only if it runs alone, so retries run one at a time.
 	retrying sync.Mutex
 }
 
-// Ask runs the file's image. The verdict is the zero one when there is
-// nothing to ask: the pod is not of the control plane, its flags are hidden in a
-// script, or the image is not on the node.
-func (a *Checker) Ask(ctx context.Context, file manifest.File) (Verdict, error) {
+// Check runs the file's image. It returns the zero Verdict if the pod is not part of the control plane,
+// if a script hides its flags, or if the image is not on the node.
+func (c *Checker) Check(ctx context.Context, file manifest.File) (Verdict, error) {
 	command := argv.Resolve(file.Container())
 	if !file.Component().IsControlPlane() || command.Opaque != "" {
 		return Verdict{}, nil
 	}
-	if id, err := a.Runtime.ImageID(ctx, file.Image()); id == "" {
+	if id, err := c.Runtime.ImageID(ctx, file.Image()); id == "" {
 		return Verdict{}, err
 	}
 	run, start := isolate(file, command), time.Now()
 	var ran time.Duration
 	for attempt := 1; ; attempt++ {
-		outcome, err := a.try(ctx, run, attempt)
+		outcome, err := c.run(ctx, run, attempt)
 		ran += outcome.Ran
 		switch {
 		case err == nil:
-			return judge(file, outcome), nil
+			return newVerdict(file, outcome), nil
 		case ctx.Err() != nil:
 			return Verdict{}, err
-		case ran < limit && attempt < attempts && time.Since(start) < patience:
-			// The sweep can also catch a container half made, which shows as any error at all.
+		case ran < maxRunTime && attempt < maxAttempts && time.Since(start) < retryTimeout:
+			// Every error is retried: if the kubelet removes the pod during its setup, any call can fail.
 		case ran == 0:
 			return Verdict{}, err
 		default:
-			// These programs answer in a fraction of a second, so this one hangs or dies in silence.
-			return Verdict{file: file, doubt: "it gave no answer"}, nil
+			// These programs respond within a second, so this one hangs or exits without a message.
+			return Verdict{file: file, inconclusive: "it printed no result"}, nil
 		}
 	}
 }
 
-func (a *Checker) try(ctx context.Context, run cri.Isolated, attempt int) (cri.Outcome, error) {
+func (c *Checker) run(ctx context.Context, run cri.Isolated, attempt int) (cri.Outcome, error) {
 	if attempt > 1 {
-		a.retrying.Lock()
-		defer a.retrying.Unlock()
+		c.retrying.Lock()
+		defer c.retrying.Unlock()
 	}
-	return a.Runtime.RunIsolated(ctx, run)
+	return c.Runtime.RunIsolated(ctx, run)
 }
 
 func isolate(file manifest.File, command argv.Command) cri.Isolated {
 	container := file.Container()
 	run := cri.Isolated{
 		Image: file.Image(), Env: argv.Environment(container), WorkingDir: container.WorkingDir,
-		Args: arguments(file.Component(), command), Limit: limit, Enough: reachedNetwork,
+		Args: arguments(file.Component(), command), Limit: maxRunTime, StopWhen: reachedNetwork,
 	}
 	if command.Program != "" {
 		run.Command = []string{command.Program}
 	}
-	// The Kubernetes programs read keys before they validate. etcd does not, and its data is best left alone.
+	// The Kubernetes programs read keys before they validate. etcd does not, and must not see its data directory.
 	if file.Component().IsKubernetes() {
 		run.ReadOnly = mountsNamedBy(file, run.Args)
 	}
@@ -97,8 +97,9 @@ func isolate(file manifest.File, command argv.Command) cri.Isolated {
 
 func arguments(component manifest.Component, command argv.Command) []string {
 	var args []string
-	// Making up a serving certificate would take most of the run. These files are opened only after the socket.
-	if component.IsKubernetes() && command.Values("tls-cert-file") == nil && command.Values("tls-private-key-file") == nil {
+	// Generating a serving certificate would take most of the time. These files are opened only after the socket.
+	hasCertificate := command.Values("tls-cert-file") != nil || command.Values("tls-private-key-file") != nil
+	if component.IsKubernetes() && !hasCertificate {
 		args = []string{"--tls-cert-file=/none", "--tls-private-key-file=/none"}
 	}
 	for i, word := range command.Args {
@@ -114,7 +115,8 @@ func arguments(component manifest.Component, command argv.Command) []string {
 func mountsNamedBy(file manifest.File, args []string) map[string]string {
 	mounts := map[string]string{}
 	for _, mount := range file.Container().VolumeMounts {
-		named := slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, strings.TrimSuffix(mount.MountPath, "/")) })
+		dir := strings.TrimSuffix(mount.MountPath, "/")
+		named := slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, dir) })
 		onNode, ok := file.HostPath(mount.MountPath)
 		if _, err := os.Stat(onNode); named && ok && err == nil { // the runtime would create what is missing
 			mounts[mount.MountPath] = onNode

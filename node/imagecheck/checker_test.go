@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	listened    = cri.Outcome{Failed: true, Log: []string{"listen tcp 0.0.0.0:6443: socket: operation not permitted"}}
-	errHalfMade = errors.New("sandbox not found")
+	listened     = cri.Outcome{Failed: true, Log: []string{"listen tcp 0.0.0.0:6443: socket: operation not permitted"}}
+	errNoSandbox = errors.New("sandbox not found")
 )
 
 // scripted answers each run by its number, from 1.
@@ -32,7 +32,7 @@ func (r *countingRuntime) RunIsolated(context.Context, cri.Isolated) (cri.Outcom
 	return r.answer(r.runs)
 }
 
-// failing returns a program some running time and then an error, so many times, and after that lets it listen.
+// failing scripts a number of runs that end with an error. The next run reaches the network.
 func failing(times int, setUp, ran time.Duration, err error) scripted {
 	return func(run int) (cri.Outcome, error) {
 		time.Sleep(setUp + ran)
@@ -43,30 +43,30 @@ func failing(times int, setUp, ran time.Duration, err error) scripted {
 	}
 }
 
-func TestAskOutlastsTheKubeletsSweeps(t *testing.T) {
+func TestCheckRetriesWhenTheKubeletRemovesThePod(t *testing.T) {
 	const always = 1000
 	for name, c := range map[string]struct {
-		answer scripted
-		runs   int
-		doubt  string
-		err    error
+		answer       scripted
+		runs         int
+		inconclusive string
+		err          error
 	}{
-		"answers at once":      {answer: failing(0, 0, 0, nil), runs: 1},
-		"swept on a busy node": {answer: failing(11, time.Second, 100*time.Millisecond, cri.ErrSwept), runs: 12},
-		"swept half made":      {answer: failing(5, time.Second, 0, errHalfMade), runs: 6},
-		"hangs":                {answer: failing(always, 0, 2*time.Second, cri.ErrSwept), runs: 3, doubt: "it gave no answer"},
-		"dies in silence":      {answer: failing(always, 0, time.Millisecond, cri.ErrSwept), runs: 12, doubt: "it gave no answer"},
-		"never starts":         {answer: failing(always, 0, 0, errHalfMade), runs: 12, err: errHalfMade},
-		"the runtime is stuck": {answer: failing(always, 30*time.Second, 0, errHalfMade), runs: 2, err: errHalfMade},
+		"answers at once":        {answer: failing(0, 0, 0, nil), runs: 1},
+		"removed on a busy node": {answer: failing(11, time.Second, 100*time.Millisecond, cri.ErrRemovedByKubelet), runs: 12},
+		"removed during setup":   {answer: failing(5, time.Second, 0, errNoSandbox), runs: 6},
+		"hangs":                  {answer: failing(always, 0, 2*time.Second, cri.ErrRemovedByKubelet), runs: 3, inconclusive: "it printed no result"},
+		"exits silently":         {answer: failing(always, 0, time.Millisecond, cri.ErrRemovedByKubelet), runs: 12, inconclusive: "it printed no result"},
+		"never starts":           {answer: failing(always, 0, 0, errNoSandbox), runs: 12, err: errNoSandbox},
+		"the runtime is stuck":   {answer: failing(always, 30*time.Second, 0, errNoSandbox), runs: 2, err: errNoSandbox},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				runtime := &countingRuntime{answer: c.answer}
-				verdict, err := (&Checker{Runtime: runtime}).Ask(t.Context(), server)
-				if runtime.runs != c.runs || verdict.doubt != c.doubt || !errors.Is(err, c.err) {
-					t.Errorf("got %d runs, doubt %q and error %v; want %d, %q and %v", runtime.runs, verdict.doubt, err, c.runs, c.doubt, c.err)
+				verdict, err := (&Checker{Runtime: runtime}).Check(t.Context(), server)
+				if runtime.runs != c.runs || verdict.inconclusive != c.inconclusive || !errors.Is(err, c.err) {
+					t.Errorf("got %d runs, inconclusive %q and error %v; want %d, %q and %v", runtime.runs, verdict.inconclusive, err, c.runs, c.inconclusive, c.err)
 				}
-				if accepted, want := len(verdict.disproved) > 0, c.doubt == "" && c.err == nil; accepted != want {
+				if accepted, want := len(verdict.disproved) > 0, c.inconclusive == "" && c.err == nil; accepted != want {
 					t.Errorf("accepted is %v, want %v", accepted, want)
 				}
 			})
@@ -74,13 +74,13 @@ func TestAskOutlastsTheKubeletsSweeps(t *testing.T) {
 	}
 }
 
-func TestAskStopsWhenCancelled(t *testing.T) {
+func TestCheckStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	runtime := &countingRuntime{answer: func(int) (cri.Outcome, error) {
 		cancel()
 		return cri.Outcome{}, ctx.Err()
 	}}
-	if _, err := (&Checker{Runtime: runtime}).Ask(ctx, server); !errors.Is(err, context.Canceled) || runtime.runs != 1 {
+	if _, err := (&Checker{Runtime: runtime}).Check(ctx, server); !errors.Is(err, context.Canceled) || runtime.runs != 1 {
 		t.Errorf("got %v after %d runs, want it cancelled after one", err, runtime.runs)
 	}
 }

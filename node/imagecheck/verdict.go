@@ -16,55 +16,58 @@ const (
 	ruleImageInconclusive lint.Rule = "image-inconclusive"
 )
 
-// The rules whose findings a run disproves by getting past its flag parser, and past its validation.
+// A program disproves the findings of these rules by getting past its flag parser, and past its validation.
 var (
-	settledByParsing    = []lint.Rule{"flag-unknown", "flag-removed"}
-	settledByValidation = []lint.Rule{"gate-unknown", "gate-removed", "gate-locked", "admission-plugin-unknown", "controller-unknown", "api-group-unknown"}
+	disprovedByParsing    = []lint.Rule{"flag-unknown", "flag-removed"}
+	disprovedByValidation = []lint.Rule{
+		"gate-unknown", "gate-removed", "gate-locked", "admission-plugin-unknown", "controller-unknown",
+		"api-group-unknown",
+	}
 )
 
-// Verdict is what an image made of a manifest. The zero value says nothing.
+// Verdict is the result of checking a manifest against its image. The zero value means that no check was made.
 type Verdict struct {
 	file manifest.File
 	// disproved lists the rules that the run showed not to apply.
 	disproved  []lint.Rule
 	rejections []rejection
-	// doubt is why the run proved nothing, if that is worth telling.
-	doubt string
+	// inconclusive says why the run showed neither that the flags are accepted nor that they are rejected.
+	inconclusive string
 }
 
-type rejection struct{ complaint, culprit string }
+type rejection struct{ message, argument string }
 
-func judge(file manifest.File, outcome cri.Outcome) Verdict {
+func newVerdict(file manifest.File, outcome cri.Outcome) Verdict {
 	command := argv.Resolve(file.Container())
 	var args []string
 	for _, word := range command.Args {
 		args = append(args, word.Text)
 	}
-	// Arguments known only at run time were left out, which can hide a fault or cause one.
+	// Arguments known only at run time were left out, which can hide an error or cause one.
 	partial := slices.ContainsFunc(command.Args, func(word argv.Word) bool { return word.Opaque })
 
 	v := Verdict{file: file}
 	if reachedNetwork(outcome.Log) {
 		if !partial {
-			v.disproved = slices.Concat(settledByParsing, settledByValidation)
+			v.disproved = slices.Concat(disprovedByParsing, disprovedByValidation)
 		}
 		return v
 	}
 	if !outcome.Failed {
-		v.doubt = "it never tried to serve"
+		v.inconclusive = "it never tried to serve"
 		return v
 	}
-	complaint, parsing := complaintIn(outcome.Log)
-	for _, fault := range faultsOf(complaint) {
-		culprit := culpritOf(fault, args)
-		if parsing || culprit != "" && !partial && !isolationFault.MatchString(fault) {
-			v.rejections = append(v.rejections, rejection{fault, culprit})
+	message, parsing := startupError(outcome.Log)
+	for _, part := range splitErrors(message) {
+		argument := argumentNamedBy(part, args)
+		if parsing || argument != "" && !partial && !isolationError.MatchString(part) {
+			v.rejections = append(v.rejections, rejection{part, argument})
 		}
 	}
 	if len(v.rejections) == 0 {
-		v.doubt = "it stopped with: " + complaint
+		v.inconclusive = "it stopped with: " + message
 	} else if !parsing {
-		v.disproved = settledByParsing
+		v.disproved = disprovedByParsing
 	}
 	return v
 }
@@ -76,7 +79,7 @@ func (v Verdict) Summary() string {
 		return "none"
 	case len(v.rejections) > 0:
 		return "rejected"
-	case v.doubt != "":
+	case v.inconclusive != "":
 		return "inconclusive"
 	}
 	return "accepted"
@@ -95,31 +98,33 @@ func (v Verdict) Reconcile(findings []lint.Finding) []lint.Finding {
 			findings[i].Message += fmt.Sprintf(", says the catalog; %s accepts it", v.file.Image())
 		}
 	}
-	// The catalog's account of a fault is the more helpful, so the binary's is added only where there is none.
+	// The catalog explains an error better than the program does, so a rejection is added only if it is new.
 	known := slices.DeleteFunc(slices.Clone(findings), func(f lint.Finding) bool {
-		return f.Severity != lint.Error || f.File != v.file.Name() && (f.Component != v.file.Component() || !path.IsAbs(f.File))
+		inConfigFile := f.Component == v.file.Component() && path.IsAbs(f.File)
+		return f.Severity != lint.Error || f.File != v.file.Name() && !inConfigFile
 	})
-	var added []lint.Finding
 	for _, r := range v.rejections {
 		finding, shown := lint.Locate(v.file, lint.Finding{
-			Rule: ruleImageRejects, Severity: lint.Error, Message: fmt.Sprintf("%s refuses to start: %s", v.file.Image(), r.complaint),
-			Hint: "these are the program's own words; correct or delete what they name",
-		}, r.culprit)
+			Rule: ruleImageRejects, Severity: lint.Error,
+			Message: fmt.Sprintf("%s refuses to start: %s", v.file.Image(), r.message),
+			Hint:    "this is the program's own error message; correct or delete what it names",
+		}, r.argument)
 		explained := slices.ContainsFunc(known, func(f lint.Finding) bool {
-			return f.File == finding.File && f.Line == finding.Line || f.File != finding.File && r.culprit == configFlag
+			return f.File == finding.File && f.Line == finding.Line || f.File != finding.File && r.argument == configFlag
 		})
 		if shown && !explained {
-			added = append(added, finding)
+			findings = append(findings, finding)
 		}
 	}
-	if v.doubt != "" && len(known) == 0 {
+	if v.inconclusive != "" && len(known) == 0 {
 		finding, shown := lint.Locate(v.file, lint.Finding{
-			Rule: ruleImageInconclusive, Severity: lint.Warning, Message: fmt.Sprintf("a trial of %s did not confirm the flags: %s", v.file.Image(), v.doubt),
-			Hint: "the trial has no network and nothing writable; if that is not the cause, the pod will fail too",
+			Rule: ruleImageInconclusive, Severity: lint.Warning,
+			Message: fmt.Sprintf("a test run of %s did not confirm the flags: %s", v.file.Image(), v.inconclusive),
+			Hint:    "the test run has no network and nothing writable; if that is not the cause, the pod will fail too",
 		}, "")
 		if shown {
-			added = append(added, finding)
+			findings = append(findings, finding)
 		}
 	}
-	return append(findings, added...)
+	return findings
 }

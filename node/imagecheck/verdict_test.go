@@ -65,12 +65,12 @@ func TestReconcile(t *testing.T) {
 			failed(`strict decoding error: unknown field "x"`),
 			[]lint.Finding{{Rule: "config-field", Severity: lint.Error, Component: manifest.APIServer, File: "/config.yaml", Line: 2}}, []string{"error config-field 2"},
 		},
-		"the trial's fault": {failed(`--etcd-cafile: open /pki/ca.crt: permission denied`), nil, []string{"warning image-inconclusive 5"}},
-		"blames no flag":    {"Error: this kube-apiserver image crashes at start", nil, []string{"warning image-inconclusive 5"}},
+		"caused by isolation": {failed(`--etcd-cafile: open /pki/ca.crt: permission denied`), nil, []string{"warning image-inconclusive 5"}},
+		"names no flag":    {"Error: this kube-apiserver image crashes at start", nil, []string{"warning image-inconclusive 5"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
-			for _, f := range judge(server, cri.Outcome{Failed: true, Log: strings.Split(c.log, "\n")}).Reconcile(c.findings) {
+			for _, f := range newVerdict(server, cri.Outcome{Failed: true, Log: strings.Split(c.log, "\n")}).Reconcile(c.findings) {
 				got = append(got, fmt.Sprint(f.Severity, " ", f.Rule, " ", f.Line))
 			}
 			if diff := cmp.Diff(c.want, got); diff != "" {
@@ -79,7 +79,7 @@ func TestReconcile(t *testing.T) {
 		})
 	}
 	if got := (Verdict{}).Reconcile(catalog); !slices.Equal(got, catalog) || catalog[0].Severity != lint.Error {
-		t.Errorf("a zero verdict gives %v", got)
+		t.Errorf("a zero verdict returns %v", got)
 	}
 }
 

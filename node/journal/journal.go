@@ -5,7 +5,6 @@ package journal
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,7 +23,6 @@ import (
 type Entry struct {
 	At      time.Time
 	Message string
-	PID     int
 	cursor  string
 }
 
@@ -64,7 +62,7 @@ func Follow(ctx context.Context, each func(Entry)) error {
 	}
 	cursor := last[0].cursor
 	go func() {
-		// A restart of journald can end journalctl; the cursor loses nothing.
+		// A restart of journald can end journalctl. It then resumes from the cursor, so no entry is lost.
 		for ctx.Err() == nil {
 			_ = read(ctx, func(e Entry) { cursor = e.cursor; each(e) }, "--follow", "--no-tail", "--after-cursor="+cursor)
 			select {
@@ -79,7 +77,7 @@ func Follow(ctx context.Context, each func(Entry)) error {
 func read(ctx context.Context, each func(Entry), args ...string) error {
 	start := time.Now()
 	cmd := exec.CommandContext(ctx, "journalctl", append(args, baseArgs...)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of Ctrl-C and Ctrl-Z
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that Ctrl-C and Ctrl-Z do not reach it
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()
@@ -91,7 +89,7 @@ func read(ctx context.Context, each func(Entry), args ...string) error {
 	}
 	parse(stdout, each)
 	err = cmd.Wait()
-	calllog.Done(ctx, "journalctl", start, cmp.Or(ctx.Err(), err))
+	calllog.Polled(ctx, "journalctl", strings.Join(args[:2], " "), start, cmd.ProcessState.String())
 	if err != nil {
 		return fmt.Errorf("%s: %w: %s", strings.Join(cmd.Args, " "), err, strings.TrimSpace(stderr.String()))
 	}
@@ -106,11 +104,10 @@ func parse(r io.Reader, each func(Entry)) {
 		var raw struct {
 			Cursor  string  `json:"__CURSOR"`
 			Micros  int64   `json:"__REALTIME_TIMESTAMP,string"`
-			PID     int     `json:"_PID,string"`
 			Message message `json:"MESSAGE"`
 		}
 		if json.Unmarshal(line, &raw) == nil && raw.Cursor != "" {
-			each(Entry{At: time.UnixMicro(raw.Micros), Message: string(raw.Message), PID: raw.PID, cursor: raw.Cursor})
+			each(Entry{At: time.UnixMicro(raw.Micros), Message: string(raw.Message), cursor: raw.Cursor})
 		}
 		if err != nil {
 			return

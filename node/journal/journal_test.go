@@ -52,7 +52,7 @@ func TestParse(t *testing.T) {
 		}
 	}
 	long := strings.Repeat("x", 1<<20)
-	want := Entry{At: time.Unix(1700000000, 123456000), Message: long, PID: 42, cursor: "s=1"}
+	want := Entry{At: time.Unix(1700000000, 123456000), Message: long, cursor: "s=1"}
 	if got := parsed(line("s=1", `"`+long+`"`)); len(got) != 1 || got[0] != want {
 		t.Errorf("a long line gives %.80v", got)
 	}

@@ -27,7 +27,7 @@ const (
 // Config is the kubelet's effective configuration. Paths are absolute.
 type Config struct {
 	// Running says that the settings come from a live process, whose id is PID.
-	// Otherwise they are what kubeadm's files would give it at its next start.
+	// Otherwise they are those that kubeadm's files set for its next start.
 	Running bool
 	PID     int
 
@@ -69,7 +69,8 @@ func discover(root filesystem) (Config, error) {
 	l, running := findProcess(root)
 	if !running {
 		var err error
-		if l, err = kubeadmLaunch(root); err != nil {
+		l, err = kubeadmLaunch(root)
+		if err != nil {
 			return Config{}, err
 		}
 	}
@@ -87,18 +88,17 @@ func discover(root filesystem) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	c.RuntimeEndpoint = withScheme(cmp.Or(l.flagOr("container-runtime-endpoint", s.RuntimeEndpoint), "/run/containerd/containerd.sock"))
+	endpoint := l.flagOr("container-runtime-endpoint", s.RuntimeEndpoint)
+	c.RuntimeEndpoint = withScheme(cmp.Or(endpoint, "/run/containerd/containerd.sock"))
 	c.ImageEndpoint = withScheme(cmp.Or(l.flagOr("image-service-endpoint", s.ImageEndpoint), c.RuntimeEndpoint))
 	c.StaticPodPath = resolve(l.dir, l.flagOr("pod-manifest-path", s.StaticPodPath))
 	c.PodLogsDir = resolve(l.dir, cmp.Or(s.PodLogsDir, "/var/log/pods"))
 	c.CgroupDriver = cmp.Or(CgroupDriver(l.flagOr("cgroup-driver", string(s.CgroupDriver))), Cgroupfs)
-	if c.NodeName, err = c.nodeName(); err != nil {
-		return Config{}, err
-	}
-	return c, nil
+	c.NodeName, err = c.nodeName()
+	return c, err
 }
 
-// readSettings reads the configuration file and lays the drop-ins over it.
+// readSettings reads the configuration file and then the drop-in files, which override it.
 func (c *Config) readSettings() (settings, error) {
 	var s settings
 	root := c.launch.root
@@ -142,7 +142,8 @@ func (s *settings) merge(path string) error {
 	if err != nil {
 		return fmt.Errorf("reading the kubelet's configuration: %w", err)
 	}
-	if text, err = yaml.YAMLToJSON(text); err == nil {
+	text, err = yaml.YAMLToJSON(text)
+	if err == nil {
 		// The kubelet ignores a key in the wrong case, which encoding/json would accept.
 		err = sigsjson.UnmarshalCaseSensitivePreserveInts(text, s)
 	}

@@ -44,11 +44,12 @@ func (c Config) dockerKeyring() (keyring, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
+		var k keyring
 		if err == nil {
-			var k keyring
-			if k, err = parseDockerConfig(path, text); err == nil {
-				return k, errors.Join(problems...)
-			}
+			k, err = parseDockerConfig(path, text)
+		}
+		if err == nil {
+			return k, errors.Join(problems...)
 		}
 		problems = append(problems, fmt.Errorf("registry credentials in %s: %w", path, err))
 	}
@@ -74,10 +75,11 @@ func parseDockerConfig(path string, text []byte) (keyring, error) {
 		login := file.Auths[key]
 		if login.Auth != "" {
 			decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(login.Auth, "=\r\n"))
-			var ok bool
-			if login.Username, login.Password, ok = strings.Cut(string(decoded), ":"); err != nil || !ok {
+			username, password, ok := strings.Cut(string(decoded), ":")
+			if err != nil || !ok {
 				return nil, errors.New(`an "auth" field is not the base64 of user:password`)
 			}
+			login.Username, login.Password = username, password
 		}
 		k.add(key, Credential{Username: login.Username, Password: login.Password, Source: path})
 	}

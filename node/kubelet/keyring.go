@@ -12,8 +12,7 @@ import (
 // It mirrors BasicDockerKeyring in pkg/credentialprovider/keyring.go of Kubernetes v1.34.0.
 type keyring map[string][]Credential
 
-// add files a login under a key as people write it, with or without a scheme
-// and the registry API's own /v1/ or /v2/.
+// add stores a login. The key may have a scheme, and the registry API's own /v1/ or /v2/.
 func (k keyring) add(key string, credential Credential) {
 	location, err := parseLocation(strings.TrimPrefix(strings.TrimPrefix(key, "https://"), "http://"))
 	if err != nil {
@@ -55,11 +54,12 @@ func matches(pattern, repository string) bool {
 	if err != nil {
 		return false
 	}
+	matchesLabel := func(glob, label string) bool {
+		ok, _ := path.Match(glob, label)
+		return ok
+	}
 	return want.Port() == got.Port() && strings.HasPrefix(got.Path, want.Path) &&
-		slices.EqualFunc(strings.Split(want.Hostname(), "."), strings.Split(got.Hostname(), "."), func(glob, label string) bool {
-			ok, err := path.Match(glob, label)
-			return ok && err == nil
-		})
+		slices.EqualFunc(strings.Split(want.Hostname(), "."), strings.Split(got.Hostname(), "."), matchesLabel)
 }
 
 func parseLocation(schemeless string) (*url.URL, error) { return url.Parse("https://" + schemeless) }

@@ -18,7 +18,8 @@ func kubeadmLaunch(root filesystem) (launch, error) {
 		dir:  "/",
 		args: []string{"--kubeconfig=/etc/kubernetes/kubelet.conf", "--config=/var/lib/kubelet/config.yaml"},
 	}
-	for _, path := range []string{"/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet"} {
+	paths := []string{"/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/sysconfig/kubelet"}
+	for _, path := range paths {
 		text, err := os.ReadFile(root.path(path))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return launch{}, fmt.Errorf("reading the kubelet's flags: %w", err)

@@ -22,7 +22,8 @@ func (l launch) flagOr(name, fallback string) string {
 		}
 		if hasInline {
 			value = inline
-		} else if i++; i < len(l.args) {
+		} else if i+1 < len(l.args) {
+			i++
 			value = l.args[i]
 		}
 	}

@@ -13,27 +13,28 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// nodeName returns the name that the kubelet appends to its static pods. The
-// certificate beats the host name, which may have changed since the kubelet
-// started. It beats --hostname-override only where an in-tree cloud provider
-// names the node; otherwise the kubelet obeys the flag whatever it was issued.
+// nodeName returns the name that the kubelet appends to the names of its static pods.
+// The client certificate is preferred to the host name, which may have changed since the kubelet started.
+// It is preferred to --hostname-override only if an in-tree cloud provider names the node.
 func (c Config) nodeName() (string, error) {
 	name := strings.TrimSpace(c.launch.flagOr("hostname-override", ""))
 	if cloud := c.launch.flagOr("cloud-provider", ""); name == "" || (cloud != "" && cloud != "external") {
 		name = cmp.Or(c.certifiedName(), name)
 	}
 	if name == "" {
-		var err error
-		if name, err = os.Hostname(); err != nil {
+		hostname, err := os.Hostname()
+		if err != nil {
 			return "", fmt.Errorf("finding the node's name: %w", err)
 		}
+		name = hostname
 	}
 	return strings.ToLower(strings.TrimSpace(name)), nil
 }
 
 // certifiedName is empty when there is no readable node certificate, as on a standalone kubelet.
 func (c Config) certifiedName() string {
-	rotated := filepath.Join(cmp.Or(c.launch.pathFlag("cert-dir"), "/var/lib/kubelet/pki"), "kubelet-client-current.pem")
+	dir := cmp.Or(c.launch.pathFlag("cert-dir"), "/var/lib/kubelet/pki")
+	rotated := filepath.Join(dir, "kubelet-client-current.pem")
 	return cmp.Or(nodeInCertificate(c.kubeconfigCertificate()), nodeInCertificate(c.readOrNil(rotated)))
 }
 

@@ -46,7 +46,7 @@ func (c Config) providerKeyring(ctx context.Context, repository string) (keyring
 		}
 		source := "credential provider " + provider.Name
 		start := time.Now()
-		logins, err := c.ask(ctx, provider, repository)
+		logins, err := c.runProvider(ctx, provider, repository)
 		calllog.Done(ctx, "credential provider", start, err, "name", provider.Name)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", source, err))
@@ -60,7 +60,8 @@ func (c Config) providerKeyring(ctx context.Context, repository string) (keyring
 
 func serves(provider configv1.CredentialProvider, repository string) bool {
 	// A static pod has no service account.
-	if token := provider.TokenAttributes; token != nil && token.RequireServiceAccount != nil && *token.RequireServiceAccount {
+	token := provider.TokenAttributes
+	if token != nil && token.RequireServiceAccount != nil && *token.RequireServiceAccount {
 		return false
 	}
 	return slices.ContainsFunc(provider.MatchImages, func(pattern string) bool { return matches(pattern, repository) })
@@ -94,9 +95,10 @@ func readProviders(path string) ([]configv1.CredentialProvider, error) {
 	return providers, nil
 }
 
-// ask runs one provider. Nothing that it prints goes into an error, since a
-// failing provider may well print its secrets.
-func (c Config) ask(ctx context.Context, provider configv1.CredentialProvider, repository string) (map[string]providerv1.AuthConfig, error) {
+// runProvider keeps the provider's output out of its errors, since a failing provider may print its secrets.
+func (c Config) runProvider(
+	ctx context.Context, provider configv1.CredentialProvider, repository string,
+) (map[string]providerv1.AuthConfig, error) {
 	if c.CredentialProviderBinDir == "" {
 		return nil, errors.New("the kubelet has no --image-credential-provider-bin-dir")
 	}
@@ -129,7 +131,7 @@ func (c Config) ask(ctx context.Context, provider configv1.CredentialProvider, r
 	case err != nil && ctx.Err() != nil:
 		return nil, fmt.Errorf("%s did not answer: %w", program, ctx.Err())
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		// Not wrapped: an ExitError carries the provider's stderr.
+		// The error is not wrapped, because an ExitError holds the provider's stderr.
 		return nil, fmt.Errorf("%s failed (%s); run it by hand to see why", program, err.Error())
 	}
 	return parseResponse(output, provider.APIVersion)

@@ -1,4 +1,5 @@
 // Package probe runs a container's own health probes the way the kubelet does.
+// The kubelet's prober cannot be imported, and these probes need a custom dialer.
 package probe
 
 import (
@@ -209,8 +210,9 @@ func (t Target) get(ctx context.Context, address string, action *corev1.HTTPGetA
 }
 
 func (t Target) checkGRPC(ctx context.Context, address string, action *corev1.GRPCAction) error {
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return t.Dial(ctx, "tcp", address) }))
+	dial := func(ctx context.Context, address string) (net.Conn, error) { return t.Dial(ctx, "tcp", address) }
+	conn, err := grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(dial))
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"kubestep/manifest"
 )
 
-// auditLog is the stand-in's own audit log. Two servers cannot share one: each would rotate it under the other.
+// auditLog is the stand-in's own audit log. Two servers cannot share one, because each rotates it.
 type auditLog struct {
 	inContainer string
 	// onHost is empty when no hostPath volume holds the real log.
@@ -24,27 +24,27 @@ func auditLogOf(apiServer manifest.File) (auditLog, bool) {
 	if realLog == "" || realLog == "-" || strings.HasPrefix(realLog, "/dev/") {
 		return auditLog{}, false
 	}
-	log := auditLog{inContainer: beside(realLog)}
+	log := auditLog{inContainer: standInLogPath(realLog)}
 	if realOnHost, ok := apiServer.HostPath(realLog); ok {
-		log.onHost = beside(realOnHost)
+		log.onHost = standInLogPath(realOnHost)
 		reached, _ := apiServer.HostPath(log.inContainer)
 		log.needsMount = reached != log.onHost
 	}
 	return log, true
 }
 
-// beside names the log so that a collector that takes "audit*" or "*.log" takes it too.
-func beside(log string) string {
+// standInLogPath names the log so that a collector that matches "audit*" or "*.log" matches it too.
+func standInLogPath(log string) string {
 	extension := path.Ext(log)
 	return strings.TrimSuffix(log, extension) + ".stand-in" + extension
 }
 
-// mount makes the log's place on the node reachable, and gives its path in the container.
+// mount makes the log's directory on the node reachable, and returns the log's path in the container.
 func (l auditLog) mount(pod *corev1.Pod, server *corev1.Container) string {
 	if !l.needsMount {
 		return l.inContainer
 	}
-	// The directory and not the file, which the kubelet would create readable by everyone.
+	// The directory is mounted and not the file, which the kubelet would create readable by everyone.
 	const volume, mountPath = Name + "-audit", "/" + Name + "-audit"
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{
 		Name:         volume,

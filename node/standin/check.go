@@ -25,7 +25,7 @@ const (
 	ruleGap        lint.Rule = "stand-in-gap"
 )
 
-const without = "run without --stand-in"
+const hintWithout = "run without --stand-in"
 
 // Check says whether a stand-in for the manifest after can safely run beside the server of the manifest before.
 func Check(before, after manifest.File, facts Facts) []lint.Finding {
@@ -42,7 +42,7 @@ func Check(before, after manifest.File, facts Facts) []lint.Finding {
 	return findings
 }
 
-func found(rule lint.Rule, severity lint.Severity, message, hint string) []lint.Finding {
+func finding(rule lint.Rule, severity lint.Severity, message, hint string) []lint.Finding {
 	return []lint.Finding{{Rule: rule, Severity: severity, Message: message, Hint: hint}}
 }
 
@@ -50,37 +50,39 @@ func checkSteering(facts Facts) []lint.Finding {
 	if facts.Steering == nil {
 		return nil
 	}
-	return found(ruleSteering, lint.Error, "connections cannot be steered to a stand-in: "+facts.Steering.Error(), without)
+	message := "connections cannot be steered to a stand-in: " + facts.Steering.Error()
+	return finding(ruleSteering, lint.Error, message, hintWithout)
 }
 
 func checkMemory(facts Facts) []lint.Finding {
 	const (
 		mebibyte          = 1 << 20
 		evictionThreshold = 100 * mebibyte // the kubelet's default
-		hint              = "free some memory, or " + without
+		hint              = "free some memory, or " + hintWithout
 	)
 	if facts.AvailableMemory == 0 || facts.APIServerMemory == 0 {
-		return found(ruleMemory, lint.Error, "the memory that a second API server needs could not be measured",
-			"if the API server is down, there is nothing to stand in for: "+without)
+		return finding(ruleMemory, lint.Error, "the memory that a second API server needs could not be measured",
+			"if the API server is down, there is nothing to stand in for: "+hintWithout)
 	}
-	// A server that is filling its caches uses more than one that has settled.
+	// A server uses more memory while it fills its caches.
 	needed := facts.APIServerMemory + facts.APIServerMemory/2 + evictionThreshold
 	if facts.AvailableMemory >= needed {
 		return nil
 	}
-	return found(ruleMemory, lint.Error, fmt.Sprintf("a stand-in needs about %d MiB beside an API server of %d MiB, and %d MiB is available",
-		needed/mebibyte, facts.APIServerMemory/mebibyte, facts.AvailableMemory/mebibyte), hint)
+	message := fmt.Sprintf("a stand-in needs about %d MiB beside an API server of %d MiB, and %d MiB is available",
+		needed/mebibyte, facts.APIServerMemory/mebibyte, facts.AvailableMemory/mebibyte)
+	return finding(ruleMemory, lint.Error, message, hint)
 }
 
 func checkManifests(before, after manifest.File) []lint.Finding {
 	refuse := func(reason string) []lint.Finding {
-		return found(ruleManifest, lint.Error, "no stand-in can be made for this pod: "+reason, without)
+		return finding(ruleManifest, lint.Error, "no stand-in can be made for this pod: "+reason, hintWithout)
 	}
 	for _, file := range []manifest.File{before, after} {
 		if _, err := SecurePort(file); err != nil {
 			return refuse(err.Error())
 		}
-		if err := seeThrough(file); err != nil {
+		if err := checkCommandLine(file); err != nil {
 			return refuse(err.Error())
 		}
 		if !file.Pod.Spec.HostNetwork {
@@ -103,16 +105,17 @@ func checkSidecars(after manifest.File) []lint.Finding {
 		}
 	}
 	for _, c := range after.Pod.Spec.InitContainers {
-		if keepsRunning(c) {
+		if isSidecar(c) {
 			names = append(names, c.Name)
 		}
 	}
 	if names == nil {
 		return nil
 	}
-	return found(ruleSidecar, lint.Error,
-		fmt.Sprintf("the stand-in would have to do without %s: a copy could clash over ports and sockets, and the original stops with the real pod", strings.Join(names, " and ")),
-		fmt.Sprintf("%s, or pass --skip-check %s if the API server does not depend on that", without, ruleSidecar))
+	return finding(ruleSidecar, lint.Error,
+		"the stand-in would have to do without "+strings.Join(names, " and ")+
+			": a copy could clash over ports and sockets, and the original stops with the real pod",
+		fmt.Sprintf("%s, or pass --skip-check %s if the API server does not depend on that", hintWithout, ruleSidecar))
 }
 
 // shared lists the flags on which two servers that answer at one address must agree.
@@ -132,14 +135,14 @@ func checkConflicts(before, after manifest.File) (findings []lint.Finding) {
 	for _, s := range shared {
 		was, is := cmp.Or(setting(before, s.flag), s.byDefault), cmp.Or(setting(after, s.flag), s.byDefault)
 		if was != is {
-			findings = append(findings, found(ruleConflict, lint.Error,
-				fmt.Sprintf("--%s changes from %q to %q, so %s", s.flag, was, is, s.otherwise), "make this change without --stand-in")...)
+			message := fmt.Sprintf("--%s changes from %q to %q, so %s", s.flag, was, is, s.otherwise)
+			findings = append(findings, finding(ruleConflict, lint.Error, message, "make this change without --stand-in")...)
 		}
 	}
 	return findings
 }
 
-// setting returns what a flag amounts to: all of a list's mentions, and the node's path for a file.
+// setting returns a flag's effective value: every item of a list, or the path on the node of a file.
 func setting(file manifest.File, name string) string {
 	switch name {
 	case "etcd-servers", "etcd-servers-overrides":
@@ -160,9 +163,11 @@ func checkEncryption(facts Facts) []lint.Finding {
 	if !facts.EncryptionEdited {
 		return nil
 	}
-	return found(ruleEncryption, lint.Error,
-		"the encryption configuration has changed since the API server read it, so a stand-in could write what that server cannot decrypt",
-		fmt.Sprintf("%s, or pass --skip-check %s if the running server already has the key that now comes first", without, ruleEncryption))
+	return finding(ruleEncryption, lint.Error,
+		"the encryption configuration has changed since the API server read it, "+
+			"so a stand-in could write what that server cannot decrypt",
+		fmt.Sprintf("%s, or pass --skip-check %s if the running server already has the key that now comes first",
+			hintWithout, ruleEncryption))
 }
 
 func checkMinor(before, after manifest.File) []lint.Finding {
@@ -172,14 +177,16 @@ func checkMinor(before, after manifest.File) []lint.Finding {
 	}
 	both := fmt.Sprintf("%s and %s would run side by side", from.Series(), to.Series())
 	if apart := to.MinorsAfter(from); apart > 1 || apart < -1 {
-		return found(ruleConflict, lint.Error, both+", and only neighbouring minors can read each other's data", "move one minor at a time")
+		return finding(ruleConflict, lint.Error,
+			both+", and only neighbouring minors can read each other's data", "move one minor at a time")
 	}
 	if gateSet(before, "StorageVersionAPI") || gateSet(after, "StorageVersionAPI") {
-		return found(ruleConflict, lint.Error,
-			both+" under one identity, so with the StorageVersionAPI gate a migration could start while both still write", without)
+		return finding(ruleConflict, lint.Error,
+			both+" under one identity, so with the StorageVersionAPI gate a migration could start while both still write",
+			hintWithout)
 	}
-	return found(ruleMinor, lint.Info,
-		both+", as in any cluster with several API servers; the built-in roles and objects that the stand-in adds stay even if it is then discarded", "")
+	return finding(ruleMinor, lint.Info, both+", as in any cluster with several API servers; "+
+		"the built-in roles and objects that the stand-in adds stay even if it is then discarded", "")
 }
 
 // gateSet reports whether an alpha feature gate is on.
@@ -200,27 +207,28 @@ func checkAuditLog(after manifest.File) []lint.Finding {
 		return nil
 	}
 	if log, _ := auditLogOf(after); log.onHost != "" {
-		return found(ruleAuditLog, lint.Info, "the requests that the stand-in serves are audited in "+log.onHost,
+		return finding(ruleAuditLog, lint.Info, "the requests that the stand-in serves are audited in "+log.onHost,
 			"have whatever collects the audit log collect this file too")
 	}
-	return found(ruleAuditLog, lint.Warning, "the audit log is not a file on the node, so the stand-in's part of it is deleted with its pod",
-		"make sure that the log of the pod "+Name+" is collected, or "+without)
+	return finding(ruleAuditLog, lint.Warning,
+		"the audit log is not a file on the node, so the stand-in's part of it is deleted with its pod",
+		"make sure that the log of the pod "+Name+" is collected, or "+hintWithout)
 }
 
 // checkGaps names the settings under which some clients notice the change after all.
 func checkGaps(before manifest.File) (findings []lint.Finding) {
+	warn := func(message string) { findings = append(findings, finding(ruleGap, lint.Warning, message, "")...) }
 	if address, err := netip.ParseAddr(flag(before, "bind-address")); err == nil && !address.IsUnspecified() {
-		findings = found(ruleGap, lint.Warning,
-			"with --bind-address, clients on this node cannot be told from the API server calling itself; those that connect while the new one starts may wait or fail", "")
+		warn("with --bind-address, clients on this node cannot be told from the API server calling itself; " +
+			"those that connect while the new one starts may wait or fail")
 	}
 	if on, _ := strconv.ParseBool(flag(before, "shutdown-send-retry-after")); on {
-		findings = append(findings, found(ruleGap, lint.Warning,
-			"with --shutdown-send-retry-after, the old API server tells connected clients to wait before they move to the stand-in", "")...)
+		warn("with --shutdown-send-retry-after, the old API server tells connected clients to wait " +
+			"before they move to the stand-in")
 	}
 	// --peer-advertise-port would prevent this, but 1.34 does not put it in the lease.
 	if flag(before, "peer-ca-file") != "" {
-		findings = append(findings, found(ruleGap, lint.Warning,
-			"with --peer-ca-file, other API servers may proxy to the stand-in's own port until 10 s after it has gone", "")...)
+		warn("with --peer-ca-file, other API servers may proxy to the stand-in's own port until 10 s after it has gone")
 	}
 	return findings
 }

@@ -60,12 +60,12 @@ func encryptionEdited(process procfs.Proc) bool {
 	if err := unix.Stat(fmt.Sprintf("/proc/%d/%s/%s", process.PID, base, file), &stat); err != nil {
 		return true
 	}
-	started, err := startOf(process)
+	started, err := startTime(process)
 	return err != nil || time.Unix(stat.Ctim.Unix()).After(started)
 }
 
-// startOf errs on the late side, by a second at most: the kernel gives the time of boot in whole seconds.
-func startOf(process procfs.Proc) (time.Time, error) {
+// startTime may be up to a second late, but is never early. The kernel reports the boot time in whole seconds.
+func startTime(process procfs.Proc) (time.Time, error) {
 	stat, err := process.Stat()
 	if err != nil {
 		return time.Time{}, err

@@ -19,14 +19,14 @@ import (
 // flagValues maps flags, named without dashes, to their values.
 type flagValues map[string]string
 
-// overrides returns the flags in which the stand-in differs from the real server, its audit log aside.
+// overrides returns the flags in which the stand-in differs from the real server, except for the audit log.
 func overrides(apiServer manifest.File, realPort, port int) flagValues {
 	flags := flagValues{
 		"secure-port": strconv.Itoa(port),
 		// It would otherwise publish its own port as the kubernetes Service's, and withdraw the node as it stops.
 		"endpoint-reconciler-type": "none",
-		// On SIGTERM, send clients to a new connection at once. The alternative tells them to wait 5 s.
-		// Watches are left to linger: ended at that moment, each would dial the real server for itself, and stall it.
+		// On SIGTERM, clients must reconnect at once, and not be told to wait 5 s.
+		// Watches stay open: if all ended at that moment, each would dial the real server separately and overload it.
 		"shutdown-delay-duration":   "0s",
 		"shutdown-send-retry-after": "false",
 	}
@@ -44,8 +44,8 @@ func flag(file manifest.File, name string) string {
 	return value
 }
 
-// seeThrough says why a manifest's flags cannot be read and added to with certainty.
-func seeThrough(apiServer manifest.File) error {
+// checkCommandLine returns an error if a manifest's flags cannot be read and added to with certainty.
+func checkCommandLine(apiServer manifest.File) error {
 	command := argv.Resolve(apiServer.Container())
 	if command.Opaque != "" {
 		return fmt.Errorf("its command line cannot be worked out: %s", command.Opaque)
@@ -55,7 +55,8 @@ func seeThrough(apiServer manifest.File) error {
 			return errors.New("a shell script starts it, and what else that does may not be safe to do twice")
 		}
 		name, _, _ := strings.Cut(word.Text, "=")
-		if word.Opaque && (!strings.HasPrefix(name, "-") || strings.Contains(name, "$") || flagName(name) == "audit-log-path") {
+		unknownFlag := !strings.HasPrefix(name, "-") || strings.Contains(name, "$")
+		if word.Opaque && (unknownFlag || flagName(name) == "audit-log-path") {
 			return fmt.Errorf("its argument %q is known only at run time", word.Text)
 		}
 	}

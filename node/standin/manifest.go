@@ -35,7 +35,7 @@ func Manifest(apiServer manifest.File, path string, port int) (manifest.File, er
 	if port < 1 || port > 65535 || port == realPort {
 		return manifest.File{}, fmt.Errorf("a stand-in for port %d cannot listen on port %d", realPort, port)
 	}
-	if err := seeThrough(apiServer); err != nil {
+	if err := checkCommandLine(apiServer); err != nil {
 		return manifest.File{}, err
 	}
 
@@ -51,12 +51,12 @@ func Manifest(apiServer manifest.File, path string, port int) (manifest.File, er
 	}
 	shrinkRequests(&server.Resources)
 	if server.Lifecycle != nil {
-		server.Lifecycle.PreStop = nil // it gives a load balancer time, and none knows of the stand-in
+		server.Lifecycle.PreStop = nil // the hook waits for load balancers, and none sends traffic to the stand-in's port
 	}
 
 	pod.ObjectMeta = metadata(pod.ObjectMeta)
 	pod.Spec.Containers = []corev1.Container{server}
-	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, keepsRunning)
+	pod.Spec.InitContainers = slices.DeleteFunc(pod.Spec.InitContainers, isSidecar)
 	pod.Spec.Resources = nil
 	pod.Spec.TerminationGracePeriodSeconds = new(graceSeconds)
 	data, err := yaml.Marshal(pod)
@@ -85,8 +85,7 @@ func metadata(original metav1.ObjectMeta) metav1.ObjectMeta {
 	}
 }
 
-// keepsRunning reports whether an init container is a sidecar.
-func keepsRunning(c corev1.Container) bool {
+func isSidecar(c corev1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
 
@@ -108,8 +107,8 @@ func disableMultipath(server *corev1.Container) error {
 	return nil
 }
 
-// shrinkRequests asks for little, because the kubelet evicts other pods to admit a static one.
-// With no CPU at all the stand-in would starve just as the real server starts. Limits stay.
+// shrinkRequests lowers the resource requests, because the kubelet evicts other pods to admit a static one.
+// With no CPU request, the stand-in would get too little CPU while the real server starts. Limits are kept.
 func shrinkRequests(resources *corev1.ResourceRequirements) {
 	requests := corev1.ResourceList{}
 	for name := range resources.Limits {
@@ -117,7 +116,7 @@ func shrinkRequests(resources *corev1.ResourceRequirements) {
 			requests[name] = resource.Quantity{} // a missing request would default to the limit
 		}
 	}
-	cpu := resource.MustParse("250m") // what kubeadm gives an API server
+	cpu := resource.MustParse("250m") // kubeadm's request for an API server
 	for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
 		if given, ok := list[corev1.ResourceCPU]; ok && given.Cmp(cpu) < 0 {
 			cpu = given

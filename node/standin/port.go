@@ -25,7 +25,8 @@ func FreePort() (int, error) {
 	var err error
 	for port := firstPort; port <= lastPort; port++ {
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", ":"+strconv.Itoa(port)); err == nil {
+		listener, err = net.Listen("tcp", ":"+strconv.Itoa(port))
+		if err == nil {
 			return port, listener.Close()
 		}
 	}
@@ -51,7 +52,9 @@ func SecurePort(apiServer manifest.File) (int, error) {
 // movePort points the container's ports and probes at the stand-in. Other ports are dropped:
 // on the host's network the kubelet admits no two pods that declare the same one.
 func movePort(server *corev1.Container, from, to int) error {
-	server.Ports = slices.DeleteFunc(server.Ports, func(p corev1.ContainerPort) bool { return int(p.ContainerPort) != from })
+	server.Ports = slices.DeleteFunc(server.Ports, func(p corev1.ContainerPort) bool {
+		return int(p.ContainerPort) != from
+	})
 	for i := range server.Ports {
 		server.Ports[i].ContainerPort, server.Ports[i].HostPort = int32(to), 0
 	}
@@ -61,7 +64,8 @@ func movePort(server *corev1.Container, from, to int) error {
 		}
 		target := portOf(probe)
 		if target == nil || !isPort(*target, from, server.Ports) {
-			return fmt.Errorf("one of its probes does not ask port %d over HTTP or TCP, so it could not be pointed at the stand-in", from)
+			return fmt.Errorf("one of its probes does not ask port %d over HTTP or TCP, "+
+				"so it could not be pointed at the stand-in", from)
 		}
 		*target = intstr.FromInt(to)
 	}
@@ -78,7 +82,7 @@ func portOf(probe *corev1.Probe) *intstr.IntOrString {
 	return nil
 }
 
-func isPort(target intstr.IntOrString, number int, aliases []corev1.ContainerPort) bool {
+func isPort(target intstr.IntOrString, number int, named []corev1.ContainerPort) bool {
 	return target.IntValue() == number ||
-		slices.ContainsFunc(aliases, func(p corev1.ContainerPort) bool { return p.Name != "" && p.Name == target.StrVal })
+		slices.ContainsFunc(named, func(p corev1.ContainerPort) bool { return p.Name != "" && p.Name == target.StrVal })
 }

@@ -26,7 +26,7 @@ const serviceName = "kubernetes"
 //
 // An API server withdraws its address as it stops, even the last one, and kube-proxy then
 // rejects the Service's connections before they can be steered. kube-proxy takes a Service's
-// addresses from all its EndpointSlices, so a copy under another name bridges the gap.
+// addresses from all its EndpointSlices, so a copy under another name keeps the address in use.
 type Service struct{ client *rest.RESTClient }
 
 // ConnectService prepares to talk to the API server at a URL, with a kubeconfig's credentials. It makes no request.
@@ -54,7 +54,7 @@ func ConnectService(kubeconfig, server string) (*Service, error) {
 
 // Hold copies the Service's address if it has just one. With more, the others serve it, and a copy
 // that was left behind could keep a dead node in use. Call it before the real server is stopped;
-// calling it before the stand-in starts gives kube-proxy the most time.
+// calling it before the stand-in starts leaves kube-proxy the most time.
 func (s *Service) Hold(ctx context.Context) (err error) {
 	defer func(start time.Time) { calllog.Done(ctx, "hold the kubernetes Service", start, err) }(time.Now())
 	own, err := s.get(ctx, serviceName)

@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// Direct dials past this process's steering, to whatever really listens at the address.
+// Direct bypasses this process's steering, and connects to whatever really listens at the address.
 // With no steering it is an ordinary dial.
 func Direct(ctx context.Context, network, address string) (net.Conn, error) {
 	s := active.Load()
@@ -24,7 +24,7 @@ func Direct(ctx context.Context, network, address string) (net.Conn, error) {
 		}
 	}()
 	dialer := net.Dialer{
-		FallbackDelay: -1, // one attempt at a time, so that Control never runs beside itself or after the dial
+		FallbackDelay: -1, // one attempt at a time, so that Control never runs concurrently or after the dial
 		Control: func(_, resolved string, socket syscall.RawConn) error {
 			server, err := netip.ParseAddrPort(resolved)
 			if err != nil || int(server.Port()) != s.port {
@@ -51,7 +51,8 @@ func bindSource(socket syscall.RawConn, server netip.Addr) (client netip.AddrPor
 		return client, err
 	}
 	controlErr := socket.Control(func(fd uintptr) {
-		if err = bind(int(fd), netip.AddrPortFrom(source, 0)); err == nil {
+		err = bind(int(fd), netip.AddrPortFrom(source, 0))
+		if err == nil {
 			client, err = boundAddress(int(fd))
 		}
 	})

@@ -43,7 +43,8 @@ func load(port int, address netip.Addr) (*program, error) {
 	var errs [3]error
 	p.target, errs[0] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.SockMap, KeySize: 4, ValueSize: 8, MaxEntries: 1})
 	p.deadline, errs[1] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 1})
-	p.exempt, errs[2] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: uint32(binary.Size(clientKey{})), ValueSize: 4, MaxEntries: 256})
+	keySize := uint32(binary.Size(clientKey{}))
+	p.exempt, errs[2] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: keySize, ValueSize: 4, MaxEntries: 256})
 	for _, err := range errs {
 		if err != nil {
 			p.close()
@@ -119,7 +120,7 @@ func (p *program) instructions(port int, address netip.Addr) asm.Instructions {
 		passUnless(lookupProtocol, unix.IPPROTO_TCP),
 		passUnless(lookupLocalPort, uint32(port)),
 		passUnlessAddressedTo(address),
-		p.passIfLapsed(),
+		p.passIfExpired(),
 		p.passIfExempt(),
 		p.assignTarget(),
 		asm.Instructions{asm.Mov.Imm(asm.R0, skPass).WithSymbol(pass), asm.Return()},
@@ -133,7 +134,7 @@ func passUnless(field int16, want uint32) asm.Instructions {
 	}
 }
 
-// passUnlessAddressedTo spares other servers on the same port, such as a load balancer on a virtual address.
+// passUnlessAddressedTo skips other servers on the same port, such as a load balancer on a virtual address.
 func passUnlessAddressedTo(address netip.Addr) asm.Instructions {
 	if address.IsUnspecified() {
 		return nil
@@ -149,7 +150,7 @@ func passUnlessAddressedTo(address netip.Addr) asm.Instructions {
 	return code
 }
 
-func (p *program) passIfLapsed() asm.Instructions {
+func (p *program) passIfExpired() asm.Instructions {
 	return append(find(p.deadline, stackOnlyEntry),
 		asm.JEq.Imm(asm.R0, 0, pass),
 		asm.LoadMem(regSaved, asm.R0, 0, asm.DWord),

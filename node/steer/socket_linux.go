@@ -21,7 +21,7 @@ type listener struct {
 
 func (l listener) close() { _ = unix.Close(l.fd) }
 
-func borrowListener(pid, port int) (listener, error) {
+func copyListener(pid, port int) (listener, error) {
 	process, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return listener{}, fmt.Errorf("process %d: %w", pid, err)
@@ -53,8 +53,8 @@ func borrowListener(pid, port int) (listener, error) {
 	return listener{}, fmt.Errorf("process %d does not listen on port %d", pid, port)
 }
 
-// canBorrowSockets tries the system calls on this process, and looks for the policy that forbids them on others.
-func canBorrowSockets() error {
+// canCopySockets tries the system calls on this process, and looks for the policy that forbids them on others.
+func canCopySockets() error {
 	const noAttach = "3"
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); strings.TrimSpace(string(scope)) == noAttach {
 		return fmt.Errorf("kernel.yama.ptrace_scope is %s: %w", noAttach, os.ErrPermission)

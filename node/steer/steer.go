@@ -5,15 +5,15 @@
 // on the node, on other hosts and behind the kubernetes Service keep their addresses, and no
 // other port has to be open. Established connections stay where they are.
 //
-// Steering cannot be left behind. It is held by a file descriptor, so it dies with this process;
-// a socket that the stand-in closes leaves the program's map; and it lapses unless renewed.
-// In each case connections go to whatever listens on the port, as if it had never been there.
+// Steering cannot be left behind. A file descriptor holds it, so it ends with this process. The kernel removes
+// a socket from the program's map when the stand-in closes it. And steering expires unless it is renewed.
+// In each case, connections then go to whatever listens on the port.
 //
 // The kubelet's probes of the real pod are steered like anything else, so it may call that pod
-// ready early. That is acceptable because kubestep's proof uses Direct, not the kubelet's word.
+// ready early. That is acceptable because kubestep runs the probes itself, through Direct.
 //
 // One client must never be steered: a starting API server, which calls itself and trusts only
-// a certificate that it has just made. See yieldToSuccessor.
+// a certificate that it has just generated. See exemptNewServer.
 package steer
 
 import "time"

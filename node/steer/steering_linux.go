@@ -14,26 +14,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Steering is in force until it is closed or lapses. Its methods are safe for concurrent use.
+// Steering is in force until it is closed or expires. Its methods are safe for concurrent use.
 type Steering struct {
 	port int
 
-	stopYielding context.CancelFunc
-	yielding     sync.WaitGroup
+	stopExempting context.CancelFunc
+	exempting     sync.WaitGroup
 
 	mu      sync.Mutex
 	program *program // nil once closed
 	link    link.Link
 }
 
-// active is the steering that Direct has to get around.
+// active is the steering that Direct must bypass.
 var active atomic.Pointer[Steering]
 
 var errClosed = errors.New("steering has been closed")
 
 // Supported says why this machine cannot steer connections, if so. It steers nothing.
 func Supported() error {
-	if err := canBorrowSockets(); err != nil {
+	if err := canCopySockets(); err != nil {
 		return explain("take a socket from another process", err)
 	}
 	const noPort = 0
@@ -63,13 +63,13 @@ func Start(port, standInPort, standInPID int) (*Steering, error) {
 	if port < 1 || port > 65535 || port == standInPort {
 		return nil, fmt.Errorf("cannot steer port %d to port %d", port, standInPort)
 	}
-	socket, err := borrowListener(standInPID, standInPort)
+	socket, err := copyListener(standInPID, standInPort)
 	if err != nil {
 		return nil, fmt.Errorf("taking the stand-in's socket: %w", err)
 	}
 	// A copy kept here would keep the socket listening after the stand-in's death.
 	defer socket.close()
-	self, err := selfCaller(socket.address)
+	self, err := loopbackClientAddress(socket.address)
 	if err != nil {
 		return nil, fmt.Errorf("finding the address from which the API server calls itself: %w", err)
 	}
@@ -79,33 +79,35 @@ func Start(port, standInPort, standInPID int) (*Steering, error) {
 	}
 
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Steering{port: port, program: p, stopYielding: cancel}
-	if err := s.engage(socket); err != nil {
+	s := &Steering{port: port, program: p, stopExempting: cancel}
+	if err := s.activate(socket); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	realAddress := netip.AddrPortFrom(socket.address, uint16(port))
-	predecessor := hasListener(realAddress)
-	s.yielding.Go(func() { s.yieldToSuccessor(ctx, realAddress, self, predecessor) })
+	oldListens := hasListener(realAddress)
+	s.exempting.Go(func() { s.exemptNewServer(ctx, realAddress, self, oldListens) })
 	return s, nil
 }
 
-func (s *Steering) engage(socket listener) (err error) {
+func (s *Steering) activate(socket listener) (err error) {
 	if !active.CompareAndSwap(nil, s) {
 		return errors.New("this process is already steering")
 	}
 	if err := s.program.target.Put(onlyEntry, uint64(socket.fd)); err != nil {
-		return fmt.Errorf("the kernel will not steer to the stand-in's socket, which must be plain TCP and not multipath: %w", err)
+		return fmt.Errorf("the kernel will not steer to the stand-in's socket, "+
+			"which must be plain TCP and not multipath: %w", err)
 	}
 	if err := s.Renew(); err != nil {
 		return err
 	}
-	if s.link, err = s.program.attach(); err != nil {
+	s.link, err = s.program.attach()
+	if err != nil {
 		return explain("attach a BPF socket lookup program", err)
 	}
 	return nil
 }
 
-// Renew makes steering last for another Lifetime, even if it has lapsed. Call it only after the
+// Renew makes steering last for another Lifetime, even if it has expired. Call it only after the
 // stand-in has answered a probe, so that a hung one loses its clients. It fails once the stand-in
 // has closed its socket: a restarted stand-in needs a new Start.
 func (s *Steering) Renew() error {
@@ -126,8 +128,8 @@ func (s *Steering) Renew() error {
 
 // Close ends steering at once. Connections that reached the stand-in stay there. A second call does nothing.
 func (s *Steering) Close() (err error) {
-	s.stopYielding()
-	s.yielding.Wait()
+	s.stopExempting()
+	s.exempting.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.program == nil {

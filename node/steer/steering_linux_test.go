@@ -200,7 +200,7 @@ func TestEndsWithAKilledKubestep(t *testing.T) {
 	expect(t, "real", ordinary, everyAddress...)
 }
 
-func TestLapsesWhileKubestepIsFrozen(t *testing.T) {
+func TestExpiresWhileKubestepIsFrozen(t *testing.T) {
 	listen(t, "real", "", apiPort)
 	kubestep := spawn(t, "kubestep", strconv.Itoa(spawn(t, "stand-in", "tcp", "").Process.Pid))
 	if err := kubestep.Process.Signal(syscall.SIGSTOP); err != nil {

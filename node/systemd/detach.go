@@ -20,12 +20,9 @@ import (
 	"kubestep/node/internal/calllog"
 )
 
-// ErrUnitExists means that a unit of that name is already loaded.
-var ErrUnitExists = errors.New("the unit already exists")
-
-// StopTimeout is how long a detached command gets after SIGTERM: enough to
-// finish a step, or to undo it and prove the undo.
-const StopTimeout = 30 * time.Minute
+// stopTimeout is how long a detached command gets after SIGTERM. It is enough to
+// finish a step, or to undo it and verify the undo.
+const stopTimeout = 30 * time.Minute
 
 // Detach starts argv as a transient service, such as "kubestep-run.service",
 // and returns once systemd has forked it. Its output goes to the journal. It is
@@ -34,15 +31,10 @@ const StopTimeout = 30 * time.Minute
 // Arguments reach the program unchanged. env holds NAME=value entries; those
 // that systemd cannot carry, such as exported shell functions, are left out.
 // Any local user can read a unit's arguments and environment, so pass no secrets.
-func Detach(ctx context.Context, unit string, argv, env []string, workingDir string) error {
-	start := time.Now()
-	err := manager(system).detach(ctx, unit, argv, env, workingDir)
-	// The error may quote an argument.
-	calllog.Done(ctx, "systemd call", start, nil, "method", "Detach", "unit", unit, "started", err == nil)
-	return err
-}
-
-func (connect manager) detach(ctx context.Context, unit string, argv, env []string, workingDir string) error {
+func Detach(ctx context.Context, unit string, argv, env []string, workingDir string) (err error) {
+	defer func(start time.Time) { // the error may quote an argument, so it is not logged
+		calllog.Done(ctx, "systemd start", start, nil, "unit", unit, "started", err == nil)
+	}(time.Now())
 	properties, err := serviceProperties(argv, env, workingDir)
 	if err != nil {
 		return fmt.Errorf("starting %s: %w", unit, err)
@@ -57,9 +49,6 @@ func (connect manager) detach(ctx context.Context, unit string, argv, env []stri
 
 	done := make(chan string, 1)
 	if _, err := conn.StartTransientUnitContext(ctx, unit, "fail", properties, done); err != nil {
-		if reply, ok := errors.AsType[godbus.Error](err); ok && reply.Name == "org.freedesktop.systemd1.UnitExists" {
-			err = ErrUnitExists
-		}
 		return fmt.Errorf("starting %s: %w", unit, err)
 	}
 	select {
@@ -80,17 +69,16 @@ func serviceProperties(argv, env []string, workingDir string) ([]dbus.Property, 
 	if len(argv) == 0 {
 		return nil, errors.New("no command given")
 	}
-	if i := slices.IndexFunc(argv, func(arg string) bool { return !utf8.ValidString(arg) || strings.ContainsRune(arg, 0) }); i >= 0 {
-		return nil, fmt.Errorf("argument %q is not text, which D-Bus requires", argv[i])
-	}
 	program, err := exec.LookPath(argv[0])
 	if err != nil {
 		return nil, err
 	}
-	if program, err = filepath.Abs(program); err != nil {
+	program, err = filepath.Abs(program)
+	if err != nil {
 		return nil, err
 	}
-	if workingDir, err = filepath.Abs(workingDir); err != nil {
+	workingDir, err = filepath.Abs(workingDir)
+	if err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(workingDir + "/."); err != nil {
@@ -101,6 +89,9 @@ func serviceProperties(argv, env []string, workingDir string) ([]dbus.Property, 
 	// starts, in the arguments only.
 	command := execCommand{Path: program}
 	for _, arg := range argv {
+		if !utf8.ValidString(arg) || strings.ContainsRune(arg, 0) {
+			return nil, fmt.Errorf("argument %q is not text, which D-Bus requires", arg)
+		}
 		command.Args = append(command.Args, strings.ReplaceAll(arg, "$", "$$"))
 	}
 	return []dbus.Property{
@@ -110,17 +101,17 @@ func serviceProperties(argv, env []string, workingDir string) ([]dbus.Property, 
 		property("Environment", slices.DeleteFunc(append([]string{}, env...), isUnportable)),
 		property("WorkingDirectory", workingDir),
 		property("Restart", "no"),
-		// SIGTERM spares hooks and other children, which the main process winds down itself.
+		// Only the main process gets SIGTERM. It stops hooks and other children itself.
 		property("KillMode", "mixed"),
-		property("TimeoutStopUSec", uint64(StopTimeout.Microseconds())),
+		property("TimeoutStopUSec", uint64(stopTimeout.Microseconds())),
 		property("CollectMode", "inactive-or-failed"),
 		property("StandardOutput", "journal"),
 		property("StandardError", "journal"),
 	}, nil
 }
 
-// execCommand is D-Bus's (sasb). dbus.PropExecStart cannot give the path and
-// the first argument different spellings.
+// execCommand has the D-Bus type (sasb). It replaces dbus.PropExecStart, which uses one string
+// for both the path and the first argument.
 type execCommand struct {
 	Path          string
 	Args          []string
@@ -133,7 +124,7 @@ func property[T any](name string, value T) dbus.Property {
 
 var assignment = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
 
-// isUnportable spots an entry for which systemd 239 would refuse the whole unit.
+// isUnportable reports whether systemd 239 would refuse the whole unit because of an environment entry.
 func isUnportable(entry string) bool {
 	return !assignment.MatchString(entry) || !utf8.ValidString(entry) ||
 		strings.ContainsFunc(entry, func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\n' })

@@ -15,7 +15,6 @@ const (
 	Error   = Priority(journal.PriErr)
 	Warning = Priority(journal.PriWarning)
 	Notice  = Priority(journal.PriNotice)
-	Info    = Priority(journal.PriInfo)
 )
 
 // Fields are an entry's structured data. Names are capitals, digits and

@@ -136,13 +136,13 @@ func startSystemd() error {
 	if err = errors.Join(err, manager.Start()); err != nil {
 		return err
 	}
-	return eventually(func() error { return hasStatus("default.target", Active) })
+	return eventually(func() error { return hasState("default.target", "active (active)") })
 }
 
-func hasStatus(unit string, want Status) error {
+func hasState(unit, want string) error {
 	state, err := UnitState(context.Background(), unit)
-	if err == nil && state.Status != want {
-		err = fmt.Errorf("%s is %s, want %s", unit, state, want)
+	if err == nil && (state.String() != want || state.Running() != strings.HasPrefix(want, "active")) {
+		return fmt.Errorf("%s is %q, want %q", unit, state, want)
 	}
 	return err
 }

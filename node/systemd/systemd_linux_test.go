@@ -4,7 +4,6 @@ package systemd
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -46,19 +45,15 @@ func TestUnitStateAndRestart(t *testing.T) {
 	wantError(t, Restart(t.Context(), "missing.service"), "not found")
 
 	for unit, want := range map[string]string{
-		"running":  "active: active (running)",
-		"idle":     "not-active: inactive (dead)",
-		"failing":  "not-active: failed (failed)",
-		"crashing": "not-active: activating (auto-restart)",
-		"masked":   "not-active: inactive (dead, masked)",
-		"missing":  "no-such-unit: not installed",
+		"running":  "active (running)",
+		"idle":     "inactive (dead)",
+		"failing":  "failed (failed)",
+		"crashing": "activating (auto-restart)",
+		"masked":   "inactive (dead, masked)",
+		"missing":  "inactive (dead, not-found)",
 	} {
 		check(t, eventually(func() error {
-			state, err := UnitState(t.Context(), unit+".service")
-			if got := fmt.Sprint(state.Status, ": ", state); err == nil && got != want {
-				return fmt.Errorf("%s is %q, want %q", unit, got, want)
-			}
-			return err
+			return hasState(unit+".service", want)
 		}))
 	}
 	_, err := UnitState(t.Context(), "no unit")
@@ -69,9 +64,10 @@ func TestWithoutSystemd(t *testing.T) {
 	needSandbox(t)
 	check(t, os.Rename("/run/systemd", "/run/hidden"))
 	defer func() { check(t, os.Rename("/run/hidden", "/run/systemd")) }()
-	check(t, hasStatus("kubelet.service", NoSystemd))
-	check(t, Log(Info, "nobody listens", nil))
-	for _, err := range []error{Restart(t.Context(), "kubelet.service"), Detach(t.Context(), "x.service", []string{"true"}, nil, "/")} {
+	check(t, Log(Notice, "nobody listens", nil))
+	_, stateErr := UnitState(t.Context(), "kubelet.service")
+	detachErr := Detach(t.Context(), "x.service", []string{"true"}, nil, "/")
+	for _, err := range []error{stateErr, detachErr, Restart(t.Context(), "kubelet.service")} {
 		if !errors.Is(err, ErrNoSystemd) {
 			t.Errorf("got %v", err)
 		}
@@ -105,12 +101,10 @@ func TestDetachHoldsItsNameOnlyWhileItRuns(t *testing.T) {
 	dir := t.TempDir()
 	failLater := []string{"sh", "-c", "until test -e end; do sleep 0.05; done; exit 1"}
 	check(t, Detach(t.Context(), unit, failLater, nil, dir))
-	check(t, hasStatus(unit, Active))
-	if err := Detach(t.Context(), unit, failLater, nil, dir); !errors.Is(err, ErrUnitExists) {
-		t.Errorf("a second Detach() = %v", err)
-	}
+	check(t, hasState(unit, "active (running)"))
+	wantError(t, Detach(t.Context(), unit, failLater, nil, dir), "already")
 	check(t, os.WriteFile(filepath.Join(dir, "end"), nil, 0o600))
-	check(t, eventually(func() error { return hasStatus(unit, NoSuchUnit) }))
+	check(t, eventually(func() error { return hasState(unit, "inactive (dead, not-found)") }))
 	check(t, Detach(t.Context(), unit, []string{"true"}, nil, dir))
 }
 
@@ -138,7 +132,7 @@ func TestLog(t *testing.T) {
 	check(t, err)
 	defer journald.Close()
 
-	wantError(t, Log(Info, "refused", Fields{"component": "etcd"}), "not a valid journal field name")
+	wantError(t, Log(Notice, "refused", Fields{"component": "etcd"}), "not a valid journal field name")
 	check(t, Log(Warning, "undone", Fields{"KUBESTEP_COMPONENT": "etcd"}))
 	check(t, journald.SetDeadline(time.Now().Add(30*time.Second)))
 	buffer := make([]byte, 4096)

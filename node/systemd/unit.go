@@ -19,42 +19,21 @@ var ErrNoSystemd = errors.New("systemd is not running on this machine")
 // callTimeout keeps a stuck bus from stalling a run; it is D-Bus's customary limit.
 const callTimeout = 25 * time.Second
 
-// Status is the broad answer to "does this unit run?".
-type Status string
+// State is what systemd knows of a unit, in its own words, such as "loaded", "activating" and "auto-restart".
+type State struct{ Load, Active, Sub string }
 
-// The statuses.
-const (
-	Active     Status = "active"
-	NotActive  Status = "not-active"
-	NoSuchUnit Status = "no-such-unit"
-	NoSystemd  Status = "no-systemd"
-)
+// Running reports whether the unit is active. A unit stays active even after its file is removed.
+func (s State) Running() bool { return s.Active == "active" || s.Active == "reloading" }
 
-// State is what systemd knows of a unit.
-type State struct {
-	Status Status
-	// Load, Active and Sub are systemd's own words, such as "loaded",
-	// "activating" and "auto-restart". They are empty without systemd.
-	Load, Active, Sub string
-}
-
-// String reads well after "kubelet.service is".
+// String completes the sentence "kubelet.service is".
 func (s State) String() string {
-	switch {
-	case s.Status == NoSystemd:
-		return "unknown, as systemd is not running"
-	case s.Status == NoSuchUnit:
-		return "not installed"
-	case s.Load != "loaded":
+	if s.Load != "loaded" {
 		return fmt.Sprintf("%s (%s, %s)", s.Active, s.Sub, s.Load)
 	}
 	return fmt.Sprintf("%s (%s)", s.Active, s.Sub)
 }
 
-// manager is a way to reach a service manager.
-type manager func(context.Context) (*dbus.Conn, error)
-
-func system(ctx context.Context) (*dbus.Conn, error) {
+func connect(ctx context.Context) (*dbus.Conn, error) {
 	// This is the test that sd_booted(3) documents.
 	if _, err := os.Stat("/run/systemd/system"); err != nil {
 		return nil, ErrNoSystemd
@@ -66,22 +45,14 @@ func system(ctx context.Context) (*dbus.Conn, error) {
 	return conn, nil
 }
 
-// UnitState reports on a unit, such as "kubelet.service". An error means that
-// systemd runs but did not answer.
-func UnitState(ctx context.Context, unit string) (State, error) {
-	start := time.Now()
-	state, err := manager(system).unitState(ctx, unit)
-	calllog.Done(ctx, "systemd call", start, err, "method", "UnitState", "unit", unit, "status", state.Status)
-	return state, err
-}
-
-func (connect manager) unitState(ctx context.Context, unit string) (State, error) {
+// UnitState returns the state of a unit, such as "kubelet.service".
+func UnitState(ctx context.Context, unit string) (state State, err error) {
+	defer func(start time.Time) {
+		calllog.Polled(ctx, "systemd unit state", unit, start, fmt.Sprint(state, ", error: ", err))
+	}(time.Now())
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	conn, err := connect(ctx)
-	if errors.Is(err, ErrNoSystemd) {
-		return State{Status: NoSystemd}, nil
-	}
 	if err != nil {
 		return State{}, err
 	}
@@ -94,26 +65,12 @@ func (connect manager) unitState(ctx context.Context, unit string) (State, error
 	if len(units) == 0 {
 		return State{}, fmt.Errorf("%q is not a valid unit name", unit)
 	}
-	state := State{Status: NotActive, Load: units[0].LoadState, Active: units[0].ActiveState, Sub: units[0].SubState}
-	switch {
-	// A unit keeps running after its file is removed, so this comes first.
-	case state.Active == "active" || state.Active == "reloading":
-		state.Status = Active
-	case state.Load == "not-found":
-		state.Status = NoSuchUnit
-	}
-	return state, nil
+	return State{Load: units[0].LoadState, Active: units[0].ActiveState, Sub: units[0].SubState}, nil
 }
 
 // Restart restarts a unit and waits until systemd has done so.
-func Restart(ctx context.Context, unit string) error {
-	start := time.Now()
-	err := manager(system).restart(ctx, unit)
-	calllog.Done(ctx, "systemd call", start, err, "method", "Restart", "unit", unit)
-	return err
-}
-
-func (connect manager) restart(ctx context.Context, unit string) error {
+func Restart(ctx context.Context, unit string) (err error) {
+	defer func(start time.Time) { calllog.Done(ctx, "systemd restart", start, err, "unit", unit) }(time.Now())
 	conn, err := connect(ctx)
 	if err != nil {
 		return err

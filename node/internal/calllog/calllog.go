@@ -7,6 +7,7 @@ package calllog
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 )
 
@@ -17,4 +18,13 @@ func Done(ctx context.Context, call string, start time.Time, err error, attrs ..
 		attrs = append(attrs, "error", err)
 	}
 	slog.DebugContext(ctx, call, attrs...)
+}
+
+var lastResults sync.Map // by call and subject
+
+// Polled is Done for a call that is repeated while waiting. It logs a result only if it differs from the last one.
+func Polled(ctx context.Context, call, subject string, start time.Time, result string) {
+	if last, _ := lastResults.Swap([2]string{call, subject}, result); last != result {
+		Done(ctx, call, start, nil, "subject", subject, "result", result)
+	}
 }

@@ -13,16 +13,16 @@ import (
 // Nothing announces a new listener, so it is looked for this often.
 const listenerPoll = 20 * time.Millisecond
 
-// yieldToSuccessor exempts the address from which an API server calls itself, for as long as a new one
+// exemptNewServer exempts the address from which an API server calls itself, for as long as a new one
 // listens. Steered, those calls would fail on the stand-in's certificate and it would never be ready.
 //
-// The program cannot tell them from other clients at that address. So that those are not refused
-// when the old server closes its port, they are steered until then, and whenever nothing listens.
-func (s *Steering) yieldToSuccessor(ctx context.Context, server netip.AddrPort, self netip.Addr, predecessor bool) {
+// The program cannot tell those calls from other clients at that address. So that the other clients are not refused,
+// the address is still steered while the old server listens, and whenever nothing does.
+func (s *Steering) exemptNewServer(ctx context.Context, server netip.AddrPort, self netip.Addr, oldListens bool) {
 	ticker := time.NewTicker(listenerPoll)
 	defer ticker.Stop()
 	everyPort := netip.AddrPortFrom(self, 0)
-	yielding := false
+	exempted := false
 	for {
 		select {
 		case <-ctx.Done():
@@ -30,19 +30,19 @@ func (s *Steering) yieldToSuccessor(ctx context.Context, server netip.AddrPort, 
 		case <-ticker.C:
 		}
 		listening := hasListener(server)
-		predecessor = predecessor && listening
+		oldListens = oldListens && listening
 		// A change that fails is tried again at the next tick.
-		if successor := listening && !predecessor; successor && !yielding {
-			yielding = s.exempt(everyPort) == nil
-		} else if !successor && yielding {
-			yielding = s.unexempt(everyPort) != nil
+		if newListens := listening && !oldListens; newListens && !exempted {
+			exempted = s.exempt(everyPort) == nil
+		} else if !newListens && exempted {
+			exempted = s.unexempt(everyPort) != nil
 		}
 	}
 }
 
-// selfCaller returns the address from which an API server that listens on bound calls itself.
-// On every address, it calls ::1 where there is one.
-func selfCaller(bound netip.Addr) (netip.Addr, error) {
+// loopbackClientAddress returns the address from which an API server that listens on bound calls itself.
+// A server that listens on all addresses calls ::1 if the node has it.
+func loopbackClientAddress(bound netip.Addr) (netip.Addr, error) {
 	if !bound.IsUnspecified() {
 		return sourceFor(bound)
 	}
@@ -53,7 +53,7 @@ func selfCaller(bound netip.Addr) (netip.Addr, error) {
 }
 
 // hasListener tests a port without connecting, which the server would log. With SO_REUSEADDR,
-// as Go's servers set it, only a listener is in the way of a bind, and this bind is in nobody's way.
+// which Go's servers set, a bind fails only if there is a listener, and this bind blocks no server.
 func hasListener(address netip.AddrPort) bool {
 	family := unix.AF_INET6
 	if address.Addr().Is4() {
@@ -64,5 +64,6 @@ func hasListener(address netip.AddrPort) bool {
 		return false
 	}
 	defer func() { _ = unix.Close(fd) }()
-	return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) == nil && errors.Is(bind(fd, address), unix.EADDRINUSE)
+	return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) == nil &&
+		errors.Is(bind(fd, address), unix.EADDRINUSE)
 }
