@@ -2,6 +2,7 @@ package manifest_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"reflect"
 	"strings"
 	"testing"
@@ -20,7 +21,10 @@ func TestWithImageChangesNothingElse(t *testing.T) {
 	for name, text := range spellings {
 		check(name, spell(text, oldImage), spell(text, newImage))
 	}
-	check("UTF-16", inUTF16(spell(scheduler, oldImage)), inUTF16(spell(scheduler, newImage)))
+	for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
+		text := "# é 😀\n" + scheduler
+		check("UTF-16 "+order.String(), inUTF16(order, spell(text, oldImage)), inUTF16(order, spell(text, newImage)))
+	}
 }
 
 func TestWithImageRefusesASharedAnchor(t *testing.T) {
@@ -55,7 +59,7 @@ func FuzzWithImage(f *testing.F) {
 	for _, text := range spellings {
 		f.Add(spell(text, oldImage))
 	}
-	f.Add(inUTF16(spell(scheduler, oldImage)))
+	f.Add(inUTF16(binary.LittleEndian, spell(scheduler, oldImage)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file := manifest.Parse("pod", data)
 		if (file.Pod == nil) == (file.Err == nil) {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +22,7 @@ import (
 const maxSize = 10 << 20
 
 // ErrUnreadable is wrapped by a File's Err when there is no text to examine: the
-// file cannot be opened, is not a regular file, is too large, or is not text.
+// file cannot be opened, is not a regular file, or is too large.
 var ErrUnreadable = errors.New("cannot be read")
 
 // File is a static pod manifest. Exactly one of Pod and Err is set.
@@ -50,10 +49,6 @@ func Parse(path string, data []byte) File {
 func decode(data []byte) (*corev1.Pod, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("%w: it is over the kubelet's limit of 10 MiB", ErrUnreadable)
-	}
-	if text := source.Text(data); !utf8.ValidString(text) && strings.Count(strings.ToValidUTF8(text, "\x00"), "\x00") > len(text)/50 ||
-		strings.Count(text, "\x00") > len(text)/50 {
-		return nil, fmt.Errorf("%w: it holds binary data, not text", ErrUnreadable)
 	}
 	encoded, err := toJSON(data)
 	if err != nil {

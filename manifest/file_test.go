@@ -42,10 +42,10 @@ var spellings = map[string]string{
 
 func spell(text, image string) []byte { return []byte(strings.Replace(text, "IMAGE", image, 1)) }
 
-func inUTF16(text []byte) []byte {
+func inUTF16(order binary.AppendByteOrder, text []byte) []byte {
 	var data []byte
 	for _, unit := range utf16.Encode([]rune("\ufeff" + string(text))) {
-		data = binary.LittleEndian.AppendUint16(data, unit)
+		data = order.AppendUint16(data, unit)
 	}
 	return data
 }
@@ -71,7 +71,7 @@ func TestRefusals(t *testing.T) {
 		{scheduler + strings.Repeat("#", 10<<20), "10 MiB"},
 		{scheduler + bomb, "aliases"},
 		{scheduler + "a: " + strings.Repeat("[", 100_000), "depth"},
-		{"\x7fELF" + strings.Repeat("\x00\xff", 100), "binary data"},
+		{"\x7fELF" + strings.Repeat("\x00\xff", 100), "control characters"},
 	} {
 		if file := manifest.Parse("pod", []byte(c.text)); file.Pod != nil || !strings.Contains(file.Err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", file.Err, c.want)

@@ -38,7 +38,13 @@ func TestEditedManifests(t *testing.T) {
 		"    - --authorization-kubeconfig=/etc/kubernetes/scheduler.conf\n    - --bind-address=127.0.0.1\n    - --kubeconfig=/etc/kubernetes/scheduler.conf\n" + leaderElect
 	script := func(text string) string { return "    - sh\n    - -c\n    - |\n      " + text + "\n" }
 	for name, c := range map[string]struct{ sample, old, new, want string }{
-		"tab":              {schedulerSample, leaderElect, "\t- --leader-elect=true\n", "error manifest-invalid: :17:1 invalid YAML: a tab"},
+		"tab":        {schedulerSample, leaderElect, "\t- --leader-elect=true\n", "error manifest-invalid: :17:1 invalid YAML: a tab"},
+		"Latin-1":    {schedulerSample, hostNetwork, "  # g\xe9r\xe9\n", "error manifest-invalid: save it as UTF-8"},
+		"zero bytes": {schedulerSample, hostNetwork, "\x00\x00\x00\n", "error manifest-invalid: save it as UTF-8"},
+		"code fence": {schedulerSample, "apiVersion", "```yaml\napiVersion", "error manifest-invalid: Markdown"},
+		"quoted boolean": {
+			schedulerSample, hostNetwork, "  hostNetwork: 'true'\n", "error manifest-invalid: remove the quotes around true",
+		},
 		"lost indentation": {schedulerSample, leaderElect, "- --leader-elect=true\n", "error manifest-invalid: :17:1"},
 		"indented too far": {schedulerSample, leaderElect, "  " + leaderElect, "error path-unmounted: runs on into another flag"},
 		"first flag indented too far": {

@@ -56,6 +56,8 @@ var (
 	yamlError    = regexp.MustCompile(`^(?:error converting YAML to JSON: )?yaml: (?:line (\d+): )?`)
 	tabIndent    = regexp.MustCompile(`^[ -]*\t[ \t]*[^#\s]`)
 	quoteProblem = regexp.MustCompile(`end of stream|escape|expected ','`)
+	// encodingProblem matches the errors of the YAML parser's reader, which turns bytes into characters.
+	encodingProblem = regexp.MustCompile(`UTF-(8|16)|surrogate|invalid Unicode character$|control characters`)
 )
 
 // plainError drops the decoder's prefix and line number.
@@ -79,6 +81,10 @@ func (c *checker) checkYAML() bool {
 	case line == 0:
 		r.Message = problem
 		r.hint("restore the file from a backup")
+	case encodingProblem.MatchString(problem):
+		r.hint("the file has binary data or another encoding; save it as UTF-8 text, or restore it from a backup")
+	case strings.HasPrefix(text, "```"):
+		r.hint("delete the Markdown code fences (```) around the manifest")
 	case strings.Contains(c.doc().Line(line-1)+text, "\u00a0"):
 		r.hint("this line or the one above has no-break spaces, as text copied from a web page does; retype them")
 	case quoteProblem.MatchString(problem):

@@ -52,6 +52,9 @@ func (c *checker) checkTypes() bool {
 		}
 		onlyQuotes = false
 		r.hint("check its indentation, its quotes and its \"- \"")
+		if node.Kind == yaml.ScalarNode && decodesAs(&yaml.Node{Kind: node.Kind, Value: node.Value}, want) == nil {
+			r.hint("remove the quotes around %s", node.Value)
+		}
 		if reflect.PointerTo(want).Implements(unmarshalerType) {
 			r.Message, r.Hint = fmt.Sprintf("%s is invalid: %s", path, err), "correct the value"
 		}

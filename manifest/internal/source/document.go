@@ -19,7 +19,7 @@ type Document struct {
 	// Root is nil when Text does not parse.
 	Root *yaml.Node
 
-	encoding   encoding
+	data       []byte
 	lineStarts []int
 }
 
@@ -39,8 +39,8 @@ func yamlEscape(escape string) string {
 
 // Parse reads data. On an error the Document still gives Text and Line.
 func Parse(data []byte) (*Document, error) {
-	text, enc := decode(data)
-	d := &Document{Text: text, encoding: enc, lineStarts: lineStarts(text)}
+	text := Text(data)
+	d := &Document{Text: text, data: data, lineStarts: lineStarts(text)}
 	if IsJSON([]byte(text)) {
 		// Both replacements keep every position.
 		text = strings.ReplaceAll(jsonEscape.ReplaceAllStringFunc(text, yamlEscape), "\t", " ")

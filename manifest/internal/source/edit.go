@@ -34,7 +34,7 @@ func (d *Document) Apply(edits ...Edit) ([]byte, error) {
 		done = e.End
 	}
 	out.WriteString(d.Text[done:])
-	return d.encoding.encode(out.String()), nil
+	return d.encode(out.String())
 }
 
 var (

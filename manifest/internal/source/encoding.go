@@ -1,58 +1,31 @@
 package source
 
 import (
-	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
+	"errors"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// encoding is how a file's text is stored. The kubelet accepts UTF-8, and UTF-16
-// of either byte order when a byte order mark announces it.
-type encoding struct {
-	mark  string
-	order interface {
-		binary.ByteOrder
-		binary.AppendByteOrder
-	} // nil for UTF-8
-}
-
-var markedEncodings = []encoding{
-	{mark: "\xef\xbb\xbf"},
-	{mark: "\xff\xfe", order: binary.LittleEndian},
-	{mark: "\xfe\xff", order: binary.BigEndian},
-}
-
-// Text returns a file's content in UTF-8, without a byte order mark.
+// Text returns a file's content in UTF-8, without a byte order mark. Like the kubelet, it reads UTF-16 only if the
+// file starts with that mark.
 func Text(data []byte) string {
-	text, _ := decode(data)
-	return text
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
+	return string(text)
 }
 
-func decode(data []byte) (string, encoding) {
-	for _, e := range markedEncodings {
-		body, ok := bytes.CutPrefix(data, []byte(e.mark))
-		if !ok {
-			continue
+// encode returns text in the encoding that turns the document's own text back into the file, byte for byte.
+func (d *Document) encode(text string) ([]byte, error) {
+	for _, candidate := range []encoding.Encoding{
+		encoding.Nop,
+		unicode.UTF8BOM,
+		unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		if original, _ := candidate.NewEncoder().String(d.Text); original == string(d.data) {
+			return candidate.NewEncoder().Bytes([]byte(text))
 		}
-		if e.order == nil {
-			return string(body), e
-		}
-		units := make([]uint16, len(body)/2)
-		for i := range units {
-			units[i] = e.order.Uint16(body[2*i:])
-		}
-		return string(utf16.Decode(units)), e
 	}
-	return string(data), encoding{}
-}
-
-func (e encoding) encode(text string) []byte {
-	data := []byte(e.mark)
-	if e.order == nil {
-		return append(data, text...)
-	}
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = e.order.AppendUint16(data, unit)
-	}
-	return data
+	return nil, errors.New("the file has bytes that are not valid in its encoding; save it as UTF-8")
 }
