@@ -15,8 +15,9 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// BenchmarkSnapshotMemory snapshots a 1 GiB database in a process of its own, and
-// fails if that needs 100 MB. Run it with -benchtime=1x; it takes 3 GB of disk.
+// BenchmarkSnapshotMemory snapshots a 1 GiB database in a separate process. The peak resident set includes the
+// mapped snapshot file, which the kernel can reclaim. The anonymous memory at the end, which it cannot, must be
+// under 100 MB. Run it with -benchtime=1x; it takes 3 GB of disk.
 func BenchmarkSnapshotMemory(b *testing.B) {
 	s := newServers(b, 1)[0]
 	s.move("3.6", "--quota-backend-bytes=4000000000", "--snapshot-count=100")
@@ -36,7 +37,7 @@ func BenchmarkSnapshotMemory(b *testing.B) {
 	must(client.Compact(b.Context(), revision, clientv3.WithCompactPhysical()))
 	fill(1 << 30)
 
-	var highest float64
+	var resident, anonymous float64
 	var size int64
 	for b.Loop() {
 		path := filepath.Join(b.TempDir(), "db")
@@ -44,13 +45,18 @@ func BenchmarkSnapshotMemory(b *testing.B) {
 		if err != nil {
 			b.Fatalf("%v: %s", err, output)
 		}
-		peak := must(strconv.ParseFloat(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(output))[1], 64)) * 1024 / 1e6
-		highest, size = max(highest, peak), must(os.Stat(path)).Size()
+		megabytes := func(field string) float64 {
+			kibibytes := regexp.MustCompile(field + `:\s*(\d+)`).FindStringSubmatch(string(output))[1]
+			return must(strconv.ParseFloat(kibibytes, 64)) * 1024 / 1e6
+		}
+		resident, anonymous = max(resident, megabytes("VmHWM")), max(anonymous, megabytes("RssAnon"))
+		size = must(os.Stat(path)).Size()
 		check(b, os.Remove(path))
 	}
-	b.ReportMetric(highest, "peak-RSS-MB")
+	b.ReportMetric(resident, "peak-RSS-MB")
+	b.ReportMetric(anonymous, "anonymous-MB")
 	b.ReportMetric(float64(size)/1e6, "snapshot-MB")
-	if highest >= 100 {
-		b.Errorf("the peak was %.0f MB", highest)
+	if anonymous >= 100 {
+		b.Errorf("the process held %.0f MB of anonymous memory", anonymous)
 	}
 }

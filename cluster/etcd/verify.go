@@ -45,7 +45,8 @@ func (i Info) ReadableBy(etcd manifest.Version) bool {
 	return !i.Needs.IsZero() && (distance == 0 || distance == 1)
 }
 
-// Verify checks a snapshot's checksum and reads every key in it, in bounded memory.
+// Verify checks a snapshot's checksum and reads every key in it. The file is memory-mapped, so its pages count
+// toward the resident set, but the kernel can reclaim them at any time.
 func Verify(path string) (Info, error) {
 	info, err := verify(path)
 	if err != nil {
@@ -144,7 +145,6 @@ func storedAlarms(tx *bolt.Tx) []Alarm {
 // The slices point into the file's mapping, and last as long as the transaction.
 func scanKeys(tx *bolt.Tx, visit func(key, record []byte)) error {
 	const keyField, revisionLength = 1, 17
-	pages := newResidentPages(tx)
 	var previous []byte
 	cursor := tx.Bucket(schema.Key.Name()).Cursor()
 	for revision, record := cursor.First(); revision != nil; revision, record = cursor.Next() {
@@ -160,7 +160,6 @@ func scanKeys(tx *bolt.Tx, visit func(key, record []byte)) error {
 			}
 			visit(key, record)
 		}
-		pages.touched(revision)
 	}
 	return nil
 }
