@@ -47,30 +47,30 @@ func record(ctx context.Context, live, next manifest.File) error {
 	if err := errors.Join(n.Follow(filepath.Dir(live.Path))); err != nil {
 		return err
 	}
-	meant := next
+	intended := next
 	if next.Pod == nil {
-		meant = live
+		intended = live
 	}
 	out := json.NewEncoder(os.Stdout)
-	look := func() watch.Observation {
+	observe := func() watch.Observation {
 		time.Sleep(300 * time.Millisecond)
-		o := n.Observe(ctx, meant)
+		o := n.Observe(ctx, intended)
 		o.Pods = o.Incarnations(live.PodID())
 		o.Events = slices.DeleteFunc(o.Events, func(e watch.Event) bool { return e.Pod != "" && e.Pod != live.PodID() })
 		_ = out.Encode(line{Seen: &o})
 		return o
 	}
 
-	o := look()
+	o := observe()
 	if err := os.Remove(live.Path); err != nil {
 		return err
 	}
 	for departure := watch.NewDeparture(live.PodID(), ""); departure.Observe(o).State != watch.Gone; {
-		o = look()
+		o = observe()
 	}
 
-	id, _ := n.ImageID(ctx, meant.Image())
-	goal := watch.NewGoal(meant, map[manifest.Image]string{meant.Image(): id})
+	id, _ := n.ImageID(ctx, intended.Image())
+	goal := watch.NewGoal(intended, map[manifest.Image]string{intended.Image(): id})
 	goal.Since, goal.Hold = time.Now(), 2*time.Second
 	for _, c := range o.Containers(goal.Pod) {
 		goal.Stale = append(goal.Stale, c.ID)
@@ -79,7 +79,7 @@ func record(ctx context.Context, live, next manifest.File) error {
 		return err
 	}
 	for time.Since(goal.Since) < 5*time.Second {
-		look()
+		observe()
 	}
 	return nil
 }

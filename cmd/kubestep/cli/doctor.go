@@ -22,8 +22,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Say why a static pod is down, or is not what its manifest says",
 		Long: `Doctor says, for each static pod on this node, whether what runs is what is on
-disk. Where it is not, it gives the cause, the evidence and the next command.
-A cause comes before its victims, so start at the top.
+disk. Where it is not, it shows the cause, the evidence and the next command.
+A cause comes before its effects, so start at the top.
 
 It needs root, and no API server. It changes nothing, and exits 3 if it finds
 an error.`,
@@ -31,7 +31,8 @@ an error.`,
 		RunE: a.run(func(cmd *cobra.Command, _ []string) (output, error) {
 			facts, err := doctor.Gather(cmd.Context(), a.manifestsDir, kubeconfig)
 			if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
-				return nil, &exitError{code: exitUsage, err: err, hint: "run it as root on a node; --manifests-dir names another directory"}
+				hint := "run it as root on a node; --manifests-dir names another directory"
+				return nil, &exitError{code: exitUsage, err: err, hint: hint}
 			} else if err != nil {
 				return nil, err
 			}
@@ -46,7 +47,8 @@ an error.`,
 			return out, verdict(out.Findings)
 		}),
 	}
-	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", cluster.AdminKubeconfig, "`file` of credentials, for reading the leases")
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", cluster.AdminKubeconfig,
+		"`file` of credentials, for reading the leases")
 	return cmd
 }
 

@@ -26,7 +26,8 @@ func (a *app) refuseLiveFiles(groups []lintGroup) error {
 			live := filepath.Join(dir, entry.Name())
 			if file, ok := findSameFile(groups, live); ok {
 				return &exitError{
-					code: exitUsage, err: fmt.Errorf("%s is live in %s, and lint --fix does not change live manifests", file.Path, dir),
+					code: exitUsage,
+					err:  fmt.Errorf("%s is live in %s, and lint --fix does not change live manifests", file.Path, dir),
 					hint: "use `kubestep upgrade --fix`, which proves the result; or fix a copy and `kubestep apply` it",
 				}
 			}

@@ -15,8 +15,10 @@ import (
 
 const ruleImageNotAsked lint.Rule = "image-not-asked"
 
-// askImages reconciles the findings with what the control plane's images say, and notes those that could not be asked.
-func askImages(ctx context.Context, files []manifest.File, options lint.Options, findings []lint.Finding) []lint.Finding {
+// checkImages corrects the findings by running the control plane's images, and notes each image that was not run.
+func checkImages(
+	ctx context.Context, files []manifest.File, options lint.Options, findings []lint.Finding,
+) []lint.Finding {
 	files = slices.DeleteFunc(slices.Clone(files), func(f manifest.File) bool { return !f.Component().IsControlPlane() })
 	if len(files) == 0 {
 		return findings
@@ -34,17 +36,18 @@ func askImages(ctx context.Context, files []manifest.File, options lint.Options,
 	}
 
 	verdicts, failures := make([]imagecheck.Verdict, len(files)), make([]error, len(files))
-	var trials sync.WaitGroup
+	var checks sync.WaitGroup
 	for i, file := range files {
-		trials.Go(func() { verdicts[i], failures[i] = askImage(ctx, n, file, options) })
+		checks.Go(func() { verdicts[i], failures[i] = checkImage(ctx, n, file, options) })
 	}
-	trials.Wait()
+	checks.Wait()
 	for i, file := range files {
 		findings = verdicts[i].Reconcile(findings)
 		if failures[i] == nil {
 			continue
 		}
-		note := lint.Finding{Rule: ruleImageNotAsked, Severity: lint.Info, Message: "the image was not asked: " + failures[i].Error()}
+		note := lint.Finding{Rule: ruleImageNotAsked, Severity: lint.Info}
+		note.Message = "the image was not asked: " + failures[i].Error()
 		if note, shown := lint.Locate(file, note, ""); shown {
 			findings = append(findings, note)
 		}
@@ -52,17 +55,20 @@ func askImages(ctx context.Context, files []manifest.File, options lint.Options,
 	return findings
 }
 
-func askImage(ctx context.Context, n *node.Node, file manifest.File, options lint.Options) (imagecheck.Verdict, error) {
+func checkImage(
+	ctx context.Context, n *node.Node, file manifest.File, options lint.Options,
+) (imagecheck.Verdict, error) {
 	version := options.Kubernetes
 	if file.Component() == manifest.Etcd {
 		version = options.Etcd
 	}
 	if !version.IsZero() {
 		if file.Version().IsZero() {
-			return imagecheck.Verdict{}, errors.New("its tag is no version, so the target's tag cannot be worked out")
+			return imagecheck.Verdict{}, errors.New("its tag is not a version, so the target's tag cannot be worked out")
 		}
 		var err error
-		if file, err = file.WithImage(file.Image().WithVersion(version)); err != nil {
+		file, err = file.WithImage(file.Image().WithVersion(version))
+		if err != nil {
 			return imagecheck.Verdict{}, err
 		}
 	}

@@ -41,9 +41,12 @@ It changes nothing, and exits 3 if it finds an error.`,
 			}
 			in := status.Input{MaxKubeletLag: &kubeletSkew, Now: time.Now()}
 			var err error
-			if !cmd.Flags().Changed("from") {
+			if cmd.Flags().Changed("from") {
+				in.Inventory, err = a.readSavedCluster(from)
+			} else {
 				a.readLiveStatus(cmd.Context(), kubeconfig, &in)
-			} else if in.Inventory, err = a.readSavedCluster(from); err != nil {
+			}
+			if err != nil {
 				return nil, err
 			}
 			out := &statusOutput{}
@@ -81,9 +84,9 @@ func (a *app) readSavedCluster(path string) (*cluster.Inventory, error) {
 }
 
 func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.Input) {
-	var finding sync.WaitGroup
-	defer finding.Wait()
-	finding.Go(func() { in.Tools = status.FindTools(ctx) })
+	var tools sync.WaitGroup
+	defer tools.Wait()
+	tools.Go(func() { in.Tools = status.FindTools(ctx) })
 
 	in.Node, in.NodeErr = status.ReadNode(ctx, a.manifestsDir)
 	options := cluster.Options{Kubeconfig: kubeconfig}
@@ -102,9 +105,9 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 	in.Unreachable = err
 }
 
-// interruptedRun returns the run that has not ended and that no process is carrying on, if there is one.
+// interruptedRun returns the run that has not ended and that no process is continuing, if there is one.
 func (a *app) interruptedRun() (*status.UnfinishedRun, error) {
-	// Looking on both sides of the reading keeps a run that begins or ends meanwhile from seeming interrupted.
+	// The lock is checked before and after the read, so that a run that starts or ends meanwhile is not reported.
 	live := disk.Locked(a.manifestsDir)
 	runs, err := upgrade.History(a.stateDir)
 	if len(runs) == 0 || !runs[len(runs)-1].Unfinished() || live || disk.Locked(a.manifestsDir) {

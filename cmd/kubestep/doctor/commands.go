@@ -10,5 +10,5 @@ func (d *diagnosis) kubestep(args ...string) string {
 	return command("kubestep", args...)
 }
 
-// command quotes the arguments, and takes what comes before them as it is.
+// command returns a command line. It quotes the arguments, but not start.
 func command(start string, args ...string) string { return start + " " + shell.Join(args...) }

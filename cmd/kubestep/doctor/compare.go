@@ -12,30 +12,32 @@ import (
 	"kubestep/watch"
 )
 
-// A container that is going to fail on a flag, a file or a port does so well within this.
-const earlyDeath = 5 * time.Second
+// earlyExitTime is ample time for a container to fail on a flag, a file or a port.
+const earlyExitTime = 5 * time.Second
 
 // compare works out a pod's state from what the runtime has under its name.
-func (d *diagnosis) compare(s *subject) {
+func (d *diagnosis) compare(p *staticPod) {
 	if d.Observed.Err != "" || d.Kubelet.Misconfigured != "" {
-		s.State = Unknown
+		p.State = Unknown
 		return
 	}
-	running := slices.DeleteFunc(d.Observed.Containers(s.id), func(c watch.Container) bool { return !c.Running })
-	s.serves = slices.ContainsFunc(running, func(c watch.Container) bool { return c.ProbeErr == "" })
-	if s.file.Pod == nil || len(s.file.Pod.Spec.Containers) == 0 {
-		if s.State = Down; len(running) > 0 {
-			s.State, s.stranger = Different, running[0]
+	running := slices.DeleteFunc(d.Observed.Containers(p.id), func(c watch.Container) bool { return !c.Running })
+	p.serves = slices.ContainsFunc(running, func(c watch.Container) bool { return c.ProbeErr == "" })
+	if p.file.Pod == nil || len(p.file.Pod.Spec.Containers) == 0 {
+		p.State = Down
+		if len(running) > 0 {
+			p.State, p.unexpected = Different, running[0]
 		}
 		return
 	}
 
-	wants := watch.NewGoal(s.file, d.ImageIDs).Containers
+	wants := watch.NewGoal(p.file, d.ImageIDs).Containers
 	differs := func(c watch.Container) string {
 		if i := slices.IndexFunc(wants, func(w watch.Want) bool { return w.Name == c.Name }); i >= 0 {
 			return wants[i].Differs(c)
 		}
-		if slices.ContainsFunc(s.file.Pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == c.Name }) {
+		sameName := func(init corev1.Container) bool { return init.Name == c.Name }
+		if slices.ContainsFunc(p.file.Pod.Spec.InitContainers, sameName) {
 			return ""
 		}
 		return "runs the container " + c.Name + ", which the manifest lacks"
@@ -43,40 +45,46 @@ func (d *diagnosis) compare(s *subject) {
 	up := map[string]watch.Container{}
 	for _, c := range running {
 		if how := differs(c); how != "" {
-			s.differs, s.stranger = how, c
-		} else if up[c.Name] = c; c.ProbeErr != "" {
-			s.sick = c
+			p.differs, p.unexpected = how, c
+			continue
+		}
+		up[c.Name] = c
+		if c.ProbeErr != "" {
+			p.unhealthy = c
 		}
 	}
-	for _, pod := range d.Observed.Incarnations(s.id) {
+	for _, pod := range d.Observed.Incarnations(p.id) {
 		for _, c := range pod.Containers {
 			// The runtime also remembers the attempts of earlier manifests, whose faults may have been repaired.
-			current := differs(c) == "" && (pod.Live || c.Started.After(d.Modified[s.file.Path]))
-			successor, restarted := up[c.Name]
-			if c.Exited && current && (!restarted || d.Now.Sub(successor.Started) < earlyDeath) && !c.Started.Before(s.exited.Started) {
-				s.exited = c
+			current := differs(c) == "" && (pod.Live || c.Started.After(d.Modified[p.file.Path]))
+			next, restarted := up[c.Name]
+			recovered := restarted && d.Now.Sub(next.Started) >= earlyExitTime
+			if c.Exited && current && !recovered && !c.Started.Before(p.exited.Started) {
+				p.exited = c
 			}
 		}
 	}
 
-	// Without a probe, a container that exits at every start looks well for an instant.
-	if successor, restarted := up[s.exited.Name]; restarted && s.sick.ID == "" && s.exited.ExitCode != 0 && !hasProbe(s.file, s.exited.Name) {
-		s.sick = successor
+	// Without a probe, a container that exits at every start looks healthy for a moment.
+	next, restarted := up[p.exited.Name]
+	if restarted && p.unhealthy.ID == "" && p.exited.ExitCode != 0 && !hasProbe(p.file, p.exited.Name) {
+		p.unhealthy = next
 	}
 
 	allUp := !slices.ContainsFunc(wants, func(w watch.Want) bool { return up[w.Name].ID == "" })
-	policy := s.file.Pod.Spec.RestartPolicy
+	policy := p.file.Pod.Spec.RestartPolicy
+	mayComplete := policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure
 	switch {
-	case s.differs != "":
-		s.State = Different
-	case allUp && s.sick.ID == "":
-		s.State = Running
+	case p.differs != "":
+		p.State = Different
+	case allUp && p.unhealthy.ID == "":
+		p.State = Running
 	case allUp:
-		s.State = Unhealthy
-	case s.exited.Exited && s.exited.ExitCode == 0 && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure):
-		s.State = Completed
+		p.State = Unhealthy
+	case p.exited.Exited && p.exited.ExitCode == 0 && mayComplete:
+		p.State = Completed
 	default:
-		s.State = Down
+		p.State = Down
 	}
 }
 
@@ -86,13 +94,15 @@ func hasProbe(file manifest.File, container string) bool {
 	})
 }
 
-// event returns the kubelet's last word of some kinds on a pod, since its manifest was written.
-func (d *diagnosis) event(s *subject, kinds ...watch.Cause) string {
-	inProse := fmt.Sprintf(`pod "%s-%s"`, s.Name, d.Name) // a failed mount has no pod= field
+// event returns the kubelet's latest event of the given kinds for a pod, since its manifest was written.
+func (d *diagnosis) event(p *staticPod, kinds ...watch.Cause) string {
+	inProse := fmt.Sprintf(`pod "%s-%s"`, p.Name, d.Name) // a failed mount has no pod= field
 	for _, e := range slices.Backward(d.Observed.Events) {
-		about := e.Pod != "" && e.Pod == s.id || e.File != "" && e.File == s.file.Path || e.Pod == "" && strings.Contains(e.Text, inProse)
-		if about && slices.Contains(kinds, e.Cause) && !e.At.Before(d.Modified[s.file.Path]) {
-			return "kubelet: " + plain(e.Text)
+		about := e.Pod != "" && e.Pod == p.id ||
+			e.File != "" && e.File == p.file.Path ||
+			e.Pod == "" && strings.Contains(e.Text, inProse)
+		if about && slices.Contains(kinds, e.Cause) && !e.At.Before(d.Modified[p.file.Path]) {
+			return "kubelet: " + logMessage(e.Text)
 		}
 	}
 	return ""

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"slices"
+	"strings"
 
 	"kubestep/cluster"
 	"kubestep/cmd/kubestep/status"
@@ -33,45 +34,46 @@ type Pod struct {
 	Cause lint.Rule `json:"cause,omitempty"`
 }
 
-// Finding is a lint.Finding with its grounds and its remedy.
+// Finding is a lint.Finding with its evidence and the command to run next.
 type Finding struct {
 	lint.Finding
 	// Pod is the Name of the pod that it explains, if it explains one.
 	Pod string `json:"pod,omitempty"`
-	// VictimOf names what must be repaired instead.
-	VictimOf manifest.Component `json:"victimOf,omitempty"`
+	// CausedBy names what must be repaired instead.
+	CausedBy manifest.Component `json:"victimOf,omitempty"`
 	Evidence []string           `json:"evidence,omitempty"`
 	// Next is a command for a shell.
 	Next string `json:"next,omitempty"`
 }
 
-// Diagnose returns each static pod, and findings in the order to deal with them: a cause before its victims.
+// Diagnose returns each static pod, and the findings in the order to fix them: a cause before its effects.
 func Diagnose(facts Facts) ([]Pod, []Finding) {
 	d := &diagnosis{Facts: facts}
-	d.examineServices()
-	d.subjects = d.findSubjects()
+	d.checkServices()
+	d.pods = d.findPods()
 	pods := []Pod{}
-	for _, s := range d.subjects {
-		if s.finding = d.explain(s); s.finding != nil {
-			s.Cause = s.finding.Rule
-			d.addFor(s, *s.finding)
-		} else if s.State == Unknown {
-			s.Cause = d.findings[0].Rule
+	for _, p := range d.pods {
+		p.finding = d.explain(p)
+		if p.finding != nil {
+			p.Cause = p.finding.Rule
+			d.addFor(p, *p.finding)
+		} else if p.State == Unknown {
+			p.Cause = d.findings[0].Rule
 		}
-		pods = append(pods, s.Pod)
+		pods = append(pods, p.Pod)
 	}
-	d.addTheRest()
+	d.addOtherFindings()
 	return pods, d.findings
 }
 
 type diagnosis struct {
 	Facts
-	subjects []*subject
+	pods     []*staticPod
 	findings []Finding
 }
 
-// A cause gives nil if it does not explain the pod.
-type cause func(*diagnosis, *subject) *Finding
+// A cause returns nil if it does not explain the pod.
+type cause func(*diagnosis, *staticPod) *Finding
 
 // causes are tried in order: a pod's own faults before those of what it depends on, and guesses last.
 var causes = map[State][]cause{
@@ -87,36 +89,29 @@ var causes = map[State][]cause{
 	},
 }
 
-func (d *diagnosis) explain(s *subject) *Finding {
-	for _, c := range slices.Concat([]cause{invalidManifest, shadowed}, causes[s.State]) {
-		if f := c(d, s); f != nil {
+func (d *diagnosis) explain(p *staticPod) *Finding {
+	for _, c := range slices.Concat([]cause{invalidManifest, duplicateManifest}, causes[p.State]) {
+		if f := c(d, p); f != nil {
 			return f
 		}
 	}
 	return nil
 }
 
-// addFor adds a pod's finding, which takes in whatever lint says of the same line.
-func (d *diagnosis) addFor(s *subject, f Finding) {
-	f.Pod, f.Component = s.Name, manifest.Component(s.Name)
-	if d.subjectOf(s.component()) == s { // and not, say, a second scheduler
-		f.Component = s.component()
+// addFor adds a pod's finding. Lint's findings for the same line become part of its evidence.
+func (d *diagnosis) addFor(p *staticPod, f Finding) {
+	f.Pod, f.Component = p.Name, manifest.Component(p.Name)
+	if d.podOf(p.component()) == p { // and not, say, a second scheduler
+		f.Component = p.component()
 	}
 	d.Lint = slices.DeleteFunc(slices.Clone(d.Lint), func(l lint.Finding) bool {
 		same := l.File == f.File && l.Line == f.Line && (l.Line > 0 || l.Rule == f.Rule)
 		if same && l.Message != f.Message && l.Severity == lint.Error {
-			f.Evidence = append(f.Evidence, "lint: "+l.Message+hintAfter(l))
+			f.Evidence = append(f.Evidence, strings.TrimSuffix("lint: "+l.Message+"; "+l.Hint, "; "))
 		}
 		return same
 	})
 	d.add(f)
-}
-
-func hintAfter(f lint.Finding) string {
-	if f.Hint == "" {
-		return ""
-	}
-	return "; " + f.Hint
 }
 
 func (d *diagnosis) add(f Finding) {
@@ -134,14 +129,16 @@ func (d *diagnosis) add(f Finding) {
 	d.findings = append(d.findings, f)
 }
 
-// addTheRest reports what explains no pod now, but will at its next restart or is wrong in its own right.
-func (d *diagnosis) addTheRest() {
+// addOtherFindings reports errors that explain no pod's state now, such as those that stop a pod at its next restart.
+func (d *diagnosis) addOtherFindings() {
 	rest := d.Lint
 	unused := slices.DeleteFunc(slices.Clone(d.Certificates), func(c cluster.Certificate) bool {
-		return slices.ContainsFunc(d.subjects, func(s *subject) bool { return s.Cause == ruleCertExpired && d.argumentFor(s, c) != "" })
+		return slices.ContainsFunc(d.pods, func(p *staticPod) bool {
+			return p.Cause == ruleCertExpired && d.argumentFor(p, c) != ""
+		})
 	})
 	rest = append(rest, cluster.CertificateFindings(unused, d.Now, false)...)
-	if etcd := d.subjectOf(manifest.Etcd); d.Etcd != nil && (etcd == nil || etcd.Cause == "") {
+	if etcd := d.podOf(manifest.Etcd); d.Etcd != nil && (etcd == nil || etcd.Cause == "") {
 		rest = append(rest, status.EtcdFindings(*d.Etcd)...)
 	}
 	for _, f := range rest {
@@ -150,7 +147,7 @@ func (d *diagnosis) addTheRest() {
 		}
 	}
 
-	if server := d.subjectOf(manifest.APIServer); d.APIErr != nil && (server == nil || server.Cause == "") {
+	if server := d.podOf(manifest.APIServer); d.APIErr != nil && (server == nil || server.Cause == "") {
 		f := cluster.Unreachable(d.APIErr)
 		f.Hint = "leaders were not checked; name working credentials with --kubeconfig"
 		d.add(Finding{Finding: f})

@@ -1,5 +1,5 @@
 // Package doctor says, for each static pod, whether what runs is what is on
-// disk and, if not, why. Gather looks at the node, and Diagnose reasons.
+// disk and, if not, why. Gather reads the node, and Diagnose works from those facts.
 package doctor
 
 import (
@@ -12,7 +12,7 @@ import (
 	"kubestep/node/facts"
 )
 
-// Facts is everything that Diagnose goes by.
+// Facts is the input of Diagnose.
 type Facts struct {
 	// In Node, Observed has the kubelet's recent events too. Etcd is nil on a node without a control plane.
 	facts.Node
@@ -37,7 +37,7 @@ type Facts struct {
 	Leaderless map[manifest.Component]cluster.Leader
 }
 
-// Kubelet is how the node's kubelet is.
+// Kubelet is the state of the node's kubelet.
 type Kubelet struct {
 	// Misconfigured says why it does not take its pods from Dir. Nothing else is then known of what runs.
 	Misconfigured string

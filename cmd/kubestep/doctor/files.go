@@ -12,7 +12,7 @@ import (
 	"kubestep/watch"
 )
 
-// The causes that lie in files on the node. Lint and status report the first three too.
+// These rules are for causes in files on the node. Lint and status report the first three too.
 const (
 	ruleInvalid     lint.Rule = "manifest-invalid"
 	ruleDuplicate   lint.Rule = "pod-duplicate"
@@ -20,64 +20,70 @@ const (
 	ruleNoManifest  lint.Rule = "manifest-missing"
 )
 
-func invalidManifest(d *diagnosis, s *subject) *Finding {
-	if s.File == "" {
+func invalidManifest(d *diagnosis, p *staticPod) *Finding {
+	if p.File == "" {
 		return nil
 	}
-	f := &Finding{Evidence: []string{d.event(s, watch.Unparsable)}, Next: d.kubestep("edit", s.Name)}
-	if found := d.lintOf(s.file, ruleInvalid); found != nil {
-		f.Finding = *found
-	} else if f.Evidence[0] != "" && s.State != Running { // it may have read a file that was half written
-		f.Finding = failure(ruleInvalid, "the kubelet refuses this manifest")
-		f.File = s.File
+	var f *Finding
+	event := d.event(p, watch.Unparsable)
+	if found := d.lintOf(p.file, ruleInvalid); found != nil {
+		f = &Finding{Finding: *found}
+	} else if event != "" && p.State != Running { // the kubelet may have read a file that was half written
+		f = failure(ruleInvalid, "the kubelet refuses this manifest")
+		f.File = p.File
 	} else {
 		return nil
 	}
-	if s.State == Different {
-		f.Evidence = append(f.Evidence, "the pod from before the edit still runs, until the kubelet next lists the directory")
+	f.Evidence, f.Next = []string{event}, d.kubestep("edit", p.Name)
+	if p.State == Different {
+		f.Evidence = append(f.Evidence,
+			"the pod from before the edit still runs, until the kubelet next lists the directory")
 	}
 	return f
 }
 
-func shadowed(d *diagnosis, s *subject) *Finding {
+func duplicateManifest(d *diagnosis, p *staticPod) *Finding {
 	for _, file := range slices.Backward(d.Files) {
 		duplicate := d.lintOf(file, ruleDuplicate)
-		if duplicate == nil || file.PodID() != s.id {
+		if duplicate == nil || file.PodID() != p.id {
 			continue
 		}
 		f := &Finding{Finding: *duplicate, Next: command("mv -i", file.Path, filepath.Dir(d.Dir))}
-		f.Hint = "the kubelet reads every file whose name does not start with a dot. Moving one of the two away stops the pod for up to 20 s"
-		if s.differs != "" {
-			f.Evidence = []string{"compared with " + s.File + ", the pod " + s.differs}
+		f.Hint = "the kubelet reads every file whose name does not start with a dot. " +
+			"Moving one of the two away stops the pod for up to 20 s"
+		if p.differs != "" {
+			f.Evidence = []string{"compared with " + p.File + ", the pod " + p.differs}
 		}
 		return f
 	}
 	return nil
 }
 
-func noManifest(d *diagnosis, s *subject) *Finding {
-	// Of a pod that merely lingers, the kubelet is the one to ask.
-	if s.File != "" || s.State == Different && !s.component().IsControlPlane() {
+func noManifest(d *diagnosis, p *staticPod) *Finding {
+	// Any other pod that runs without a manifest is explained by the kubelet's state.
+	if p.File != "" || p.State == Different && !p.component().IsControlPlane() {
 		return nil
 	}
-	f := &Finding{Finding: failure(ruleNoManifest, "no file in %s defines %s", d.Dir, s.Name), Next: "kubestep history"}
+	f := failure(ruleNoManifest, "no file in %s defines %s", d.Dir, p.Name)
 	f.Hint = "kubestep keeps the manifests that it has replaced, and kubeadm keeps its own under /etc/kubernetes/tmp"
+	f.Next = "kubestep history"
 	return f
 }
 
-func expiredCertificate(d *diagnosis, s *subject) *Finding {
+func expiredCertificate(d *diagnosis, p *staticPod) *Finding {
 	var f *Finding
 	for _, c := range d.Certificates {
-		argument := d.argumentFor(s, c)
+		argument := d.argumentFor(p, c)
 		if argument == "" || c.Problem != "" || !d.Now.After(c.Expires) {
 			continue
 		}
 		if f == nil {
-			f = &Finding{Finding: s.lineWith(argument, failure(ruleCertExpired, "%s uses a certificate that has expired", s.Name))}
+			f = p.atLineWith(argument, failure(ruleCertExpired, "%s uses a certificate that has expired", p.Name))
 			f.Hint, f.Next = "renew it, then restart the control plane's pods", "kubeadm certs renew all"
 		}
 		if !c.Renewable() {
-			f.Hint, f.Next = "kubeadm does not renew "+c.File+": replace it, then restart the pod", "kubeadm certs check-expiration"
+			f.Hint = "kubeadm does not renew " + c.File + ": replace it, then restart the pod"
+			f.Next = "kubeadm certs check-expiration"
 		}
 		f.Evidence = append(f.Evidence, d.pathOf(c)+" expired at "+c.Expires.Format(time.RFC3339))
 	}
@@ -89,10 +95,10 @@ func (d *diagnosis) pathOf(c cluster.Certificate) string {
 }
 
 // argumentFor returns the path by which a pod's command line names a certificate, or "".
-func (d *diagnosis) argumentFor(s *subject, c cluster.Certificate) string {
-	for _, word := range argv.Resolve(s.file.Container()).Args {
+func (d *diagnosis) argumentFor(p *staticPod, c cluster.Certificate) string {
+	for _, word := range argv.Resolve(p.file.Container()).Args {
 		value := word.Text[strings.Index(word.Text, "=")+1:]
-		if onHost, ok := s.file.HostPath(value); ok && onHost == d.pathOf(c) {
+		if onHost, ok := p.file.HostPath(value); ok && onHost == d.pathOf(c) {
 			return value
 		}
 	}
@@ -100,10 +106,11 @@ func (d *diagnosis) argumentFor(s *subject, c cluster.Certificate) string {
 }
 
 // lintError is for a fault that lint knows of and that no log shows in a known form.
-func lintError(d *diagnosis, s *subject) *Finding {
-	i := slices.IndexFunc(d.Lint, func(f lint.Finding) bool { return f.File == s.File && f.Severity == lint.Error })
+func lintError(d *diagnosis, p *staticPod) *Finding {
+	i := slices.IndexFunc(d.Lint, func(f lint.Finding) bool { return f.File == p.File && f.Severity == lint.Error })
 	if i < 0 {
 		return nil
 	}
-	return &Finding{Finding: d.Lint[i], Evidence: append(d.death(s), s.sick.ProbeErr), Next: d.kubestep("edit", s.Name)}
+	evidence := append(d.exitEvidence(p), p.unhealthy.ProbeErr)
+	return &Finding{Finding: d.Lint[i], Evidence: evidence, Next: d.kubestep("edit", p.Name)}
 }

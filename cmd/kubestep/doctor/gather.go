@@ -21,7 +21,7 @@ import (
 	"kubestep/node/journal"
 )
 
-// Gather looks at this machine, and changes nothing. It fails only if the manifests cannot be read.
+// Gather reads the state of this machine, and changes nothing. It fails only if the manifests cannot be read.
 func Gather(ctx context.Context, manifestsDir, kubeconfig string) (Facts, error) {
 	f := Facts{Now: time.Now(), Host: os.DirFS("/")}
 	if err := f.readManifests(manifestsDir); err != nil {
@@ -44,24 +44,26 @@ func Gather(ctx context.Context, manifestsDir, kubeconfig string) (Facts, error)
 	f.Node, f.RuntimeEndpoint = *found, n.Config.RuntimeEndpoint
 
 	// On a broken node, each of these may wait seconds for an answer that never comes.
-	var looking sync.WaitGroup
-	looking.Go(func() { f.readKubelet(ctx, n) })
-	looking.Go(func() { f.readRuntime(ctx, n) })
+	var readers sync.WaitGroup
+	readers.Go(func() { f.readKubelet(ctx, n) })
+	readers.Go(func() { f.readRuntime(ctx, n) })
 	if slices.ContainsFunc(f.Files, func(file manifest.File) bool { return file.Component().IsControlPlane() }) {
-		looking.Go(func() { f.ReadEtcd(ctx, f.Files, etcd.Inspect) })
-		looking.Go(func() { f.Leaderless, f.APIErr = findLeaderless(ctx, f.Files, kubeconfig) })
+		readers.Go(func() { f.ReadEtcd(ctx, f.Files, etcd.Inspect) })
+		readers.Go(func() { f.Leaderless, f.APIErr = findLeaderless(ctx, f.Files, kubeconfig) })
 	} else {
 		f.Certificates = nil // they are reported for a control plane only
 	}
-	looking.Wait()
+	readers.Wait()
 	return f, nil
 }
 
 func (f *Facts) readManifests(dir string) (err error) {
-	if f.Dir, err = filepath.Abs(dir); err != nil {
+	f.Dir, err = filepath.Abs(dir)
+	if err != nil {
 		return err
 	}
-	if f.Files, err = manifest.ReadDir(f.Dir); err != nil {
+	f.Files, err = manifest.ReadDir(f.Dir)
+	if err != nil {
 		return err
 	}
 	f.Modified = map[string]time.Time{}
@@ -81,7 +83,7 @@ func (f *Facts) readKubelet(ctx context.Context, n *node.Node) {
 	f.Kubelet.Down = n.KubeletDown(ctx)
 	// A kubelet that exits at every start is running for part of the time.
 	if f.Kubelet.Down == "" && kubeletJustFailed(ctx) {
-		for deadline := time.Now().Add(earlyDeath); f.Kubelet.Down == "" && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(earlyExitTime); f.Kubelet.Down == "" && time.Now().Before(deadline); {
 			time.Sleep(100 * time.Millisecond)
 			f.Kubelet.Down = n.KubeletDown(ctx)
 		}
@@ -99,7 +101,7 @@ func (f *Facts) readKubelet(ctx context.Context, n *node.Node) {
 func kubeletJustFailed(ctx context.Context) bool {
 	entries, _ := journal.Recent(ctx, 200)
 	return slices.ContainsFunc(entries, func(e journal.Entry) bool {
-		return time.Since(e.At) < startingUp && fatalLine.MatchString(e.Message)
+		return time.Since(e.At) < startupTime && fatalLine.MatchString(e.Message)
 	})
 }
 
@@ -110,12 +112,12 @@ func (f *Facts) readRuntime(ctx context.Context, n *node.Node) {
 }
 
 func (f *Facts) readLogs() {
-	const lines = 1000 // a program may print all of its usage after its complaint
+	const lines = 1000 // a program may print its whole usage text after the error
 	f.Logs, f.Listeners = map[string][]string{}, map[string][]string{}
 	for _, pod := range f.Observed.Pods {
 		for _, container := range pod.Containers {
 			f.Logs[container.ID] = cri.LogTail(container.LogPath, lines)
-			address, _ := match(lastWords(f.Logs[container.ID]), addressInUse)
+			address, _ := match(lastLogLines(f.Logs[container.ID]), addressInUse)
 			if address == "" || f.Listeners[address] != nil {
 				continue
 			}
@@ -126,7 +128,9 @@ func (f *Facts) readLogs() {
 	}
 }
 
-func findLeaderless(ctx context.Context, files []manifest.File, kubeconfig string) (map[manifest.Component]cluster.Leader, error) {
+func findLeaderless(
+	ctx context.Context, files []manifest.File, kubeconfig string,
+) (map[manifest.Component]cluster.Leader, error) {
 	client, err := cluster.Connect(cluster.Options{Kubeconfig: kubeconfig, LocalServer: cluster.ServerURL(files)})
 	if err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 	"kubestep/manifest/lint"
 )
 
-// The causes that a container's own log names.
+// These rules are for causes that a container's own log shows.
 const (
 	ruleFlag    lint.Rule = "flag-rejected"
 	ruleFile    lint.Rule = "file-missing"
@@ -30,8 +30,8 @@ var (
 	addressInUse = regexp.MustCompile(`listen tcp[46]? (\S+): bind: address already in use`)
 )
 
-// lastWords returns the line with which a program gave up or, if none stands out, its last few.
-func lastWords(log []string) []string {
+// lastLogLines returns the last fatal error in a log or, if there is none, its last few lines.
+func lastLogLines(log []string) []string {
 	for _, line := range slices.Backward(log) {
 		if fatalLine.MatchString(line) {
 			return []string{line}
@@ -50,93 +50,100 @@ func match(lines []string, pattern *regexp.Regexp) (captured string, found bool)
 	return "", false
 }
 
-func (d *diagnosis) diedOf(s *subject, pattern *regexp.Regexp) (captured string, found bool) {
-	return match(lastWords(d.Logs[s.exited.ID]), pattern)
+func (d *diagnosis) matchExitLog(p *staticPod, pattern *regexp.Regexp) (captured string, found bool) {
+	return match(lastLogLines(d.Logs[p.exited.ID]), pattern)
 }
 
-// death returns the evidence of a pod's last exit, if it had one.
-func (d *diagnosis) death(s *subject) []string {
-	if !s.exited.Exited {
+// exitEvidence describes a pod's last exit, if it had one.
+func (d *diagnosis) exitEvidence(p *staticPod) []string {
+	if !p.exited.Exited {
 		return nil
 	}
-	exit := fmt.Sprintf("%s exited with code %d", s.exited.Name, s.exited.ExitCode)
-	if s.exited.Message != "" {
-		exit += ": " + s.exited.Message
+	exit := fmt.Sprintf("%s exited with code %d", p.exited.Name, p.exited.ExitCode)
+	if p.exited.Message != "" {
+		exit += ": " + p.exited.Message
 	}
-	return append([]string{exit}, labelled("log", lastWords(d.Logs[s.exited.ID]))...)
+	return append([]string{exit}, labelled("log", lastLogLines(d.Logs[p.exited.ID]))...)
 }
 
 func labelled(source string, lines []string) []string {
 	all := make([]string, len(lines))
 	for i, line := range lines {
-		all[i] = source + ": " + plain(line)
+		all[i] = source + ": " + logMessage(line)
 	}
 	return all
 }
 
 var (
-	clutter      = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] |"(?:ts|caller)":"[^"]*",|,"stacktrace":"(?:[^"\\]|\\.)*"`)
+	logMetadata = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] |` +
+		`"(?:ts|caller)":"[^"]*",|,"stacktrace":"(?:[^"\\]|\\.)*"`)
 	escapedQuote = regexp.MustCompile(`\\+"`)
 )
 
-// plain drops what is in the way of a log line's message: its header, stack trace and layers of escapes.
-func plain(line string) string {
-	return escapedQuote.ReplaceAllString(clutter.ReplaceAllString(line, ""), `"`)
+// logMessage returns a log line without its header, stack trace and escaped quotes.
+func logMessage(line string) string {
+	return escapedQuote.ReplaceAllString(logMetadata.ReplaceAllString(line, ""), `"`)
 }
 
-func rejectedFlag(d *diagnosis, s *subject) *Finding {
-	f := &Finding{Evidence: d.death(s), Next: d.kubestep("edit", s.Name)}
-	if gate, found := d.diedOf(s, badGate); found {
-		f.Finding = s.lineWith(gate, failure(ruleFlag, "%s rejects the feature gate %s", s.Name, gate))
-	} else if flag, found := d.diedOf(s, badFlag); found {
-		f.Finding = s.lineWith(flag, failure(ruleFlag, "%s rejects the flag --%s", s.Name, flag))
+func rejectedFlag(d *diagnosis, p *staticPod) *Finding {
+	var f *Finding
+	if gate, found := d.matchExitLog(p, badGate); found {
+		f = p.atLineWith(gate, failure(ruleFlag, "%s rejects the feature gate %s", p.Name, gate))
+	} else if flag, found := d.matchExitLog(p, badFlag); found {
+		f = p.atLineWith(flag, failure(ruleFlag, "%s rejects the flag --%s", p.Name, flag))
 	} else {
 		return nil
 	}
+	f.Evidence, f.Next = d.exitEvidence(p), d.kubestep("edit", p.Name)
 	return f
 }
 
-func missingFile(d *diagnosis, s *subject) *Finding {
-	path, found := d.diedOf(s, noSuchFile)
+func missingFile(d *diagnosis, p *staticPod) *Finding {
+	path, found := d.matchExitLog(p, noSuchFile)
 	if !found {
 		return nil
 	}
-	f := &Finding{Finding: s.lineWith(path, failure(ruleFile, "%s cannot find %s", s.Name, path)), Evidence: d.death(s), Next: d.kubestep("edit", s.Name)}
-	onHost, mounted := s.file.HostPath(path)
+	f := p.atLineWith(path, failure(ruleFile, "%s cannot find %s", p.Name, path))
+	f.Evidence, f.Next = d.exitEvidence(p), d.kubestep("edit", p.Name)
+	onHost, mounted := p.file.HostPath(path)
 	if !mounted {
 		f.Hint = "no volume brings that path into the container: correct the path, or mount it"
 	} else if _, err := fs.Stat(d.Host, strings.TrimPrefix(onHost, "/")); err != nil {
 		f.Hint = "the node has no " + onHost + ": correct the path, or put the file there"
 	} else {
-		f.Hint = "the node has " + onHost + " now. Unless that is a link to outside the volume, the pod is only waiting out its back-off"
-		f.Next = d.kubestep("restart", s.Name)
+		f.Hint = "the node has " + onHost + " now. " +
+			"Unless that is a link to outside the volume, the pod is only waiting for its back-off to end"
+		f.Next = d.kubestep("restart", p.Name)
 	}
 	return f
 }
 
-func portInUse(d *diagnosis, s *subject) *Finding {
-	address, found := d.diedOf(s, addressInUse)
+func portInUse(d *diagnosis, p *staticPod) *Finding {
+	address, found := d.matchExitLog(p, addressInUse)
 	if !found {
 		return nil
 	}
-	f := &Finding{Finding: failure(rulePort, "%s cannot listen on %s, which is in use", s.Name, address), Evidence: d.death(s)}
+	f := failure(rulePort, "%s cannot listen on %s, which is in use", p.Name, address)
+	f.Evidence = d.exitEvidence(p)
 	if holders := d.Listeners[address]; len(holders) > 0 {
 		f.Evidence = append(f.Evidence, address+" is held by "+strings.Join(holders, ", "))
 		f.Hint = "stop that process, or give one of the two another port"
 		f.Next = command("ss -ltnp", "sport = "+address[strings.LastIndex(address, ":"):])
 	} else {
-		f.Hint, f.Next = "nothing listens there now, so the pod is only waiting out its back-off", d.kubestep("restart", s.Name)
+		f.Hint = "nothing listens there now, so the pod is only waiting for its back-off to end"
+		f.Next = d.kubestep("restart", p.Name)
 	}
 	return f
 }
 
-func crashed(d *diagnosis, s *subject) *Finding {
-	if !s.exited.Exited {
+func crashed(d *diagnosis, p *staticPod) *Finding {
+	if !p.exited.Exited {
 		return nil
 	}
-	f := &Finding{Finding: failure(ruleCrashed, "%s does not stay up", s.Name), Evidence: d.death(s), Next: showLog(s.exited.LogPath)}
-	if len(d.Logs[s.exited.ID]) == 0 { // as when its command does not exist
-		f.Next = d.kubestep("edit", s.Name)
+	f := failure(ruleCrashed, "%s does not stay up", p.Name)
+	f.Evidence, f.Next = d.exitEvidence(p), showLog(p.exited.LogPath)
+	if len(d.Logs[p.exited.ID]) == 0 { // as when its command does not exist
+		f.Next = d.kubestep("edit", p.Name)
 	}
 	return f
 }

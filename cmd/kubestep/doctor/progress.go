@@ -8,7 +8,7 @@ import (
 	"kubestep/watch"
 )
 
-// The causes that lie in how far the kubelet has got with a pod.
+// These rules are for a pod that the kubelet has not finished starting or replacing.
 const (
 	ruleImage     lint.Rule = "image-missing"
 	ruleRefused   lint.Rule = "pod-refused"
@@ -19,87 +19,91 @@ const (
 )
 
 const (
-	// replacing covers the kubelet's slowest way: 30 s for the old pod to end, and 15 s before it looks again.
-	replacing = time.Minute
-	// startingUp is how long a sound component may fail its probes.
-	startingUp = 30 * time.Second
+	// replacementTime covers the slowest case: 30 s for the old pod to stop, and 15 s until the kubelet retries.
+	replacementTime = time.Minute
+	// startupTime is how long a working component may fail its probes after it starts.
+	startupTime = 30 * time.Second
 )
 
 // RunUnderWay says that another kubestep holds the node.
 func RunUnderWay() Finding {
 	return Finding{Finding: lint.Finding{
-		Rule: ruleUnderWay, Severity: lint.Info, Component: "kubestep", Message: "a run is under way on this node, so pods are expected to restart",
+		Rule: ruleUnderWay, Severity: lint.Info, Component: "kubestep",
+		Message: "a run is under way on this node, so pods are expected to restart",
 	}}
 }
 
-func missingImage(d *diagnosis, s *subject) *Finding {
-	for _, image := range s.file.Images() {
+func missingImage(d *diagnosis, p *staticPod) *Finding {
+	for _, image := range p.file.Images() {
 		if d.ImageIDs[image] != "" {
 			continue
 		}
-		f := &Finding{Finding: s.lineWith(string(image), failure(ruleImage, "the image %s is not on this node", image))}
+		f := p.atLineWith(string(image), failure(ruleImage, "the image %s is not on this node", image))
 		f.Hint, f.Next = "the kubelet may still be pulling it", command("crictl pull", string(image))
-		if failed := d.event(s, watch.PullFailed); failed != "" {
+		if failed := d.event(p, watch.PullFailed); failed != "" {
 			f.Evidence = []string{failed}
-			f.Hint = fmt.Sprintf("pull or import it; if its name is wrong, run %q", d.kubestep("edit", s.Name))
+			f.Hint = fmt.Sprintf("pull or import it; if its name is wrong, run %q", d.kubestep("edit", p.Name))
 		}
 		return f
 	}
 	return nil
 }
 
-func kubeletRefused(d *diagnosis, s *subject) *Finding {
-	complaint := d.event(s, watch.MountFailed, watch.CreateFailed, watch.Rejected, watch.PullFailed)
-	// A container that got as far as running and exiting has put those troubles behind it.
-	if complaint == "" || s.exited.Exited {
+func kubeletRefused(d *diagnosis, p *staticPod) *Finding {
+	event := d.event(p, watch.MountFailed, watch.CreateFailed, watch.Rejected, watch.PullFailed)
+	// A container that has run and exited was set up successfully, so the event is out of date.
+	if event == "" || p.exited.Exited {
 		return nil
 	}
-	f := &Finding{Finding: failure(ruleRefused, "the kubelet cannot set up %s", s.Name), Evidence: []string{complaint}, Next: d.kubestep("edit", s.Name)}
-	f.File, f.Hint = s.File, "give the node what the pod asks for, or change the manifest"
+	f := failure(ruleRefused, "the kubelet cannot set up %s", p.Name)
+	f.Evidence, f.Next = []string{event}, d.kubestep("edit", p.Name)
+	f.File, f.Hint = p.File, "give the node what the pod asks for, or change the manifest"
 	return f
 }
 
-func justChanged(d *diagnosis, s *subject) *Finding {
-	age := d.Now.Sub(d.Modified[s.file.Path])
-	if s.File == "" || age > replacing {
+func justChanged(d *diagnosis, p *staticPod) *Finding {
+	age := d.Now.Sub(d.Modified[p.file.Path])
+	if p.File == "" || age > replacementTime {
 		return nil
 	}
-	return d.starting(s, fmt.Sprintf("%s changed %s ago", s.File, age.Round(time.Second)))
+	return d.starting(p, fmt.Sprintf("%s changed %s ago", p.File, age.Round(time.Second)))
 }
 
-func justStarted(d *diagnosis, s *subject) *Finding {
-	age := d.Now.Sub(s.sick.Started)
-	if age > startingUp {
+func justStarted(d *diagnosis, p *staticPod) *Finding {
+	age := d.Now.Sub(p.unhealthy.Started)
+	if age > startupTime {
 		return nil
 	}
-	return d.starting(s, append(d.death(s), fmt.Sprintf("it started %s ago", max(age, 0).Round(time.Second)), s.sick.ProbeErr)...)
+	started := fmt.Sprintf("it started %s ago", max(age, 0).Round(time.Second))
+	return d.starting(p, append(d.exitEvidence(p), started, p.unhealthy.ProbeErr)...)
 }
 
-func (d *diagnosis) starting(s *subject, evidence ...string) *Finding {
-	f := &Finding{Finding: failure(ruleStarting, "%s %s, but may only need more time", s.Name, s.condition()), Evidence: evidence}
-	f.Hint, f.Next = "look again in a minute", d.kubestep("doctor")
+func (d *diagnosis) starting(p *staticPod, evidence ...string) *Finding {
+	f := failure(ruleStarting, "%s %s, but may only need more time", p.Name, p.condition())
+	f.Evidence, f.Hint, f.Next = evidence, "look again in a minute", d.kubestep("doctor")
 	return f
 }
 
-func notReplaced(d *diagnosis, s *subject) *Finding {
-	f := &Finding{Finding: failure(ruleStale, "%s %s", s.Name, s.condition()), Next: d.kubestep("restart", s.Name)}
-	f.File, f.Evidence = s.File, []string{"its container has run since " + s.stranger.Started.UTC().Format(time.RFC3339)}
-	if s.File == "" {
-		f.Hint, f.Next = "if its manifest was removed just now, the kubelet is about to stop it", command("crictl stop", s.stranger.ID)
+func notReplaced(d *diagnosis, p *staticPod) *Finding {
+	f := failure(ruleStale, "%s %s", p.Name, p.condition())
+	f.File, f.Next = p.File, d.kubestep("restart", p.Name)
+	f.Evidence = []string{"its container has run since " + p.unexpected.Started.UTC().Format(time.RFC3339)}
+	if p.File == "" {
+		f.Hint = "if its manifest was removed just now, the kubelet is about to stop it"
+		f.Next = command("crictl stop", p.unexpected.ID)
 	}
 	return f
 }
 
-func notStarted(_ *diagnosis, s *subject) *Finding {
-	f := &Finding{Finding: failure(ruleRefused, "the kubelet has not started %s, and its recent log does not say why", s.Name)}
-	f.File, f.Next = s.File, command("journalctl -u kubelet -n 50 --grep", s.Name)
+func notStarted(_ *diagnosis, p *staticPod) *Finding {
+	f := failure(ruleRefused, "the kubelet has not started %s, and its recent log does not say why", p.Name)
+	f.File, f.Next = p.File, command("journalctl -u kubelet -n 50 --grep", p.Name)
 	return f
 }
 
-func failingProbes(d *diagnosis, s *subject) *Finding {
-	return &Finding{
-		Finding:  failure(ruleUnhealthy, "%s runs as on disk, but fails its probes", s.Name),
-		Evidence: append([]string{s.sick.ProbeErr}, labelled("log", lastWords(d.Logs[s.sick.ID]))...),
-		Next:     showLog(s.sick.LogPath),
-	}
+func failingProbes(d *diagnosis, p *staticPod) *Finding {
+	f := failure(ruleUnhealthy, "%s runs as on disk, but fails its probes", p.Name)
+	f.Evidence = append([]string{p.unhealthy.ProbeErr}, labelled("log", lastLogLines(d.Logs[p.unhealthy.ID]))...)
+	f.Next = showLog(p.unhealthy.LogPath)
+	return f
 }

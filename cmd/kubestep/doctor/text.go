@@ -9,7 +9,7 @@ import (
 
 var stateTexts = map[State]string{Running: "as on disk", Different: "not as on disk"}
 
-// Print shows a diagnosis to a person.
+// Print writes a diagnosis as text.
 func Print(w *report.Writer, pods []Pod, findings []Finding) {
 	table := [][]string{{"Static pod", "State", "Cause"}}
 	for _, pod := range pods {

@@ -17,7 +17,7 @@ const (
 	ruleEtcdUnhealthy lint.Rule = "etcd-unhealthy"
 )
 
-// etcdMembers goes by etcd's own list where it could be had, and otherwise by the mirror pods.
+// etcdMembers returns etcd's own member list if it is available, and otherwise the mirror pods.
 func (b *builder) etcdMembers() []skew.Member {
 	var pods, listed []skew.Member
 	for _, instance := range b.inv.Of(manifest.Etcd) {
@@ -35,14 +35,15 @@ func (b *builder) etcdMembers() []skew.Member {
 	}
 	switch {
 	case len(listed) > 0:
-		return slices.SortedFunc(slices.Values(listed), func(x, y skew.Member) int { return cmp.Compare(x.Node, y.Node) })
+		slices.SortFunc(listed, func(x, y skew.Member) int { return cmp.Compare(x.Node, y.Node) })
+		return listed
 	case b.inv.Config != nil && b.inv.Config.Etcd.External != nil:
 		return []skew.Member{{}}
 	}
 	return pods
 }
 
-// judgeEtcd borrows the API servers' rule, which is etcd's too: within one minor of each other.
+// judgeEtcd applies the rule for API servers, because etcd's is the same: members stay within one minor.
 func (b *builder) judgeEtcd() []skew.Standing {
 	peers := skew.Cluster{Members: b.etcdMembers()}
 	for i := range peers.Members {
@@ -59,7 +60,9 @@ func (b *builder) judgeEtcd() []skew.Standing {
 func EtcdFindings(members etcd.Cluster) []lint.Finding {
 	var findings []lint.Finding
 	report := func(severity lint.Severity, message, hint string) {
-		findings = append(findings, lint.Finding{Rule: ruleEtcdUnhealthy, Severity: severity, Component: manifest.Etcd, Message: message, Hint: hint})
+		findings = append(findings, lint.Finding{
+			Rule: ruleEtcdUnhealthy, Severity: severity, Component: manifest.Etcd, Message: message, Hint: hint,
+		})
 	}
 	const hint = `run "kubestep doctor" on each node that runs a member`
 	switch {
@@ -73,12 +76,14 @@ func EtcdFindings(members etcd.Cluster) []lint.Finding {
 		report(lint.Error, "etcd has no quorum: "+strings.Join(problems, ", "), hint)
 	}
 	for _, m := range members.Members {
-		// A learner never does more than answer. Without a quorum, no member can be removed.
+		// Answering is the best state of a learner. Without a quorum, no member can be removed, so the hint would be wrong.
 		if members.HasQuorum() && m.Health != etcd.Healthy && (!m.Learner || m.Health != etcd.Answering) {
-			report(lint.Warning, fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem), "repair it, or remove it if it is gone for good")
+			report(lint.Warning, fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem),
+				"repair it, or remove it if it is gone for good")
 		}
 		for _, alarm := range m.Alarms {
-			report(lint.Error, fmt.Sprintf("etcd member %s has a %s alarm, and refuses writes", m, alarm), `remove its cause, then run "etcdctl alarm disarm"`)
+			report(lint.Error, fmt.Sprintf("etcd member %s has a %s alarm, and refuses writes", m, alarm),
+				`remove its cause, then run "etcdctl alarm disarm"`)
 		}
 	}
 	return findings

@@ -22,7 +22,8 @@ func (b *builder) health() {
 		case instance.Problem != "" && instance.Ready && b.Node == nil:
 			b.add(lint.Finding{
 				Rule: ruleNotAsked, Severity: lint.Info, Component: instance.Component,
-				Message: fmt.Sprintf("the API server on %s cannot be reached from here, so its mirror pod speaks for it: %s", instance.Node, instance.Problem),
+				Message: fmt.Sprintf("the API server on %s cannot be reached from here, so its mirror pod's status is used: %s",
+					instance.Node, instance.Problem),
 			})
 		case instance.Problem != "":
 			b.add(instance.Unhealthy())
@@ -32,15 +33,16 @@ func (b *builder) health() {
 	}
 	if len(notReady) > 0 {
 		b.add(lint.Finding{
-			Rule: ruleNotReady, Severity: lint.Warning, Component: "control plane", Message: "not Ready: " + strings.Join(notReady, ", "),
-			Hint: `normal for 20 s after a restart; otherwise run "kubestep doctor" there`,
+			Rule: ruleNotReady, Severity: lint.Warning, Component: "control plane",
+			Message: "not Ready: " + strings.Join(notReady, ", "),
+			Hint:    `normal for 20 s after a restart; otherwise run "kubestep doctor" there`,
 		})
 	}
 
 	b.report.Leaders = b.inv.Leaders
 	for _, leader := range b.inv.Leaders {
 		// A hosted control plane may keep its leases elsewhere.
-		if len(b.inv.Of(leader.Component)) > 0 && leader.Lapsed(b.Now.Add(-clockSlack)) {
+		if len(b.inv.Of(leader.Component)) > 0 && leader.Lapsed(b.Now.Add(-maxClockSkew)) {
 			b.add(lint.Finding{
 				Rule: ruleNoLeader, Severity: lint.Warning, Component: leader.Component,
 				Message: fmt.Sprintf("%s has no leader that renews its lease", leader.Component),
@@ -50,8 +52,8 @@ func (b *builder) health() {
 	}
 }
 
-// clockSlack is by how much this machine's clock may be ahead of a leader's.
-const clockSlack = 45 * time.Second
+// maxClockSkew is by how much this machine's clock may be ahead of a leader's.
+const maxClockSkew = 45 * time.Second
 
 func (b *builder) lock() {
 	holder := b.inv.Lock

@@ -27,7 +27,7 @@ func (r Report) Markdown(w *report.Writer, findings []lint.Finding) {
 		w.Printf("\n## Findings\n\n")
 	}
 	for _, f := range findings {
-		w.Printf("- **%s** `%s`, %s: %s\n", f.Severity, f.Rule, escape(place(f)), escape(f.Message))
+		w.Printf("- **%s** `%s`, %s: %s\n", f.Severity, f.Rule, escape(location(f)), escape(f.Message))
 		for line := range strings.SplitSeq(f.Hint, "\n") {
 			if strings.HasPrefix(line, " ") { // a command
 				codeBlock(w, "    ", strings.TrimSpace(line))
@@ -40,12 +40,12 @@ func (r Report) Markdown(w *report.Writer, findings []lint.Finding) {
 		w.Printf("\n## Still to do\n\n")
 	}
 	for _, task := range r.FollowUps {
-		w.Printf("- [ ] On %s: %s\n", escape(inTurn(task.Nodes)), task.What)
+		w.Printf("- [ ] On %s: %s\n", escape(oneAtATime(task.Nodes)), task.What)
 		codeBlock(w, "  ", task.Commands...)
 	}
 }
 
-func place(f lint.Finding) string {
+func location(f lint.Finding) string {
 	switch {
 	case f.Line > 0:
 		return fmt.Sprintf("%s:%d", f.File, f.Line)

@@ -83,15 +83,16 @@ func addRow(rows []Row, s skew.Standing) []Row {
 	return rows
 }
 
-// judgeKubeadm goes by what kubeadm can work on: its own minor and the one before.
+// judgeKubeadm checks that kubeadm supports the cluster. It supports its own minor and the one before.
 func (b *builder) judgeKubeadm() []skew.Standing {
 	i := slices.IndexFunc(b.Tools, func(t Tool) bool { return t.Name == kubeadmTool })
 	if i < 0 {
 		return nil
 	}
 	version := b.Tools[i].Version
-	s := skew.Standing{Member: skew.Member{Component: kubeadmTool, Version: version}, Verdict: skew.Unknown, Rule: ruleKubeadmSkew}
-	if oldest, newest := b.apiServerSpan(); !oldest.IsZero() {
+	member := skew.Member{Component: kubeadmTool, Version: version}
+	s := skew.Standing{Member: member, Verdict: skew.Unknown, Rule: ruleKubeadmSkew}
+	if oldest, newest := b.apiServerVersions(); !oldest.IsZero() {
 		s.Allowed = skew.Range{Oldest: newest, Newest: manifest.Version{Major: oldest.Major, Minor: oldest.Minor + 1}}
 		switch {
 		case version.IsZero():
@@ -113,8 +114,9 @@ func (r Row) violation() lint.Finding {
 	}
 	f := lint.Finding{
 		Rule: r.rule, Severity: lint.Error, Component: r.Component,
-		Message: fmt.Sprintf("%s is %s at %s: the range allowed is %s", who, verdictText(r.Verdict), r.versionText(), r.Allowed),
-		Hint:    "upgrade it to a release in that range",
+		Message: fmt.Sprintf("%s is %s at %s: the range allowed is %s",
+			who, verdictText(r.Verdict), r.versionText(), r.Allowed),
+		Hint: "upgrade it to a release in that range",
 	}
 	switch {
 	case r.Allowed == "none":

@@ -68,7 +68,7 @@ func (b *builder) thisNode() {
 		b.report.Node.Pods = append(b.report.Node.Pods, pod)
 		b.compare(pod)
 
-		// A component that is down will come back as the disk has it.
+		// A component that is down counts with its version on disk, which it will have when it starts.
 		if !pod.Running.IsZero() {
 			m.Version = pod.Running
 		}
@@ -112,8 +112,8 @@ func (run UnfinishedRun) Finding() lint.Finding {
 	}
 }
 
-// unusableFiles keeps those of lint's errors that would make the table of this node
-// mislead: a component whose manifest does not decode, or is one of two.
+// unusableFiles returns the lint errors that would make this node's table misleading:
+// a manifest that does not decode, and two manifests for one pod.
 func unusableFiles(files []manifest.File) []lint.Finding {
 	return slices.DeleteFunc(lint.Check(files, lint.Options{}), func(f lint.Finding) bool {
 		return f.Rule != "manifest-invalid" && f.Rule != "pod-duplicate"
@@ -121,7 +121,8 @@ func unusableFiles(files []manifest.File) []lint.Finding {
 }
 
 func (b *builder) compare(pod StaticPod) {
-	f := lint.Finding{Rule: ruleNotAsOnDisk, Severity: lint.Error, Component: pod.Component, Hint: `"kubestep doctor" says why`}
+	f := lint.Finding{Rule: ruleNotAsOnDisk, Severity: lint.Error, Component: pod.Component}
+	f.Hint = `"kubestep doctor" says why`
 	switch {
 	case pod.Down:
 		f.Message = fmt.Sprintf("%s has a manifest on this node, but is not running", pod.Component)

@@ -16,12 +16,13 @@ const ruleIncomplete lint.Rule = "upgrade-incomplete"
 // progress recognises an upgrade that stopped part of the way, whichever tool made it.
 func (b *builder) progress() {
 	target := b.target()
-	oldest, _ := b.apiServerSpan()
+	oldest, _ := b.apiServerVersions()
 	if oldest.IsZero() {
 		return
 	}
-	// The commands are kubeadm's and kubestep's, which have no part in a hosted control plane.
-	if hosted := b.Node == nil && len(b.inv.ControlPlane()) == 0; !hosted && target.MinorsAfter(oldest) <= 1 {
+	// The follow-up commands are kubeadm's and kubestep's, and do not apply to a hosted control plane.
+	hosted := b.Node == nil && len(b.inv.ControlPlane()) == 0
+	if !hosted && target.MinorsAfter(oldest) <= 1 {
 		b.report.FollowUps = b.inv.FollowUps(target)
 	}
 
@@ -34,7 +35,8 @@ func (b *builder) progress() {
 			}
 		}
 		if len(on) > 0 {
-			behind, nodes = append(behind, fmt.Sprintf("%s on %s", component, cluster.NodeList(on))), append(nodes, on...)
+			behind = append(behind, fmt.Sprintf("%s on %s", component, cluster.NodeList(on)))
+			nodes = append(nodes, on...)
 		}
 	}
 	if len(behind) == 0 {
@@ -42,13 +44,14 @@ func (b *builder) progress() {
 	}
 	f := lint.Finding{
 		Rule: ruleIncomplete, Severity: lint.Warning, Component: "control plane",
-		Message: fmt.Sprintf("an upgrade to %s is under way or was aborted. Still behind: %s", target, strings.Join(behind, "; ")),
-		Hint: fmt.Sprintf("that is more than one minor for an API server; on %s, this prints the route:\n  kubestep plan --to %s",
-			slices.Min(nodes), target),
+		Message: fmt.Sprintf("an upgrade to %s is under way or was aborted. Still behind: %s",
+			target, strings.Join(behind, "; ")),
+		Hint: fmt.Sprintf("that is more than one minor for an API server; on %s, this prints the route:\n"+
+			"  kubestep plan --to %s", slices.Min(nodes), target),
 	}
 	if len(b.report.FollowUps) > 0 {
 		next := b.report.FollowUps[0]
-		f.Hint = fmt.Sprintf("to carry it on, run this on %s:\n  %s", inTurn(next.Nodes), next.Commands[0])
+		f.Hint = fmt.Sprintf("to continue it, run this on %s:\n  %s", oneAtATime(next.Nodes), next.Commands[0])
 	}
 	b.add(f)
 }
@@ -74,7 +77,7 @@ func (b *builder) target() manifest.Version {
 	return newest
 }
 
-func inTurn(nodes []string) string {
+func oneAtATime(nodes []string) string {
 	if len(nodes) > 1 {
 		return cluster.NodeList(nodes) + ", one at a time"
 	}

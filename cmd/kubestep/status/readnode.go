@@ -12,7 +12,7 @@ import (
 	"kubestep/node/facts"
 )
 
-// ReadNode looks at this machine. It returns nil if the directory shows no control plane.
+// ReadNode reads the state of this machine. It returns nil if the directory has no control-plane manifest.
 func ReadNode(ctx context.Context, manifestsDir string) (*NodeFacts, error) {
 	// Off the node there is no such directory, and without root nothing in it can be read.
 	files, _ := manifest.ReadDir(manifestsDir)

@@ -12,7 +12,7 @@ import (
 	"kubestep/node/facts"
 )
 
-// Input is everything that Build goes by.
+// Input is the input of Build.
 type Input struct {
 	// Inventory is nil when the cluster could not be asked, and Unreachable then says why.
 	Inventory   *cluster.Inventory
@@ -26,7 +26,7 @@ type Input struct {
 	Now           time.Time
 }
 
-// NodeFacts is what only the node itself can tell.
+// NodeFacts is what can be read only on the node itself.
 type NodeFacts struct {
 	facts.Node
 	// Unfinished is a run that has not ended and that no process is continuing.
@@ -74,7 +74,7 @@ func Build(in Input) (Report, []lint.Finding) {
 	b.health()
 	b.lock()
 	b.progress()
-	b.kubeadmRecords()
+	b.kubeadmConfig()
 	b.endOfLife()
 
 	order := []lint.Severity{lint.Error, lint.Warning, lint.Info}
@@ -96,8 +96,8 @@ func (b *builder) add(findings ...lint.Finding) { b.findings = append(b.findings
 
 func (b *builder) isThisNode(name string) bool { return b.Node != nil && b.Node.Name == name }
 
-// apiServerSpan returns the oldest and the newest known version of an API server.
-func (b *builder) apiServerSpan() (oldest, newest manifest.Version) {
+// apiServerVersions returns the oldest and the newest known version of an API server.
+func (b *builder) apiServerVersions() (oldest, newest manifest.Version) {
 	for _, server := range b.inv.Of(manifest.APIServer) {
 		if server.Version.IsZero() {
 			continue
@@ -113,7 +113,7 @@ func (b *builder) apiServerSpan() (oldest, newest manifest.Version) {
 }
 
 func (b *builder) endOfLife() {
-	oldest, _ := b.apiServerSpan()
+	oldest, _ := b.apiServerVersions()
 	if lastDay, _ := skew.EndOfLife(oldest, b.Now); !lastDay.IsZero() {
 		b.report.EndOfLife = lastDay.Format(time.DateOnly)
 	}

@@ -28,8 +28,8 @@ func v(text string) manifest.Version {
 	return version
 }
 
-// sound is a cluster of stock 1.34.0 nodes, seen from the first.
-func sound(t *testing.T, nodes ...string) *Input {
+// healthyCluster is a cluster of stock 1.34.0 nodes, seen from the first.
+func healthyCluster(t *testing.T, nodes ...string) *Input {
 	files, err := manifest.ReadDir("../../../testdata/manifests/kubeadm-1.34")
 	if err != nil {
 		t.Fatal(err)
@@ -150,7 +150,7 @@ func TestBuild(t *testing.T) {
 		}, nil, "(endpoint)"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			in := sound(t, "cp1", "cp2", "cp3")
+			in := healthyCluster(t, "cp1", "cp2", "cp3")
 			test.change(in)
 			r, findings := Build(*in)
 			var got []string
@@ -176,7 +176,7 @@ func TestLongNodeNamesFitTheScreen(t *testing.T) {
 		{[]string{"production-frankfurt-control-plane-abcde", "production-frankfurt-control-plane-fghij"}, "-fghij ", true},
 		{[]string{"production-frankfurt-1-control-plane-node", "production-frankfurt-2-control-plane-node"}, "frankfurt-2-control", false},
 	} {
-		r, _ := Build(*sound(t, test.nodes...))
+		r, _ := Build(*healthyCluster(t, test.nodes...))
 		var text strings.Builder
 		r.Text(report.NewWriter(&text), nil)
 		fits := !slices.ContainsFunc(strings.Split(text.String(), "\n"), func(line string) bool { return len(line) > 80 })
@@ -187,7 +187,7 @@ func TestLongNodeNamesFitTheScreen(t *testing.T) {
 }
 
 func TestForeignTextIsHarmless(t *testing.T) {
-	in := sound(t, "cp1")
+	in := healthyCluster(t, "cp1")
 	in.Inventory.Lock = &cluster.Holder{Node: "a|b\x1b[2J", Who: "<img src=x>\n# heading"}
 	r, findings := Build(*in)
 	var text, markdown strings.Builder

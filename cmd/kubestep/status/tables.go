@@ -20,7 +20,9 @@ const nodeColumn = 1
 func (r Report) memberTable() [][]string {
 	table := [][]string{{"Component", "Node", "Version", "Allowed", "Verdict"}}
 	for _, row := range r.Members {
-		table = append(table, []string{string(row.Component), row.nodeText(), row.versionText(), row.Allowed, verdictText(row.Verdict)})
+		table = append(table, []string{
+			string(row.Component), row.nodeText(), row.versionText(), row.Allowed, verdictText(row.Verdict),
+		})
 	}
 	return table
 }
@@ -83,7 +85,8 @@ func (r Report) facts() [][]string {
 	if r.Node != nil {
 		certificates := r.Node.Certificates
 		if i := slices.IndexFunc(certificates, func(c cluster.Certificate) bool { return c.Problem == "" }); i >= 0 {
-			add("First certificate expiry", fmt.Sprintf("%s (%s)", certificates[i].Expires.Format(time.DateOnly), path.Base(certificates[i].File)))
+			c := certificates[i]
+			add("First certificate expiry", fmt.Sprintf("%s (%s)", c.Expires.Format(time.DateOnly), path.Base(c.File)))
 		}
 	}
 	return facts

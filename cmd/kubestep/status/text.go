@@ -40,7 +40,7 @@ func (r Report) Text(w *report.Writer, findings []lint.Finding) {
 		w.Printf("%s\n", w.Paint(report.Bold, "Still to do"))
 	}
 	for _, task := range r.FollowUps {
-		w.Paragraph("- ", "  ", "On "+inTurn(task.Nodes)+": "+task.What)
+		w.Paragraph("- ", "  ", "On "+oneAtATime(task.Nodes)+": "+task.What)
 		for _, command := range task.Commands {
 			w.Printf("    %s\n", report.Clean(command))
 		}
@@ -72,7 +72,7 @@ func fitNodes(table [][]string) [][]string {
 		return name
 	}
 	for _, shorten := range []func(string) string{withoutDomain, withoutMiddle} {
-		if columnWidth(table, nodeColumn) > room && keepsApart(table, shorten) {
+		if columnWidth(table, nodeColumn) > room && keepsNamesDistinct(table, shorten) {
 			for _, row := range table {
 				row[nodeColumn] = shorten(row[nodeColumn])
 			}
@@ -81,7 +81,7 @@ func fitNodes(table [][]string) [][]string {
 	return table
 }
 
-func keepsApart(table [][]string, shorten func(string) string) bool {
+func keepsNamesDistinct(table [][]string, shorten func(string) string) bool {
 	long, short := map[string]bool{}, map[string]bool{}
 	for _, row := range table {
 		long[row[nodeColumn]], short[shorten(row[nodeColumn])] = true, true

@@ -13,7 +13,7 @@ import (
 
 const kubeadmTool manifest.Component = "kubeadm"
 
-// Tool is kubectl or kubeadm on this machine. Its version is zero if it would not tell.
+// Tool is kubectl or kubeadm on this machine. Its version is zero if it could not be read.
 type Tool struct {
 	Name    manifest.Component
 	Version manifest.Version

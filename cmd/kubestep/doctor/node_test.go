@@ -17,16 +17,16 @@ import (
 	"kubestep/watch"
 )
 
-// A scene is a healthy kubeadm node, for a test to damage.
-type scene struct {
+// A testNode is a healthy kubeadm node, for a test to damage.
+type testNode struct {
 	Facts
 	t     *testing.T
 	files map[string]manifest.File
 	pods  map[string]*watch.Pod
 }
 
-func newScene(t *testing.T) *scene {
-	s := &scene{t: t, files: map[string]manifest.File{}, pods: map[string]*watch.Pod{}, Facts: Facts{
+func newTestNode(t *testing.T) *testNode {
+	s := &testNode{t: t, files: map[string]manifest.File{}, pods: map[string]*watch.Pod{}, Facts: Facts{
 		Node: facts.Node{
 			Name: "cp1", ImageIDs: map[manifest.Image]string{},
 			Etcd: &etcd.Cluster{Members: []etcd.Member{{Name: "cp1", Health: etcd.Healthy}}},
@@ -47,16 +47,16 @@ func newScene(t *testing.T) *scene {
 	return s
 }
 
-func (s *scene) write(name, text string) {
+func (s *testNode) write(name, text string) {
 	s.files[name] = manifest.Parse(path.Join(s.Dir, name), []byte(text))
 	s.Modified[s.files[name].Path] = s.Now.Add(-10 * time.Second)
 }
 
-func (s *scene) file(pod string) manifest.File { return s.files[pod+".yaml"] }
-func (s *scene) remove(pod string)             { delete(s.files, pod+".yaml") }
-func (s *scene) stop(pod string)               { delete(s.pods, pod) }
+func (s *testNode) file(pod string) manifest.File { return s.files[pod+".yaml"] }
+func (s *testNode) remove(pod string)             { delete(s.files, pod+".yaml") }
+func (s *testNode) stop(pod string)               { delete(s.pods, pod) }
 
-func (s *scene) edit(pod, from, to string) {
+func (s *testNode) edit(pod, from, to string) {
 	s.t.Helper()
 	text := string(s.file(pod).Data)
 	if !strings.Contains(text, from) {
@@ -66,7 +66,7 @@ func (s *scene) edit(pod, from, to string) {
 }
 
 // run adds a container, an hour old, as the pod's manifest has it now.
-func (s *scene) run(name string) {
+func (s *testNode) run(name string) {
 	file := s.file(name)
 	if s.pods[name] == nil {
 		s.pods[name] = &watch.Pod{ID: file.PodID(), Live: true}
@@ -79,23 +79,23 @@ func (s *scene) run(name string) {
 }
 
 // container returns a pod's latest.
-func (s *scene) container(pod string) *watch.Container {
+func (s *testNode) container(pod string) *watch.Container {
 	return &s.pods[pod].Containers[len(s.pods[pod].Containers)-1]
 }
 
 // crash replaces a pod with one that has logged some lines and exited.
-func (s *scene) crash(pod string, log ...string) {
+func (s *testNode) crash(pod string, log ...string) {
 	s.stop(pod)
 	s.run(pod)
 	c := s.container(pod)
 	c.Running, c.Exited, c.ExitCode, s.Logs[c.ID] = false, true, 1, log
 }
 
-func (s *scene) event(pod string, cause watch.Cause, text string, at time.Time) {
+func (s *testNode) event(pod string, cause watch.Cause, text string, at time.Time) {
 	s.Observed.Events = append(s.Observed.Events, watch.Event{At: at, Cause: cause, Pod: s.file(pod).PodID(), Text: text})
 }
 
-func (s *scene) facts() Facts {
+func (s *testNode) facts() Facts {
 	f := s.Facts
 	for _, name := range slices.Sorted(maps.Keys(s.files)) {
 		f.Files = append(f.Files, s.files[name])

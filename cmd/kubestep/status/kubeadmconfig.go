@@ -11,8 +11,8 @@ import (
 
 const ruleConfigVersion lint.Rule = "kubeadm-version-stale"
 
-// kubeadmRecords compares kubeadm-config with this node's manifests, and with the other nodes' mirror pods.
-func (b *builder) kubeadmRecords() {
+// kubeadmConfig compares kubeadm-config with this node's manifests, and with the other nodes' mirror pods.
+func (b *builder) kubeadmConfig() {
 	if len(b.inv.ControlPlane()) > 0 { // a hosted control plane is not kubeadm's
 		b.add(b.inv.ConfigFindings()...)
 	}
@@ -22,11 +22,12 @@ func (b *builder) kubeadmRecords() {
 	}
 	b.report.KubeadmVersion = config.Version()
 	// While the API servers differ, either of their versions is right.
-	if oldest, newest := b.apiServerSpan(); !oldest.IsZero() && oldest.Compare(newest) == 0 && config.Version().Compare(oldest) != 0 {
+	oldest, newest := b.apiServerVersions()
+	if !oldest.IsZero() && oldest.Compare(newest) == 0 && config.Version().Compare(oldest) != 0 {
 		b.add(lint.Finding{
 			Rule: ruleConfigVersion, Severity: lint.Warning, Component: kubeadmTool,
-			Message: fmt.Sprintf(`kubeadm-config says %s but the API servers run %s, so "kubeadm upgrade node" and joining nodes would install %[1]s`,
-				config.KubernetesVersion, oldest),
+			Message: fmt.Sprintf(`kubeadm-config says %s but the API servers run %s, `+
+				`so "kubeadm upgrade node" and joining nodes would install %[1]s`, config.KubernetesVersion, oldest),
 			Hint: fmt.Sprintf("to record %s there, run this on a control-plane node:\n  kubestep finish", oldest),
 		})
 	}
@@ -38,11 +39,11 @@ func (b *builder) kubeadmRecords() {
 			}
 		}
 	}
-	b.driftElsewhere(config)
+	b.driftOnOtherNodes(config)
 }
 
-// driftElsewhere reports once what several nodes have in common.
-func (b *builder) driftElsewhere(config *kubeadm.Config) {
+// driftOnOtherNodes reports once what several nodes have in common.
+func (b *builder) driftOnOtherNodes(config *kubeadm.Config) {
 	var distinct []lint.Finding
 	nodes := map[lint.Finding][]string{}
 	for _, instance := range b.inv.Instances {
