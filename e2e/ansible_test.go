@@ -14,23 +14,13 @@ import (
 	"kubestep/e2e/lab"
 )
 
-// withAnsible drives three 1.34.0 nodes with real ansible-core over SSH. Each part leaves the cluster as the next needs it.
-func withAnsible(t *testing.T, cluster *lab.Cluster, _ *lab.Node) {
-	lab.RequireTools(t, "ansible-playbook")
-	dir := installCollection(t)
-	for _, part := range []struct {
-		name string
-		run  func(*testing.T, controller, *lab.Cluster)
-	}{
-		{"check mode changes nothing", ansibleChecks},
-		{"one refused plan stops all nodes", ansibleStopsAtAPlan},
-		{"a failed node stops the rest", ansibleStopsAtAFailure},
-		{"the run upgrades every node", ansibleUpgrades},
-		{"a second run changes nothing", ansibleChangesNothing},
-		{"the manual's plain command works", ansibleRunsThePlainCommand},
-	} {
-		if !t.Run(part.name, func(t *testing.T) { part.run(t, controller{t, dir}, cluster.With(t)) }) {
-			return
+// withAnsible makes a scenario that drives three 1.34.0 nodes with real ansible-core over SSH.
+func withAnsible(run func(*testing.T, controller, *lab.Cluster)) func(*testing.T, *lab.Cluster, *lab.Node) {
+	return func(t *testing.T, cluster *lab.Cluster, _ *lab.Node) {
+		lab.RequireTools(t, "ansible-playbook")
+		run(t, installCollection(t), cluster)
+		for _, node := range cluster.Nodes {
+			node.Must("rm", "-f", "/usr/local/bin/kubestep")
 		}
 	}
 }
@@ -47,7 +37,7 @@ func ansibleChecks(t *testing.T, c controller, cluster *lab.Cluster) {
 	}
 }
 
-// The parts about failure need only one component, which spares them most of their time.
+// The scenarios about failure need only one component, which spares them most of their time.
 const schedulerOnly = `{"kubestep_options": {"component": ["kube-scheduler"]}}`
 
 func ansibleStopsAtAPlan(t *testing.T, c controller, cluster *lab.Cluster) {
@@ -88,6 +78,8 @@ func ansibleUpgrades(t *testing.T, c controller, cluster *lab.Cluster) {
 		}
 		node.Must("/usr/local/bin/kubestep", "version")
 	}
+	ansibleChangesNothing(t, c, cluster)
+	ansibleRunsThePlainCommand(t, c)
 }
 
 func ansibleChangesNothing(t *testing.T, c controller, cluster *lab.Cluster) {
@@ -99,7 +91,7 @@ func ansibleChangesNothing(t *testing.T, c controller, cluster *lab.Cluster) {
 	}
 }
 
-func ansibleRunsThePlainCommand(t *testing.T, c controller, _ *lab.Cluster) {
+func ansibleRunsThePlainCommand(t *testing.T, c controller) {
 	manual, err := os.ReadFile(filepath.Join(lab.Repository(t), "docs", "ansible.md"))
 	if err != nil {
 		t.Fatal(err)
@@ -128,10 +120,10 @@ type controller struct {
 	dir string
 }
 
-func installCollection(t *testing.T) (dir string) {
+func installCollection(t *testing.T) controller {
 	c := controller{t, t.TempDir()}
 	binary := filepath.Join(c.dir, "kubestep")
-	lab.MustOnHost(t, lab.Repository(t), "go", "build", "-ldflags=-s -w", "-o", binary, "./cmd/kubestep")
+	lab.WriteKubestep(t, binary)
 	lab.MustOnHost(t, lab.Repository(t), "scripts/collection", "0.0.1", c.dir, binary)
 	c.write("ansible.cfg", fmt.Sprintf(`[defaults]
 inventory = inventory
@@ -148,7 +140,7 @@ control_path_dir = %s
 	if manual := lab.MustOnHost(t, c.dir, "ansible-doc", "kubestep.control_plane.kubestep"); !strings.Contains(manual, "manifests_dir") {
 		t.Errorf("ansible-doc lacks the parameters:\n%s", manual)
 	}
-	return c.dir
+	return c
 }
 
 func (c controller) write(name, content string) {

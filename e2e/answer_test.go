@@ -17,31 +17,57 @@ type answer struct {
 	Changed                                         bool
 	Fingerprint, Run, Resumes, Outcome, Error, Hint string
 	Unit                                            string
-	Findings                                        []struct{ Rule, Severity, File, Message, Hint string }
-	Steps                                           []struct {
-		Component, From, To, Result, Action, Diff, Snapshot, Error string
-		Log, Journal                                               []string
-	}
-	Owed []struct{ Nodes, Commands []string }
+	Findings                                        []finding
+	Steps                                           []step
+	Owed                                            []struct{ Nodes, Commands []string }
 
 	t      *testing.T
 	result lab.Result
 }
 
-// unattended are the flags of a run that asks nothing and does not linger.
+type step struct {
+	Component, From, To, Result, Action, Diff, Snapshot, Error string
+	Log, Journal                                               []string
+}
+
+type finding struct {
+	Rule, Severity, File, Message, Hint string
+	Line                                int
+}
+
+// The exit codes of kubestep, and that of a process which SIGKILL ended.
+const (
+	exitDone        = 0
+	exitUsage       = 2
+	exitRefused     = 3
+	exitUndone      = 4
+	exitFailed      = 5
+	exitLocked      = 6
+	exitInterrupted = 130
+	exitKilled      = 137
+)
+
+const (
+	apiServer         = "kube-apiserver"
+	controllerManager = "kube-controller-manager"
+	scheduler         = "kube-scheduler"
+)
+
+// unattended are the flags of a run that asks nothing and ends without a settle time.
 var unattended = []string{"--yes", "--settle=0s", "-o", "json"}
 
 // change runs a command unattended, and fails the test on another exit code.
 func change(t *testing.T, node *lab.Node, code int, args ...string) answer {
 	t.Helper()
-	return readAnswer(t, node.Kubestep(slices.Concat(args[:1], unattended, args[1:])...), code)
+	return readAnswer(t, node.Kubestep(slices.Concat(args, unattended)...), code)
 }
 
-func readAnswer(t *testing.T, result lab.Result, code int) answer {
+// readAnswer decodes a command's output, and fails the test unless the command ended with one of the codes.
+func readAnswer(t *testing.T, result lab.Result, codes ...int) answer {
 	t.Helper()
 	a := answer{t: t, result: result}
-	if err := json.Unmarshal([]byte(result.Stdout), &a); err != nil || result.Code != code {
-		t.Fatalf("want exit code %d and one JSON object (%v): %v", code, err, result)
+	if err := json.Unmarshal([]byte(result.Stdout), &a); err != nil || !slices.Contains(codes, result.Code) {
+		t.Fatalf("want an exit code in %v and one JSON object (%v): %v", codes, err, result)
 	}
 	t.Logf("%s\n%s", strings.Join(result.Args, " "), result.Stderr)
 	return a
@@ -60,15 +86,28 @@ func (a answer) results(want ...string) answer {
 	return a
 }
 
+// step returns the first step for a component, or an empty one.
+func (a answer) step(component string) step {
+	if i := slices.IndexFunc(a.Steps, func(s step) bool { return s.Component == component }); i >= 0 {
+		return a.Steps[i]
+	}
+	return step{}
+}
+
+// finding returns a finding, and fails the test if there is none like it.
+func (a answer) finding(severity, rule string) finding {
+	a.t.Helper()
+	i := slices.IndexFunc(a.Findings, func(f finding) bool { return f.Rule == rule && f.Severity == severity })
+	if i < 0 {
+		a.t.Fatalf("no %s of rule %s: %v", severity, rule, a.result)
+	}
+	return a.Findings[i]
+}
+
 // finds checks for a finding.
 func (a answer) finds(severity, rule string) answer {
 	a.t.Helper()
-	for _, f := range a.Findings {
-		if f.Rule == rule && f.Severity == severity {
-			return a
-		}
-	}
-	a.t.Fatalf("no %s of rule %s: %v", severity, rule, a.result)
+	a.finding(severity, rule)
 	return a
 }
 
@@ -83,7 +122,7 @@ func (a answer) says(texts ...string) answer {
 	return a
 }
 
-// manifestsOf stands for every name, mode and byte in the manifests directory.
+// manifestsOf returns a text that changes with any name, mode or byte in the manifests directory.
 func manifestsOf(node *lab.Node) string {
 	return node.MustSh(`cd /etc/kubernetes/manifests; find . -mindepth 1 -printf '%p %m %U %y\n' | sort; sha256sum -- *`)
 }
@@ -111,16 +150,41 @@ func wantNoWriteLost(t *testing.T, load *lab.Load) {
 	t.Logf("%d writes acknowledged and none lost; outage %s, longest gap %s", report.Acknowledged, report.Outage, report.LongestGap)
 }
 
-// scenario is one of several subtests that share a node, each leaving it healthy for the next.
-type scenario struct {
-	name string
-	run  func(*testing.T, *lab.Cluster, *lab.Node)
+// storedRun is one run in the JSON of `kubestep history`.
+type storedRun struct {
+	ID, Outcome, Kept string
+	Size              int64
 }
 
-func runScenarios(t *testing.T, cluster *lab.Cluster, scenarios ...scenario) {
-	for _, s := range scenarios {
-		if !t.Run(s.name, func(t *testing.T) { s.run(t, cluster.With(t), cluster.Nodes[0].With(t)) }) {
-			return
-		}
+func historyOf(t *testing.T, node *lab.Node) []storedRun {
+	t.Helper()
+	var history struct{ Runs []storedRun }
+	if err := json.Unmarshal([]byte(node.Must("kubestep", "history", "-o", "json")), &history); err != nil {
+		t.Fatalf("reading the history: %v", err)
 	}
+	return history.Runs
+}
+
+func runDirectory(id string) string { return "/var/lib/kubestep/runs/" + id }
+
+func wantVersion(t *testing.T, node *lab.Node, component, version string) {
+	t.Helper()
+	if got := node.Version(component); got != version {
+		t.Fatalf("%s on %s runs %s, want %s", component, node.Name, got, version)
+	}
+}
+
+// wantClients checks the release of the API server's two clients, the controller manager and the scheduler.
+func wantClients(t *testing.T, node *lab.Node, version string) {
+	t.Helper()
+	wantVersion(t, node, controllerManager, version)
+	wantVersion(t, node, scheduler, version)
+}
+
+// wantOnlyFourManifests checks that a run has left no stand-in, parked manifest or interim label behind.
+func wantOnlyFourManifests(node *lab.Node) {
+	node.MustSh(`cd /etc/kubernetes/manifests; ls -A
+		test "$(ls | wc -l)" = 4
+		test ! -e .kubestep-parked-etcd.yaml
+		if grep kubestep ./*; then exit 1; fi`)
 }

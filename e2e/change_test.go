@@ -9,8 +9,8 @@ import (
 	"kubestep/e2e/lab"
 )
 
-// applyHandEdits leaves the node with what people really have: comments, quotes, an audit log, odd modes and a symlink.
-func applyHandEdits(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+// applyHandEdits gives the API server's manifest comments, quotes, an audit log and an unusual mode.
+func applyHandEdits(t *testing.T, node *lab.Node) {
 	node.WriteFile("/etc/kubernetes/audit/policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [create]}]\n")
 	edited := strings.NewReplacer(
 		"    image: registry.k8s.io/kube-apiserver:v1.34.0\n", `    # Keep a month.
@@ -24,13 +24,12 @@ func applyHandEdits(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 		"    volumeMounts:\n", "    volumeMounts:\n    - {name: policy, mountPath: /etc/kubernetes/audit}\n    - {name: log, mountPath: /var/log/kubernetes}\n",
 		"  volumes:\n", "  volumes:\n  - {name: policy, hostPath: {path: /etc/kubernetes/audit}}\n  - {name: log, hostPath: {path: /var/log/kubernetes, type: DirectoryOrCreate}}\n",
 	).Replace(node.ReadFile(lab.Manifest("kube-apiserver")))
-	node.MustSh(`cd /etc/kubernetes; chmod 640 manifests/kube-apiserver.yaml
-		cp manifests/kube-scheduler.yaml scheduler.yaml; ln -s ../scheduler.yaml manifests/.link; mv manifests/.link manifests/kube-scheduler.yaml`)
+	node.Must("chmod", "640", lab.Manifest(apiServer))
 
 	node.WriteFile("/root/new.yaml", strings.Replace(edited, "--audit-log-path", "--audit-log-pth", 1))
-	change(t, node, 3, "apply", "/root/new.yaml").finds("error", "flag-unknown")
+	change(t, node, exitRefused, "apply", "/root/new.yaml").finds("error", "flag-unknown")
 	node.WriteFile("/root/new.yaml", edited)
-	change(t, node, 0, "apply", "/root/new.yaml").results("apiserver done").finds("warning", "kubeadm-hand-edit")
+	change(t, node, exitDone, "apply", "/root/new.yaml").results("apiserver done").finds("warning", "kubeadm-hand-edit")
 	node.MustSh("cmp /root/new.yaml /etc/kubernetes/manifests/kube-apiserver.yaml; test -s /var/log/kubernetes/audit.log")
 }
 
@@ -41,16 +40,16 @@ func editWith(t *testing.T, node *lab.Node, code int, script string) answer {
 
 func editAndRepair(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	running := node.Running(scheduler)
-	a := editWith(t, node, 0, "1i # only a comment").results("scheduler done")
+	a := editWith(t, node, exitDone, "1i # only a comment").results("scheduler done")
 	if a.Steps[0].Action != "write" || node.Running(scheduler).ID != running.ID {
 		t.Errorf("a comment restarted the pod: %v", a.result)
 	}
-	editWith(t, node, 3, "s/--leader-elect=/--leader-elekt=/").finds("error", "flag-unknown").says("Your edit is kept")
+	editWith(t, node, exitRefused, "s/--leader-elect=/--leader-elekt=/").finds("error", "flag-unknown").says("Your edit is kept")
 
 	// The same typo made by hand takes the pod down, and an edit brings it back.
 	node.MustSh("sed -i --follow-symlinks s/--leader-elect=/--leader-elekt=/ " + lab.Manifest(scheduler) + "; touch -h " + lab.Manifest(scheduler))
 	node.Eventually("! pgrep -x kube-scheduler")
-	editWith(t, node, 0, "s/--leader-elekt=/--leader-elect=/").results("scheduler done").finds("info", "component-down")
+	editWith(t, node, exitDone, "s/--leader-elekt=/--leader-elect=/").results("scheduler done").finds("info", "component-down")
 }
 
 // anotherPod adds a second scheduler whose UID is frozen, restarts it, and takes it away again.
@@ -60,13 +59,13 @@ func anotherPod(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 		"\n  name: kube-scheduler\n", "\n  name: second-scheduler\n  uid: 0123456789abcdef0123456789abcdef\n",
 		"--leader-elect=true", "--leader-elect=false\n    - --secure-port=10269", "10259", "10269", "component: kube-scheduler", "component: second",
 	).Replace(node.ReadFile(lab.Manifest(scheduler))))
-	added := change(t, node, 0, "apply", "/root/second.yaml").results("second-scheduler done")
+	added := change(t, node, exitDone, "apply", "/root/second.yaml").results("second-scheduler done")
 	first := node.Running("second-scheduler")
-	change(t, node, 0, "restart", "second-scheduler").results("second-scheduler done")
+	change(t, node, exitDone, "restart", "second-scheduler").results("second-scheduler done")
 	if node.Running("second-scheduler").ID == first.ID {
 		t.Error("restart left the container running")
 	}
-	change(t, node, 0, "rollback", added.Run).results("second-scheduler done")
+	change(t, node, exitDone, "rollback", added.Run).results("second-scheduler done")
 	if left := node.Containers("second-scheduler"); len(left) > 0 {
 		t.Errorf("the pod outlived its manifest: %v", left)
 	}
@@ -74,11 +73,11 @@ func anotherPod(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 }
 
 func hooks(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	change(t, node, 3, "restart", scheduler, "--before-step=echo not now; false").results("scheduler skipped").says("not now")
-	change(t, node, 3, "restart", scheduler, "--before-step=sleep 60", "--hook-timeout=200ms").says("did not end within")
+	change(t, node, exitRefused, "restart", scheduler, "--before-step=echo not now; false").results("scheduler skipped").says("not now")
+	change(t, node, exitRefused, "restart", scheduler, "--before-step=sleep 60", "--hook-timeout=200ms").says("did not end within")
 
 	const record = `echo "$KUBESTEP_ACTION $KUBESTEP_COMPONENT $KUBESTEP_RESULT" >>/root/hooks`
-	change(t, node, 0, "restart", scheduler, "--before-step="+record, "--after-step="+record)
+	change(t, node, exitDone, "restart", scheduler, "--before-step="+record, "--after-step="+record)
 	if got, want := node.ReadFile("/root/hooks"), "restart kube-scheduler planned\nrestart kube-scheduler done\n"; got != want {
 		t.Errorf("the hooks saw %q, want %q", got, want)
 	}
@@ -87,15 +86,15 @@ func hooks(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 func withoutJournal(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	program := node.MustSh("command -v kubestep")
 	result := node.Run(append([]string{"env", "PATH=/nowhere", program, "restart", scheduler}, unattended...)...)
-	readAnswer(t, result, 0).results("scheduler done").says("journal cannot be read")
+	readAnswer(t, result, exitDone).results("scheduler done").says("journal cannot be read")
 }
 
 func fullDisk(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	before := manifestsOf(node)
 	node.MustSh("mkdir /root/small; mount -t tmpfs -o size=1m tmpfs /root/small")
 	defer node.MustSh("umount /root/small")
-	args := []string{"upgrade", "--to=1.34.0", "--component=kube-scheduler", "--image-repository=registry.k8s.io", "--state-dir=/root/small"}
-	change(t, node, 3, args...).finds("error", "disk-space")
-	change(t, node, 4, append(args, "--skip-check=disk-space", "--before-step=cat /dev/zero >/root/small/fill; true")...).says("no space left")
+	args := []string{"upgrade", "--to=1.34.3", "--component=kube-scheduler", "--state-dir=/root/small"}
+	change(t, node, exitRefused, args...).finds("error", "disk-space")
+	change(t, node, exitUndone, append(args, "--skip-check=disk-space", "--before-step=cat /dev/zero >/root/small/fill; true")...).says("no space left")
 	wantManifests(t, node, before)
 }

@@ -17,27 +17,20 @@ import (
 	"kubestep/e2e/lab"
 )
 
-// Each stage keeps the damage of those before it, and stages several faults at
-// once, because the kubelet takes 10 to 30 s over every change and every repair.
+// A scenario causes several faults at once, because the kubelet takes 10 to 30 s to act on each change.
 func TestDoctor(t *testing.T) {
-	cluster := lab.Start(t, lab.Options{Version: "1.34.0"})
-	cluster.StartRegistries()
-	node := cluster.Nodes[0]
-	for _, stage := range []struct {
-		name string
-		run  func(*testing.T, *lab.Node)
-	}{
-		{"healthy", doctorHealthy},
-		{"faults beside a working API server", doctorPodFaults},
-		{"etcd down", doctorEtcdDown},
-		{"an expired certificate and a stopped kubelet", doctorKubeletStopped},
-		{"a kubelet waiting for its first sync", doctorAwaitingSync},
-		{"a stopped runtime", doctorRuntimeStopped},
-	} {
-		if !t.Run(stage.name, func(t *testing.T) { stage.run(t, node.With(t)) }) {
-			return
-		}
-	}
+	runIsolated(t, oneNode,
+		scenario{"faults beside a working API server", doctorPodFaults},
+		scenario{"etcd down, then the kubelet and the runtime", doctorNodeFaults},
+	)
+}
+
+// Each of these faults adds to those before it: a kubelet waits for its first sync only while the API is down.
+func doctorNodeFaults(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	doctorEtcdDown(t, node)
+	doctorKubeletStopped(t, node)
+	doctorAwaitingSync(t, node)
+	doctorRuntimeStopped(t, node)
 }
 
 func doctorHealthy(t *testing.T, node *lab.Node) {
@@ -46,8 +39,10 @@ func doctorHealthy(t *testing.T, node *lab.Node) {
 	}
 }
 
-func doctorPodFaults(t *testing.T, node *lab.Node) {
-	// More schedulers run a real program's real complaints side by side.
+func doctorPodFaults(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
+	doctorHealthy(t, node)
+	cluster.StartRegistries()
+	// Extra schedulers show several real error messages at once.
 	const image, etc = "registry.k8s.io/kube-scheduler:v1.34.0", "/etc/kubernetes"
 	addScheduler := func(name, image, hostPath string, flags ...string) {
 		command, _ := json.Marshal(append([]string{"kube-scheduler", "--kubeconfig=/etc/kubernetes/scheduler.conf", "--leader-elect=false"}, flags...))
@@ -77,13 +72,12 @@ func doctorPodFaults(t *testing.T, node *lab.Node) {
 		diagnosed{"kube-scheduler", "running", "pod-duplicate", "kube-scheduler.yaml.bak", "mv -i /etc/kubernetes/manifests/kube-scheduler.yaml.bak"},
 		diagnosed{"kube-controller-manager", "running", "leader-missing", "held by gone_1", "tail -n 50 /var/log/pods/"},
 	)
-	node.MustSh("cd /etc/kubernetes/manifests; rm broken.yaml typo.yaml path.yaml port.yaml image.yaml mount.yaml")
 }
 
 func doctorEtcdDown(t *testing.T, node *lab.Node) {
 	// Unlike a change to its manifest, this does not wait for the kubelet's calls to an API server that hangs.
 	node.Must("mv", "/etc/kubernetes/pki/etcd/peer.crt", "/root")
-	node.Must("kill", "-KILL", fmt.Sprint(node.Running("etcd").PID))
+	node.Kill("etcd")
 	awaitDiagnosis(t, node,
 		// Those calls can hold up etcd's restart for minutes. Until etcd has said what it lacks, lint says so.
 		diagnosed{"etcd", "down", "file-missing|path-missing", "etcd/peer.crt", "kubestep edit etcd"},
@@ -94,7 +88,6 @@ func doctorEtcdDown(t *testing.T, node *lab.Node) {
 func doctorKubeletStopped(t *testing.T, node *lab.Node) {
 	node.Must("systemctl", "stop", "kubelet")
 	expireCertificate(t, node, "/etc/kubernetes/pki/apiserver.crt")
-	node.Must("rm", lab.Manifest("kube-scheduler")+".bak")
 	node.WriteFile(lab.Manifest("new"), doctorIdlePod("new", "first"))
 	awaitDiagnosis(t, node,
 		diagnosed{"", "", "kubelet-down", "kubelet.service is", "systemctl start kubelet"},
@@ -183,7 +176,8 @@ func awaitDiagnosis(t *testing.T, node *lab.Node, wanted ...diagnosed) {
 			return
 		}
 		if time.Now().After(deadline) {
-			t.Fatalf("doctor never said %+v; last: %v", wanted, result)
+			t.Errorf("doctor never said %+v; last: %v", wanted, result)
+			return
 		}
 	}
 }

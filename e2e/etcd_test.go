@@ -3,9 +3,9 @@
 package e2e_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"kubestep/e2e/lab"
@@ -13,55 +13,48 @@ import (
 
 // TestEtcd starts from the manifest of kubeadm 1.33, with two flags that etcd 3.7 drops.
 func TestEtcd(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.33.4", Etcd: "3.5.21", Once: true}),
-		scenario{"refusals", etcdRefusals},
+	runIsolated(t, lab.Options{Version: "1.33.4", Etcd: "3.5.21", Once: true}, scenario{"refusals", etcdRefusals})
+	runShared(t, olderNode, nil,
 		scenario{"failure before the point of no return", etcdFailsEarly},
-		scenario{"failure after the point of no return", etcdFailsLate},
-		scenario{"3.5 to 3.6 to 3.7", etcdClimbs},
-		scenario{"restore", etcdRestores},
+		scenario{"3.5 to 3.6 to 3.7", etcdUpgradesTwice},
 	)
-}
-
-func wantEtcd(t *testing.T, node *lab.Node, version string) {
-	t.Helper()
-	if got := node.Version("etcd"); got != version {
-		t.Fatalf("etcd on %s runs %s, want %s", node.Name, got, version)
-	}
+	runIsolated(t, olderNode, scenario{"failure after the point of no return", etcdFailsLate})
 }
 
 func etcdRefusals(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	before := manifestsOf(node)
-	change(t, node, 3, "upgrade", "--etcd=3.6.12").finds("error", "etcd-minimum-patch")
-	change(t, node, 3, "upgrade", "--etcd=3.7.4", "--fix").finds("error", "etcd-minor-skipped")
-	change(t, node, 0, "plan", "--to=1.34.3").finds("warning", "etcd-behind")
+	change(t, node, exitRefused, "upgrade", "--etcd=3.6.12").finds("error", "etcd-minimum-patch")
+	change(t, node, exitRefused, "upgrade", "--etcd=3.7.4", "--fix").finds("error", "etcd-minor-skipped")
+	change(t, node, exitDone, "plan", "--to=1.34.3").finds("warning", "etcd-behind")
 	wantManifests(t, node, before)
-	change(t, node, 0, "upgrade", "--etcd=auto").results("etcd done", "kubeadm-config done")
+	change(t, node, exitDone, "upgrade", "--etcd=auto").results("etcd done", "kubeadm-config done")
 	wantInKubeadmConfig(t, node, "imageTag: 3.5.32-0")
 }
 
 func etcdFailsEarly(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	cluster.Image("registry.k8s.io/etcd:3.6.99-0", lab.Crash)
 	before := manifestsOf(node)
-	change(t, node, 4, "upgrade", "--etcd=3.6.99").results("etcd rolled-back", "kubeadm-config skipped").says(lab.CrashMessage)
+	change(t, node, exitUndone, "upgrade", "--etcd=3.6.99").results("etcd rolled-back", "kubeadm-config skipped").says(lab.CrashMessage)
 	wantManifests(t, node, before)
-	wantEtcd(t, node, "3.5.32")
+	wantVersion(t, node, "etcd", "3.5.32")
 	node.Must("kubectl", "get", "--raw=/readyz")
 }
 
-// The new etcd comes up and raises the cluster's version, and is then killed under guard.
+// The new etcd comes up and raises the cluster's version, and is then killed while the run still watches it.
 func etcdFailsLate(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--etcd=3.6.12"}, unattended)...)
 	run.WaitForOutput("starting kube-apiserver")
-	node.Must("pkill", "-KILL", "-x", "etcd")
-	a := readAnswer(t, run.Wait(), 5).results("etcd failed", "kubeadm-config skipped").finds("warning", "etcd-no-return")
+	node.Kill("etcd")
+	a := readAnswer(t, run.Wait(), exitFailed).results("etcd failed", "kubeadm-config skipped").finds("warning", "etcd-no-return")
 	if !strings.Contains(a.Hint, "kubestep etcd restore "+a.Steps[0].Snapshot) {
-		t.Errorf("it does not give the way back: %v", a.result)
+		t.Errorf("the hint does not name the snapshot to restore: %v", a.result)
 	}
 	node.MustSh("grep -q etcd:3.6.12 " + lab.Manifest("etcd") + "; ! grep -r kubestep /etc/kubernetes/manifests")
-	change(t, node, 3, "rollback").finds("error", "etcd-downgrade").says("kubestep etcd restore")
+	change(t, node, exitRefused, "rollback").finds("error", "etcd-downgrade").says("kubestep etcd restore")
 
-	restore(t, node, 0, a.Steps[0].Snapshot).results("etcd done", "controller-manager done", "scheduler done")
-	wantEtcd(t, node, "3.5.32")
+	restore(t, node, exitDone, a.Steps[0].Snapshot).results("etcd done", "controller-manager done", "scheduler done")
+	wantVersion(t, node, "etcd", "3.5.32")
+	wantRestoreToResume(t, node, 2)
 }
 
 func restore(t *testing.T, node *lab.Node, code int, file string) answer {
@@ -69,32 +62,34 @@ func restore(t *testing.T, node *lab.Node, code int, file string) answer {
 	return readAnswer(t, node.Kubestep(append([]string{"etcd", "restore", file}, unattended...)...), code)
 }
 
-func etcdClimbs(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+func etcdUpgradesTwice(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	load := node.StartLoad()
-	change(t, node, 0, "upgrade", "--etcd=3.6.12", "--to=1.34.3", "--component=kube-apiserver").
+	change(t, node, exitDone, "upgrade", "--etcd=3.6.12", "--to=1.34.3", "--component=kube-apiserver").
 		results("etcd done", "apiserver done", "kubeadm-config done")
-	change(t, node, 3, "upgrade", "--etcd=3.7.4").finds("error", "flag-removed")
-	change(t, node, 0, "upgrade", "--etcd=3.7.4", "--fix").results("etcd done", "kubeadm-config done")
+	change(t, node, exitRefused, "upgrade", "--etcd=3.7.4").finds("error", "flag-removed")
+	change(t, node, exitDone, "upgrade", "--etcd=3.7.4", "--fix").results("etcd done", "kubeadm-config done")
 	wantNoWriteLost(t, load)
-	wantEtcd(t, node, "3.7.4")
+	wantVersion(t, node, "etcd", "3.7.4")
 	node.Must("grep", "-q", "feature-gates=InitialCorruptCheck=true", lab.Manifest("etcd"))
+	wantRestoreToResume(t, node, 1)
 }
 
-func etcdRestores(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+// wantRestoreToResume kills a restore and runs it again. restores counts this one and the node's earlier ones:
+// each raises the revision by a billion and keeps the data that it replaced.
+func wantRestoreToResume(t *testing.T, node *lab.Node, restores int) {
 	node.MustSh(`kubectl create configmap precious; kubestep etcd snapshot /root/etcd.db; kubectl delete configmap precious
 		test "$(stat -c %a /root/etcd.db)" = 600; head -c 100000 /root/etcd.db >/root/truncated.db`)
 	running := node.Running("etcd")
-	restore(t, node, 3, "/root/truncated.db").finds("error", "etcd-snapshot-invalid")
+	restore(t, node, exitRefused, "/root/truncated.db").finds("error", "etcd-snapshot-invalid")
 	if node.Running("etcd").ID != running.ID {
 		t.Fatal("a refusal restarted etcd")
 	}
 
 	run := node.StartKubestep(append([]string{"etcd", "restore", "/root/etcd.db"}, unattended...)...)
 	run.WaitForOutput("stopping etcd")
-	run.Signal(syscall.SIGKILL)
-	run.Wait()
-	restore(t, node, 0, "/root/etcd.db").results("etcd done", "controller-manager done", "scheduler done")
-	node.MustSh(`kubectl get configmap precious
-		test "$(kubectl create configmap later -o jsonpath={.metadata.resourceVersion})" -gt 2000000000
-		test "$(ls -d /var/lib/etcd/kubestep-restore-*/old-member/snap/db | wc -l)" = 2`)
+	kill(t, run)
+	restore(t, node, exitDone, "/root/etcd.db").results("etcd done", "controller-manager done", "scheduler done")
+	node.MustSh(fmt.Sprintf(`kubectl get configmap precious
+		test "$(kubectl create configmap later -o jsonpath={.metadata.resourceVersion})" -gt %[1]d000000000
+		test "$(ls -d /var/lib/etcd/kubestep-restore-*/old-member/snap/db | wc -l)" = %[1]d`, restores))
 }

@@ -15,114 +15,160 @@ import (
 )
 
 var (
-	soakRounds = flag.Int("soak", 0, "interrupt this many upgrades at random instants, instead of one of each kind")
-	soakSeed   = flag.Uint64("seed", 1, "seed of the soak's instants")
+	soakRounds = flag.Int("soak", 5, "the number of upgrades that TestSoak interrupts")
+	soakSeed   = flag.Uint64("seed", 0, "the seed of TestSoak's instants; 0 picks a fresh one")
 )
 
+// An interruption is one way to disturb a run.
 type interruption struct {
 	name string
-	// cue is the progress line at which CI strikes.
-	cue    string
-	strike func(*lab.Node, *lab.Process)
+	// cue is the progress line at which TestInterruptions does it.
+	cue string
+	// apply disturbs the run, and reports whether the run was still going at that moment.
+	apply func(*lab.Node, *lab.Process) (inTime bool)
 }
 
-func sending(signal syscall.Signal) func(*lab.Node, *lab.Process) {
-	// The run may have ended already.
-	return func(node *lab.Node, run *lab.Process) { node.Sh(fmt.Sprintf("kill -%d %d", signal, run.PID)) }
+var (
+	sighup = interruption{"SIGHUP", "stopping kube-", func(node *lab.Node, run *lab.Process) bool {
+		return node.Sh(fmt.Sprint("kill -HUP ", run.PID)).Code == 0
+	}}
+	sigkill = interruption{"SIGKILL", "waiting for the kubelet to clear", func(node *lab.Node, run *lab.Process) bool {
+		node.Sh(fmt.Sprint("kill -KILL ", run.PID))
+		return run.Wait().Code == exitKilled
+	}}
+	reboot = interruption{"reboot", "starting kube-", func(node *lab.Node, run *lab.Process) bool {
+		node.Reboot()
+		return run.Wait().Code == exitKilled
+	}}
+	kubeletRestart    = interruption{"kubelet restart", "waiting for the kubelet to clear", restarting("kubelet")}
+	containerdRestart = interruption{"containerd restart", "starting kube-", restarting("containerd")}
+)
+
+func restarting(unit string) func(*lab.Node, *lab.Process) bool {
+	return func(node *lab.Node, run *lab.Process) bool {
+		return node.MustSh(fmt.Sprintf("if kill -0 %d; then echo running; fi; systemctl restart %s", run.PID, unit)) == "running"
+	}
 }
 
-func restarting(unit string) func(*lab.Node, *lab.Process) {
-	return func(node *lab.Node, _ *lab.Process) { node.Must("systemctl", "restart", unit) }
+// kill sends SIGKILL to a run, and fails the test unless that is what ended it.
+func kill(t *testing.T, run *lab.Process) {
+	t.Helper()
+	run.Signal(syscall.SIGKILL)
+	if result := run.Wait(); result.Code != exitKilled {
+		t.Fatalf("the run ended before SIGKILL reached it: %v", result)
+	}
 }
 
-var interruptions = []interruption{
-	{"SIGHUP", "stopping kube-", sending(syscall.SIGHUP)},
-	{"SIGKILL", "waiting for the kubelet to clear", sending(syscall.SIGKILL)},
-	{"reboot", "starting kube-", func(node *lab.Node, _ *lab.Process) { node.Reboot() }},
-	{"kubelet restart", "waiting for the kubelet to clear", restarting("kubelet")},
-	{"containerd restart", "starting kube-", restarting("containerd")},
-}
-
-// TestInterruptions strikes the API server's step once in each way. With -soak it
-// strikes whole upgrades at random instants, every third one behind a stand-in.
+// TestInterruptions disturbs the API server's upgrade once in each way.
 func TestInterruptions(t *testing.T) {
-	node := lab.Start(t, lab.Options{Version: "1.34.0"}).Nodes[0]
-	random := rand.New(rand.NewPCG(*soakSeed, 0))
-	struck, reruns := map[string]int{}, map[string]int{}
-	want := max(*soakRounds, len(interruptions))
-	for round, missed := 0, 0; round-missed < want; round++ {
-		kind, version := interruptions[round%len(interruptions)], []string{"1.34.3", "1.34.0"}[round%2]
-		args, name := []string{"upgrade", "--to=" + version}, kind.name
-		await := func(run *lab.Process) { run.WaitForOutput(kind.cue) }
-		if *soakRounds == 0 {
-			args = append(args, "--component=kube-apiserver")
-		} else {
-			span := 22 * time.Second
-			if round%3 == 2 {
-				args, name, span = append(args, "--stand-in", "--drain=2s"), name+", stand-in", 30*time.Second
-			}
-			delay := time.Duration(random.Int64N(int64(span))).Round(time.Millisecond)
-			await = func(run *lab.Process) {
-				for start := time.Now(); time.Since(start) < delay && !run.Exited(); {
-					time.Sleep(5 * time.Millisecond)
-				}
-			}
-			name = fmt.Sprintf("%s at %s", name, delay)
+	var scenarios []scenario
+	for _, kind := range []interruption{sighup, sigkill, reboot, kubeletRestart, containerdRestart} {
+		scenarios = append(scenarios, scenario{kind.name, func(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+			args := []string{"upgrade", "--to=1.34.3", "--component=kube-apiserver"}
+			interruptAPIServerStep(t, node, kind, args...)
+			wantNothingToDo(t, node, args)
+			wantVersion(t, node, apiServer, "1.34.3")
+		}})
+	}
+	runIsolated(t, oneNode, scenarios...)
+}
+
+func interruptAPIServerStep(t *testing.T, node *lab.Node, kind interruption, args ...string) {
+	t.Helper()
+	if inTime, _ := interrupt(t, node, kind, args, func(run *lab.Process) { run.WaitForOutput(kind.cue) }); !inTime {
+		t.Fatalf("the run ended before the %s, so nothing was tested", kind.name)
+	}
+}
+
+// TestSoak interrupts whole upgrades at random instants, every third one behind a stand-in. All rounds use one
+// node, since what earlier rounds leave on it is part of the test.
+func TestSoak(t *testing.T) {
+	seed := *soakSeed
+	if seed == 0 {
+		seed = rand.Uint64()
+	}
+	t.Logf("seed %d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+	kinds := []interruption{sighup, sigkill, reboot, kubeletRestart, containerdRestart}
+	node := lab.Start(t, oneNode).Nodes[0]
+	interrupted, reruns := map[string]int{}, map[string]int{}
+
+	// An attempt that comes too late does not count, and the next one tries the same kind of interruption.
+	for attempt, round := 0, 0; round < *soakRounds; attempt++ {
+		if attempt >= 10+3**soakRounds {
+			t.Fatalf("only %d of %d attempts came before the end of their run", round, attempt)
 		}
-		if !t.Run(name, func(t *testing.T) {
-			inTime, rerun := interrupt(t, node.With(t), kind, await, args)
-			if !inTime {
-				missed++
-			} else if struck[kind.name]++; rerun {
-				reruns[kind.name]++
+		kind, version := kinds[round%len(kinds)], []string{"1.34.3", "1.34.0"}[attempt%2]
+		args, span := []string{"upgrade", "--to=" + version}, 22*time.Second
+		if round%3 == 2 {
+			args, span = append(args, "--stand-in", "--drain=2s"), 30*time.Second
+		}
+		delay := time.Duration(random.Int64N(int64(span))).Round(time.Millisecond)
+		t.Logf("round %d: %s at %s into %q", round+1, kind.name, delay, args)
+		inTime, rerun := interrupt(t, node, kind, args, func(run *lab.Process) {
+			for start := time.Now(); time.Since(start) < delay && !run.Exited(); {
+				time.Sleep(5 * time.Millisecond)
 			}
-			if got := node.Version("kube-apiserver"); got != version {
-				t.Fatalf("the API server runs %s, want %s", got, version)
-			}
-			if *soakRounds > 0 {
-				node.With(t).RequireKubernetes(version)
-			}
-		}) {
-			return
+		})
+		wantNothingToDo(t, node, args)
+		node.RequireKubernetes(version)
+		if inTime {
+			round++
+			interrupted[kind.name]++
+		}
+		if inTime && rerun {
+			reruns[kind.name]++
 		}
 	}
-	t.Logf("%d upgrades interrupted, all healthy in the end with no write lost: %v; reruns needed: %v", want, struck, reruns)
+	t.Logf("%d upgrades interrupted, all healthy in the end with no write lost: %v; reruns needed: %v",
+		*soakRounds, interrupted, reruns)
 }
 
-// interrupt strikes one run, and reports whether it was still going, and whether it took a second to finish the job.
-func interrupt(t *testing.T, node *lab.Node, kind interruption, await func(*lab.Process), args []string) (inTime, rerun bool) {
-	// The writer notes each acknowledgement on the host, where a reboot does not lose it.
-	const writer = `while :; do kubectl --request-timeout=3s create -o name -f - <<<'{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "soak-"}}' >>/share/acknowledged 2>/dev/null; sleep 0.3; done`
-	writing := node.Start("bash", "-c", writer)
-	node.Start("kubectl", "get", "namespaces", "--watch")
+// writer notes each acknowledged write on the host, where a reboot of the node does not lose the note.
+const writer = `while :; do
+	kubectl --request-timeout=3s create -o name -f - >>/share/acknowledged 2>/dev/null \
+		<<<'{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"generateName": "soak-"}}'
+	sleep 0.3
+done`
+
+// interrupt disturbs one run under writes, when await returns, and runs the command again if it failed.
+// It reports whether the interruption came before the end of the run, and whether the second command was needed.
+func interrupt(t *testing.T, node *lab.Node, kind interruption, args []string, await func(*lab.Process)) (inTime, rerun bool) {
+	t.Helper()
+	clients := []*lab.Process{node.Start("bash", "-c", writer), node.Start("kubectl", "get", "namespaces", "--watch")}
+	node.Eventually("test -s /share/acknowledged")
 
 	run := node.StartKubestep(slices.Concat(args, unattended)...)
 	await(run)
-	if inTime = !run.Exited(); !inTime {
-		t.Log("the run had ended before the strike")
-	}
-	kind.strike(node, run)
+	inTime = kind.apply(node, run)
 	result := run.Wait()
 	t.Logf("exit code %d\n%s", result.Code, result.Stderr)
-	if rerun = result.Code != 0; rerun {
-		if kind.name == "SIGHUP" && result.Stderr != "" {
-			t.Fatalf("a hang-up stopped the run: %v", result)
-		}
-		change(t, node, 0, args...)
+	rerun = result.Code != exitDone
+	// A program that has printed nothing may not have set up its signal handling yet.
+	if rerun && kind.name == sighup.name && result.Stderr != "" {
+		t.Fatalf("a hang-up stopped the run: %v", result)
 	}
-	if !writing.Exited() {
-		writing.Signal(syscall.SIGKILL)
+	if rerun {
+		change(t, node, exitDone, args...)
+	}
+	for _, client := range clients {
+		if !client.Exited() {
+			node.Sh(fmt.Sprint("kill -KILL ", client.PID))
+		}
 	}
 
 	node.Eventually("kubectl get --raw=/readyz")
-	if a := change(t, node, 0, append(args, "--dry-run")...); a.Resumes != "" || len(a.Steps) == 0 || a.Steps[0].Result != "unchanged" {
+	wantOnlyFourManifests(node)
+	node.MustSh(`sort /share/acknowledged >/root/acknowledged
+		lost=$(comm -23 /root/acknowledged <(kubectl get configmaps -o name | sort))
+		test -z "$lost" || { echo "lost: $lost"; exit 1; }`)
+	return inTime, rerun
+}
+
+func wantNothingToDo(t *testing.T, node *lab.Node, args []string) {
+	t.Helper()
+	a := change(t, node, exitDone, slices.Concat(args, []string{"--dry-run"})...)
+	if a.Resumes != "" || len(a.Steps) == 0 || a.Steps[0].Result != "unchanged" {
 		t.Fatalf("there is still something to do: %v", a.result)
 	}
-	node.MustSh(`test "$(ls /etc/kubernetes/manifests | wc -l)" = 4
-		if grep -r kubestep /etc/kubernetes/manifests/*; then exit 1; fi
-		test -s /share/acknowledged
-		lost=$(comm -23 <(sort /share/acknowledged) <(kubectl get configmaps -o name | sort))
-		test -z "$lost" || { echo "lost: $lost"; exit 1; }
-		pkill -x kubectl || true`)
-	return inTime, rerun
 }

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"kubestep/e2e/lab"
-	"kubestep/manifest/lint"
 )
 
 // All but the first case lint an edited copy, so the node's own pods are never disturbed.
@@ -49,7 +48,7 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 			node.WriteFile("/root/copy.yaml", text)
 			line := 1 + strings.Count(text[:strings.Index(text, flag)], "\n")
 			for _, f := range expectLint(t, node, []string{"/root/copy.yaml"}, c.want...) {
-				if f.Severity == lint.Error && f.Line != line {
+				if f.Severity == "error" && f.Line != line {
 					t.Errorf("%+v: want line %d", f, line)
 				}
 			}
@@ -58,7 +57,7 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 
 	t.Run("fix refuses a live file", func(t *testing.T) {
 		result := node.With(t).Kubestep("lint", "--fix", "--manifests-dir", "/root/elsewhere", lab.Manifest("etcd"))
-		if result.Code != 2 || !strings.Contains(result.Stderr, "is live") {
+		if result.Code != exitUsage || !strings.Contains(result.Stderr, "is live") {
 			t.Errorf("%v", result)
 		}
 	})
@@ -71,11 +70,11 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	}
 }
 
-// expectLint holds the findings against "severity rule" pairs.
-func expectLint(t *testing.T, node *lab.Node, args []string, want ...string) []lint.Finding {
+// expectLint compares the findings with "severity rule" pairs.
+func expectLint(t *testing.T, node *lab.Node, args []string, want ...string) []finding {
 	t.Helper()
 	result := node.Kubestep(append([]string{"lint", "-o", "json"}, args...)...)
-	var out struct{ Findings []lint.Finding }
+	var out struct{ Findings []finding }
 	if err := json.Unmarshal([]byte(result.Stdout), &out); err != nil {
 		t.Fatalf("%v: %v", err, result)
 	}
@@ -83,7 +82,8 @@ func expectLint(t *testing.T, node *lab.Node, args []string, want ...string) []l
 	for _, f := range out.Findings {
 		got = append(got, fmt.Sprint(f.Severity, " ", f.Rule))
 	}
-	if !slices.Equal(got, want) || (result.Code == 3) != lint.HasError(out.Findings) {
+	hasError := slices.ContainsFunc(out.Findings, func(f finding) bool { return f.Severity == "error" })
+	if !slices.Equal(got, want) || (result.Code == exitRefused) != hasError {
 		t.Errorf("got %q, want %q: %v", got, want, result)
 	}
 	return out.Findings

@@ -9,35 +9,49 @@ import (
 	"kubestep/e2e/lab"
 )
 
+// TestSeveralMinors goes from 1.32 to 1.34 in one run, and then has kubeadm itself upgrade the node.
 func TestSeveralMinors(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.32.3", Once: true}),
-		scenario{"1.32 to 1.34", walksTwoMinors},
-		scenario{"kubeadm carries on", kubeadmCarriesOn},
-	)
+	node := lab.Start(t, lab.Options{Version: "1.32.3", Once: true}).Nodes[0]
+	upgradeTwoMinors(t, node)
+	upgradeWithKubeadm(t, node)
 }
 
-func walksTwoMinors(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	change(t, node, 3, "upgrade", "--to=1.34.0").finds("error", "skew-skipped-minor").says("--via 1.33")
+// TestMinorWithoutLeader has the new scheduler pass its probes and never lead. The API server has served at the
+// new minor by then, and the plan says that it stays there.
+func TestMinorWithoutLeader(t *testing.T) {
+	node := lab.Start(t, olderNode).Nodes[0]
+	const takeLease = `[ "$KUBESTEP_COMPONENT" != kube-scheduler ] || kubectl -n kube-system patch lease kube-scheduler ` +
+		`--type=merge -p '{"spec": {"holderIdentity": "gone_1", "leaseDurationSeconds": 86400}}'`
+	args := []string{"upgrade", "--to=1.34.0", "--timeout=45s", "--before-step=" + takeLease}
+	a := readAnswer(t, node.Kubestep(append(args, unattended...)...), exitUndone, exitFailed)
+	wantVersion(t, node, apiServer, "1.34.0")
+	if a.step(apiServer).Result != "done" || a.step(scheduler).Error == "" {
+		t.Errorf("want the API server's step done, and the error on the scheduler's: %v", a.result)
+	}
+}
+
+func upgradeTwoMinors(t *testing.T, node *lab.Node) {
+	change(t, node, exitRefused, "upgrade", "--to=1.34.0").finds("error", "skew-skipped-minor").says("--via 1.33")
 	args := []string{"upgrade", "--via=1.33.4", "--to=1.34.0", "--renew-certs"}
-	change(t, node, 3, args...).finds("error", "kubeadm-unusable")
+	change(t, node, exitRefused, args...).finds("error", "kubeadm-unusable")
 
 	certificate := node.ReadFile("/etc/kubernetes/pki/apiserver.crt")
 	hop := []string{"apiserver done", "controller-manager done", "scheduler done", "kubeadm-config done"}
-	a := change(t, node, 0, append(args, "--kubeadm", lab.KubeProgram(t, "1.33.4", "kubeadm"), "--kubeadm", lab.KubeProgram(t, "1.34.0", "kubeadm"))...).
+	a := change(t, node, exitDone, append(args, "--kubeadm", lab.KubeProgram(t, "1.33.4", "kubeadm"), "--kubeadm", lab.KubeProgram(t, "1.34.0", "kubeadm"))...).
 		results(append(append(append([]string{"renew-certs done"}, hop...), "finish done"), hop...)...)
 	node.RequireKubernetes("1.34.0")
 	node.Must("test", "-s", a.Steps[1].Snapshot, "-a", "-s", a.Steps[6].Snapshot)
 	if node.ReadFile("/etc/kubernetes/pki/apiserver.crt") == certificate {
 		t.Error("the certificates were not renewed")
 	}
-	change(t, node, 3, "rollback").finds("error", "downgrade-minor").says("--allow-minor-downgrade")
+	change(t, node, exitRefused, "rollback").finds("error", "downgrade-minor").says("--allow-minor-downgrade")
 }
 
-func kubeadmCarriesOn(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+func upgradeWithKubeadm(t *testing.T, node *lab.Node) {
 	before := manifestsOf(node)
 	finish := []string{"finish", "--kubeadm", lab.KubeProgram(t, "1.34.0", "kubeadm")}
-	change(t, node, 0, finish...).results("finish done")
-	change(t, node, 0, finish...).results("finish unchanged")
+	change(t, node, exitDone, finish...).results("finish done")
+	change(t, node, exitDone, finish...).results("finish unchanged")
 	wantManifests(t, node, before)
 
 	// After several restarts of the API server the kubelet's watches back off, and kubeadm would wait for its reports.

@@ -14,10 +14,8 @@ import (
 )
 
 // Both tests build the last commit, not the working tree: a file left out of Git is what they are there to catch.
-// They are parallel so as to do that while TestOneNode has the lab.
 
 func TestGoInstallOutlivesItsClone(t *testing.T) {
-	t.Parallel()
 	clone, bin := freshClone(t), t.TempDir()
 	commit := lab.MustOnHost(t, clone, "git", "rev-parse", "HEAD")
 	lab.MustOnHost(t, clone, "env", "GOBIN="+bin, "GOFLAGS=-buildvcs=auto", "go", "install", "./cmd/kubestep") // the default, which `go env -w` may have changed
@@ -45,11 +43,10 @@ func TestGoInstallOutlivesItsClone(t *testing.T) {
 }
 
 func TestDebUpgradesANode(t *testing.T) {
-	t.Parallel()
 	lab.RequireHost(t)
 	lab.RequireTools(t, "goreleaser", "ansible-galaxy")
 	clone := freshClone(t)
-	lab.MustOnHost(t, clone, "scripts/idle", "make", "dist", "DIST_AMD64_ONLY=1")
+	lab.MustOnHost(t, clone, "make", "dist", "DIST_AMD64_ONLY=1")
 	dist := filepath.Join(clone, "dist")
 	checked := lab.MustOnHost(t, dist, "shasum", "-a", "256", "-c", "checksums.txt")
 	for _, artifact := range []string{"_amd64.deb: OK", ".x86_64.rpm: OK", "_linux_amd64.tar.gz: OK", "kubestep-control_plane-"} {
@@ -58,7 +55,7 @@ func TestDebUpgradesANode(t *testing.T) {
 		}
 	}
 
-	node := lab.Boot(t, lab.Options{Version: "1.34.0"}).Nodes[0]
+	node := lab.Boot(t, oneNode).Nodes[0]
 	lab.MustOnHost(t, dist, "sh", "-c", `cp ./*.deb "$0"`, lab.Share())
 	node.MustSh(`dpkg --install /share/*.deb
 		zgrep -q component /usr/share/man/man1/kubestep-upgrade.1.gz

@@ -4,25 +4,22 @@ package e2e_test
 
 import (
 	"slices"
-	"syscall"
 	"testing"
 
 	"kubestep/e2e/lab"
 )
 
 func TestStandIn(t *testing.T) {
-	cluster := lab.Start(t, lab.Options{Version: "1.34.0"})
-	cluster.StartProxy()
-	runScenarios(t, cluster,
-		scenario{"the load notices harm", loadNoticesHarm},
+	runShared(t, oneNode, (*lab.Cluster).StartProxy,
+		scenario{"the load detects a loss", loadDetectsLoss},
 		scenario{"bad image", standInCatchesCrash},
-		scenario{"no outage", standInServes},
 		scenario{"killed", standInOutlivesKubestep},
+		scenario{"no outage", standInServes},
 	)
 }
 
-// Every "no write lost" rests on the load, so here it is shown a loss and an outage.
-func loadNoticesHarm(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+// Every check for lost writes relies on the load program, so this one gives it a loss and an outage to report.
+func loadDetectsLoss(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	load := node.StartLoad(node.Address+":1", lab.ServiceAddress) // the first refuses, to be passed over
 	node.MustSh(`kubectl -n "$(kubectl get namespaces -o name | sed -n 's|.*/load-|load-|p')" delete --wait=false configmap write-1`)
 	node.MustSh(`iptables -I INPUT -p tcp --dport 6443 -j REJECT --reject-with tcp-reset; sleep 2; iptables -D INPUT 1`)
@@ -44,21 +41,21 @@ func wantNoStandIn(t *testing.T, node *lab.Node) {
 func standInCatchesCrash(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
 	server := node.Running("kube-apiserver")
-	change(t, node, 4, "upgrade", "--to=1.34.9", "--component=kube-apiserver", "--stand-in").results("apiserver rolled-back").says(lab.CrashMessage)
+	change(t, node, exitUndone, "upgrade", "--to=1.34.9", "--component=kube-apiserver", "--stand-in").results("apiserver rolled-back").says(lab.CrashMessage)
 	if node.Running("kube-apiserver").ID != server.ID {
 		t.Error("the real API server was restarted")
 	}
 	wantNoStandIn(t, node)
 }
 
-// How short the gaps are is the benchmark's to say. Here clients must be served while the real server is gone.
+// The benchmark measures the gaps. Here clients must be served while the real server is gone.
 func standInServes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	direct, viaService := node.StartLoad(), node.StartLoad(lab.ServiceAddress)
 	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--to=1.34.3", "--component=kube-apiserver", "--stand-in", "--drain=2s"}, unattended)...)
-	run.WaitForOutput("draining the old API server")
+	run.WaitForOutput("the old API server is shutting down")
 	node.Must("kubectl", "create", "configmap", "direct")
 	node.Must("kubectl", "--server=https://"+lab.ServiceAddress, "create", "configmap", "through-the-service")
-	readAnswer(t, run.Wait(), 0).results("apiserver done")
+	readAnswer(t, run.Wait(), exitDone).results("apiserver done")
 	wantNoWriteLost(t, direct)
 	wantNoWriteLost(t, viaService)
 	wantNoStandIn(t, node)
@@ -67,10 +64,9 @@ func standInServes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 func standInOutlivesKubestep(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	args := []string{"restart", "kube-apiserver", "--stand-in", "--drain=2s"}
 	run := node.StartKubestep(slices.Concat(args, unattended)...)
-	run.WaitForOutput("draining the old API server")
-	run.Signal(syscall.SIGKILL)
-	run.Wait()
+	run.WaitForOutput("the old API server is shutting down")
+	kill(t, run)
 	node.MustSh(`test "$(readlink /etc/kubernetes/manifests/kubestep-stand-in.yaml)" = /run/kubestep/kubestep-stand-in.yaml`)
-	change(t, node, 0, args...).results("apiserver done")
+	change(t, node, exitDone, args...).results("apiserver done")
 	wantNoStandIn(t, node)
 }

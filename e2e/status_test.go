@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,14 +10,8 @@ import (
 	"kubestep/e2e/lab"
 )
 
-func TestLintAndStatus(t *testing.T) {
-	runScenarios(t, lab.Start(t, lab.Options{Version: "1.34.0"}),
-		scenario{"lint", lintOnANode},
-		scenario{"status", statusOfANode},
-	)
-}
-
-func statusOfANode(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+func TestStatus(t *testing.T) {
+	node := lab.Start(t, oneNode).Nodes[0]
 	// A pattern that starts with ! must not match.
 	expect := func(got lab.Result, code int, patterns ...string) {
 		t.Helper()
@@ -53,7 +46,7 @@ func statusOfANode(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 		`an upgrade to 1\.34\.3 is under way or was aborted`, `^ +kubestep upgrade --to 1\.34\.3$`,
 		`^kube-scheduler\.yaml:\d+: warning: kubeadm would lose --profiling=false`)
 
-	node.MustSh(fmt.Sprintf("kill -KILL %d", node.Running("kube-apiserver").PID))
+	node.Kill(apiServer)
 	node.Eventually(`[[ $(kubestep status) == *" down"* ]]`)
 	expect(node.Kubestep("status"), 3, `\[cluster-unreachable\]`, `^kube-apiserver +1\.34\.3 +down$`, `^etcd +cp1 +3\.6\.5 `)
 }

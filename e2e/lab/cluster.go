@@ -33,29 +33,59 @@ type Options struct {
 	Once bool
 }
 
-// Cluster is the machine's one lab, held until the test ends.
+// Cluster is a running cluster. A machine has one at a time.
 type Cluster struct {
 	// Nodes are cp1, cp2 and so on.
 	Nodes []*Node
 	t     T
 }
 
-// Start is Boot, with this tree's kubestep on every node's PATH.
+// Start is Boot, with the kubestep under test on every node's PATH.
 func Start(t T, options Options) *Cluster {
 	t.Helper()
 	RequireHost(t)
 	kubestep.build(t) // before the lock is taken, as others may be waiting for it
-	cluster := Boot(t, options)
+	return Reserve(t).Start(t, options)
+}
+
+// Boot reserves the lab for a test and boots a fresh cluster in it.
+func Boot(t T, options Options) *Cluster {
+	t.Helper()
+	return Reserve(t).Boot(t, options)
+}
+
+// A Reservation is the right to use the lab. Subtests can boot one cluster after another under it.
+type Reservation struct{}
+
+// Reserve waits for the lab to be free and holds it until the test ends. The lab is then taken down,
+// unless LAB_KEEP is set.
+func Reserve(t T) Reservation {
+	t.Helper()
+	RequireHost(t)
+	lock(t)
+	t.Cleanup(func() {
+		if os.Getenv("LAB_KEEP") != "" {
+			t.Logf("the lab is still up: try `scripts/lab/lab exec cp1 bash`, then `scripts/lab/lab down`")
+			return
+		}
+		mustLab(t, "down")
+	})
+	return Reservation{}
+}
+
+// Start is Boot, with the kubestep under test on every node's PATH.
+func (r Reservation) Start(t T, options Options) *Cluster {
+	t.Helper()
+	kubestep.build(t)
+	cluster := r.Boot(t, options)
 	kubestep.install(t)
 	return cluster
 }
 
-// Boot waits for the lab to be free and boots a fresh cluster, which is taken down when the test ends
-// unless LAB_KEEP is set. One node is returned as soon as it works (see WaitHealthy). Several judge
-// each other by their pods' status, so they are returned Ready (see WaitReady).
-func Boot(t T, options Options) *Cluster {
+// Boot replaces whatever runs in the lab with a fresh cluster. One node is returned as soon as it works
+// (see WaitHealthy). Several judge each other by their pods' status, so they are returned Ready (see WaitReady).
+func (Reservation) Boot(t T, options Options) *Cluster {
 	t.Helper()
-	RequireHost(t)
 	count := cmp.Or(options.Nodes, 1)
 	args := []string{"init", labtest.KubeVersion(t, options.Version), strconv.Itoa(count)}
 	if options.Once {
@@ -64,12 +94,11 @@ func Boot(t T, options Options) *Cluster {
 	if options.Etcd != "" {
 		args = append(args, labtest.EtcdVersion(t, options.Etcd))
 	}
-	cluster := &Cluster{t: t}
+	cluster := &Cluster{}
 	for i := 1; i <= count; i++ {
-		cluster.Nodes = append(cluster.Nodes, &Node{Name: fmt.Sprint("cp", i), Address: fmt.Sprint("10.77.0.1", i), t: t})
+		cluster.Nodes = append(cluster.Nodes, &Node{Name: fmt.Sprint("cp", i), Address: fmt.Sprint("10.77.0.1", i)})
 	}
-	lock(t)
-	t.Cleanup(cluster.close)
+	cluster = cluster.With(t)
 	if err := os.RemoveAll(Share()); err != nil {
 		t.Fatalf("emptying the share: %v", err)
 	}
@@ -83,7 +112,7 @@ func Boot(t T, options Options) *Cluster {
 	return cluster
 }
 
-// RequireHost skips the test, loudly, where there can be no node.
+// RequireHost skips the test, or in CI fails it, where there can be no node.
 func RequireHost(t T) {
 	t.Helper()
 	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" || os.Geteuid() != 0 {
@@ -91,25 +120,20 @@ func RequireHost(t T) {
 	}
 }
 
-func (c *Cluster) close() {
-	if c.t.Failed() {
-		for _, node := range c.Nodes {
-			c.t.Logf("%s", node.Diagnostics())
-		}
-	}
-	if os.Getenv("LAB_KEEP") != "" {
-		c.t.Logf("the lab is still up: try `scripts/lab/lab exec cp1 bash`, then `scripts/lab/lab down`")
-		return
-	}
-	mustLab(c.t, "down")
-}
-
-// With is the same cluster, reporting its failures to a subtest.
+// With returns the same cluster for use by another test, which prints the state of the nodes if it fails.
 func (c *Cluster) With(t T) *Cluster {
 	cluster := &Cluster{t: t}
 	for _, node := range c.Nodes {
 		cluster.Nodes = append(cluster.Nodes, node.With(t))
 	}
+	t.Cleanup(func() {
+		if !t.Failed() {
+			return
+		}
+		for _, node := range cluster.Nodes {
+			t.Logf("%s", node.Diagnostics())
+		}
+	})
 	return cluster
 }
 

@@ -39,7 +39,7 @@ func (c *Cluster) StartRegistries() {
 	mustLab(c.t, "registry")
 }
 
-// RestoreImage returns one of the lab's images back to a node that has lost it, or its name.
+// RestoreImage imports one of the lab's images again, on a node that has lost the image or its name.
 func (n *Node) RestoreImage(source Source) {
 	n.t.Helper()
 	n.Must("ctr", "-n", "k8s.io", "images", "import", "/opt/images/"+strings.Replace(string(source), ":", "_", 1)+".tar")

@@ -4,16 +4,39 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync"
 )
 
 var (
-	kubestep    = newProgram("./cmd/kubestep")
-	loadProgram = newProgram("./e2e/cmd/load")
+	kubestep    = newProgram("kubestep", kubestepUnderTest)
+	loadProgram = newProgram("load", func() ([]byte, error) { return compileFromTree("./e2e/cmd/load") })
+	oldKubestep = newProgram(OldKubestep, func() ([]byte, error) { return compileFromCommit("68b4500") })
 )
+
+// OldKubestep is the name under which InstallOldKubestep puts the program on the nodes' PATH.
+const OldKubestep = "kubestep-68b4500"
+
+// InstallOldKubestep builds kubestep as it was at commit 68b4500, which the clone must hold, for every node.
+func (c *Cluster) InstallOldKubestep() {
+	c.t.Helper()
+	oldKubestep.install(c.t)
+}
+
+// kubestepUnderTest returns the binary that LAB_KUBESTEP names, or else one built from the working tree.
+func kubestepUnderTest() ([]byte, error) {
+	if path := os.Getenv("LAB_KUBESTEP"); path != "" {
+		return os.ReadFile(path)
+	}
+	return compileFromTree("./cmd/kubestep")
+}
+
+// WriteKubestep saves the kubestep under test as a file of the host.
+func WriteKubestep(t T, path string) {
+	t.Helper()
+	kubestep.write(t, path)
+}
 
 var repository = sync.OnceValues(func() (string, error) {
 	gomod, err := exec.Command("go", "env", "GOMOD").Output()
@@ -36,11 +59,37 @@ type program struct {
 	compile func() ([]byte, error)
 }
 
-func newProgram(pkg string) program {
-	return program{name: path.Base(pkg), compile: sync.OnceValues(func() ([]byte, error) { return compile(pkg) })}
+func newProgram(name string, compile func() ([]byte, error)) program {
+	return program{name: name, compile: sync.OnceValues(compile)}
 }
 
-func compile(pkg string) ([]byte, error) {
+func compileFromTree(pkg string) ([]byte, error) {
+	source, err := repository()
+	if err != nil {
+		return nil, err
+	}
+	return compile(source, pkg)
+}
+
+func compileFromCommit(commit string) ([]byte, error) {
+	root, err := repository()
+	if err != nil {
+		return nil, err
+	}
+	source, err := os.MkdirTemp("", "lab")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(source)
+	cmd := exec.Command("bash", "-o", "pipefail", "-c", `git archive "$0" | tar -x -C "$1"`, commit, source)
+	cmd.Dir = root
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("reading commit %s, which a shallow clone lacks: %w\n%s", commit, err, output)
+	}
+	return compile(source, "./cmd/kubestep")
+}
+
+func compile(source, pkg string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "lab")
 	if err != nil {
 		return nil, err
@@ -48,10 +97,7 @@ func compile(pkg string) ([]byte, error) {
 	defer os.RemoveAll(dir)
 	binary := filepath.Join(dir, "binary")
 	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, pkg)
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if cmd.Dir, err = repository(); err != nil {
-		return nil, err
-	}
+	cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, output)
 	}
@@ -70,9 +116,13 @@ func (p program) build(t T) []byte {
 func (p program) install(t T) {
 	t.Helper()
 	target := filepath.Join(Share(), p.name)
-	if _, err := os.Stat(target); err == nil {
-		return
+	if _, err := os.Stat(target); err != nil {
+		p.write(t, target)
 	}
+}
+
+func (p program) write(t T, target string) {
+	t.Helper()
 	if err := os.WriteFile(target, p.build(t), 0o755); err != nil {
 		t.Fatalf("installing %s: %v", p.name, err)
 	}

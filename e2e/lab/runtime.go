@@ -78,6 +78,12 @@ func describe(ctx context.Context, client cri.RuntimeServiceClient, listed *cri.
 	}, err
 }
 
+// Kill sends SIGKILL to the process of a static pod's container.
+func (n *Node) Kill(pod string) {
+	n.t.Helper()
+	n.Must("kill", "-KILL", strconv.Itoa(n.Running(pod).PID))
+}
+
 var release = regexp.MustCompile(`\d+\.\d+\.\d+`)
 
 // Version asks the very binary that runs a component for its release, and returns it without a "v".
