@@ -1,11 +1,16 @@
-# One setting for every target, so that they all share Go's build cache.
+# One setting for every target but test-race, so that they all share Go's build cache.
 export CGO_ENABLED := 0
 
 LAB := scripts/lab/lab
-NICE := nice
 SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
+# The packages that have a file with the given build constraint.
+packages_with = $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build $(1)' .)))
+LAB_TEST = go test -tags e2e -count=1 -timeout 2h -v ./e2e
 
-.PHONY: build build-macos lab test test-unit test-lab lint demo bench dist
+.PHONY: build build-macos lint lab demo bench dist
+.PHONY: test test-race test-promises test-integration test-lab test-soak test-simulation test-all
+# The lab takes one user at a time, and its tests need the processors to themselves.
+.NOTPARALLEL:
 
 build:
 	go build -buildvcs=auto -o bin/ ./cmd/kubestep
@@ -13,26 +18,41 @@ build:
 build-macos:
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin/ ./cmd/kubestep
 
-# With -j 2 the unit tests run in the gaps of the lab tests, which mostly wait.
-test: test-unit test-lab
-
-# Unit tests check their facts against the lab's binaries and, as root, its systemd. It has both for linux/amd64 only.
-lab:
-	if [ "$$(uname -sm)" = "Linux x86_64" ]; then $(LAB) $(if $(filter 0,$(shell id -u)),build,binaries); fi
-
-test-unit: lab
-	$(NICE) go test -timeout 40m $(TESTFLAGS) ./...
-
-# -v shows progress and every skip. `make lint` vets these tests, so the lab need not wait for that.
-test-lab: lab
-	@[ "$$(id -u)" = 0 ] || echo "*** Not root: the lab tests will be SKIPPED. ***" >&2
-	go test -tags e2e -vet=off -count=1 -timeout 80m -v $(TESTFLAGS) ./e2e
-
 lint:
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change:" $$unformatted >&2; exit 1; }
-	go vet -tags e2e ./...
+	go vet -tags e2e,integration ./...
+	GOOS=darwin go vet $(call packages_with,!linux)
 	golangci-lint run
 	shellcheck --external-sources $(SHELL_SCRIPTS)
+
+# docs/lab.md describes the test targets. The first two need no root.
+test:
+	go test $(TESTFLAGS) ./...
+
+test-race:
+	CGO_ENABLED=1 go test -race -short $(TESTFLAGS) ./...
+
+lab:
+	$(LAB) build
+
+test-promises: lab
+	$(LAB_TEST) -run '^TestPromises$$' $(TESTFLAGS)
+
+test-integration: lab
+	go test -tags integration -timeout 30m $(TESTFLAGS) $(call packages_with,integration)
+
+test-lab: lab
+	$(LAB_TEST) -skip '^TestSoak$$' $(TESTFLAGS)
+
+test-soak: lab
+	scripts/soak 10
+
+test-simulation:
+	go test -count=1 -timeout 2h ./upgrade -long $(TESTFLAGS)
+
+# CI=true turns a test that lacks a program into a failure.
+test-all:
+	CI=true $(MAKE) --keep-going test test-race build-macos test-integration test-lab test-soak test-simulation
 
 demo: build
 	scripts/demo

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -34,18 +33,15 @@ func main() {
 func digest(output string) string {
 	var report strings.Builder
 	said := map[string][][]string{}
-	// The last of these is speaking. Another package's output may come, whole, in the middle of a test's.
-	running := []string{""}
+	var test string // the test that the following messages belong to
 	for line := range strings.Lines(output) {
-		test := running[len(running)-1]
 		if m := turn.FindStringSubmatch(line); m != nil {
-			running = append(running, m[1])
+			test = m[1]
 		} else if m := verdict.FindStringSubmatch(line); m != nil {
 			if m[1] == "FAIL" {
 				report.WriteString(m[2] + " failed\n" + shorten(said[m[2]]))
 			}
 			delete(said, m[2])
-			running = slices.DeleteFunc(running, func(name string) bool { return name == m[2] })
 		} else if message.MatchString(line) {
 			said[test] = append(said[test], []string{line})
 		} else if n := len(said[test]); n > 0 && strings.HasPrefix(line, "        ") {

@@ -12,15 +12,11 @@ func TestDigest(t *testing.T) {
 			output: "=== RUN   TestA\n    a_test.go:1: wrong\n        early\n" + strings.Repeat("        late\n", shownLines) + "--- FAIL: TestA (0.00s)\n",
 			want:   "TestA failed\n    a_test.go:1: wrong\n" + strings.Repeat("        late\n", shownLines),
 		},
-		"a lab test that another package interrupts": {
+		"a subtest and its parent each have their own messages": {
 			output: `=== RUN   TestNodes
 === RUN   TestNodes/upgrade
     nodes_test.go:27: kubestep upgrade
         [  0.1s] asking the cluster
-=== RUN   TestUnit
-    unit_test.go:5: fine
---- PASS: TestUnit (0.00s)
-ok  	kubestep/watch	0.1s
     nodes_test.go:49: want it said once
         --- stderr
 === NAME  TestNodes
