@@ -64,7 +64,8 @@ func (n *Node) Follow(manifestsDir string) (journalErr, inotifyErr error) {
 	})
 	parents := n.cgroupParents()
 	n.following.Store(journalErr == nil && len(parents) > 0)
-	if inotifyErr = n.followDirectories(ctx, manifestsDir, parents); inotifyErr != nil {
+	inotifyErr = n.followDirectories(ctx, manifestsDir, parents)
+	if inotifyErr != nil {
 		n.following.Store(false)
 	}
 	slog.DebugContext(ctx, "following the node", "polling", !n.following.Load(), "cgroups", parents,

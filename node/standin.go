@@ -16,7 +16,8 @@ import (
 
 // serverOf returns the port of an API server's manifest, and the process that listens there.
 func serverOf(file manifest.File) (port, pid int, err error) {
-	if port, err = standin.SecurePort(file); err != nil {
+	port, err = standin.SecurePort(file)
+	if err != nil {
 		return 0, 0, err
 	}
 	addresses := probe.Target{Spec: file.Container(), PodIP: nodeIP()}.Addresses()

@@ -27,7 +27,8 @@ var kubeletLines = []struct {
 func TestParseEvent(t *testing.T) {
 	for _, line := range kubeletLines {
 		got, ok := ParseEvent(time.Time{}, line.text, "cp1")
-		if got.Text = ""; got != line.want || ok != (line.want != Event{}) {
+		got.Text = ""
+		if got != line.want || ok != (line.want != Event{}) {
 			t.Errorf("%s\ngot %+v, want %+v", line.text, got, line.want)
 		}
 	}

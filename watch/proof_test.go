@@ -47,7 +47,7 @@ func TestWhatIsNoProof(t *testing.T) {
 		{"a silent runtime after the proof", []Observation{up, up, up, {Err: "refused"}}, Waiting, "does not answer"},
 		{"the old pod's crash loop", []Observation{{Events: []Event{{At: start, Cause: PullFailed, Pod: "ns/p", UID: "old"}}}}, Waiting, "not begun"},
 		{"another file's syntax", []Observation{{Events: []Event{{At: start, Cause: Unparsable, File: "/m/q.yaml"}}}}, Waiting, "not begun"},
-		{"a complaint from before the write", []Observation{{Events: []Event{{At: start.Add(-1), Cause: Unparsable, File: "/m/p.yaml"}}}}, Waiting, "not begun"},
+		{"an error from before the write", []Observation{{Events: []Event{{At: start.Add(-1), Cause: Unparsable, File: "/m/p.yaml"}}}}, Waiting, "not begun"},
 	} {
 		proof := NewProof(goal)
 		var verdict Verdict

@@ -91,7 +91,8 @@ func (c *Client) Container(ctx context.Context, id string) (watch.Container, boo
 	}
 	// The reference is an ID or a digest, depending on the runtime and on how the image arrived.
 	reference := cmp.Or(s.GetImageId(), s.GetImageRef())
-	if container.ImageID, err = c.ImageID(ctx, manifest.Image(reference)); err != nil {
+	container.ImageID, err = c.ImageID(ctx, manifest.Image(reference))
+	if err != nil {
 		return watch.Container{}, false, err
 	}
 	container.ImageID = cmp.Or(container.ImageID, reference)

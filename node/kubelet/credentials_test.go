@@ -32,7 +32,8 @@ func expectUsers(t *testing.T, root filesystem, image string, want []string, wan
 	credentials, err := config.Credentials(t.Context(), image)
 	var got []string
 	for _, c := range credentials {
-		if got = append(got, c.Username); c.Password != secret {
+		got = append(got, c.Username)
+		if c.Password != secret {
 			t.Errorf("%s has the password %q", c.Username, c.Password)
 		}
 	}

@@ -144,7 +144,8 @@ func (t Target) run(ctx context.Context, p *corev1.Probe) error {
 		err = t.checkGRPC(ctx, address, p.GRPC)
 	case p.TCPSocket != nil:
 		var conn net.Conn
-		if conn, err = t.Dial(ctx, "tcp", address); err == nil {
+		conn, err = t.Dial(ctx, "tcp", address)
+		if err == nil {
 			_ = conn.Close()
 		}
 	}

@@ -1,5 +1,5 @@
 // Package standin describes the second API server that serves while the real one is replaced,
-// and says where there cannot be one. docs/stand-in.md gives the reasoning.
+// and says where there cannot be one. docs/stand-in.md explains the design.
 package standin
 
 import (

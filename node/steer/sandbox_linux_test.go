@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 	case role == "kubestep":
 		err = playKubestep(os.Args[1])
 	case role == "tests":
-		if err = addAddresses(); err == nil {
+		err = addAddresses()
+		if err == nil {
 			os.Exit(m.Run())
 		}
 	case os.Geteuid() != 0:

@@ -27,7 +27,7 @@ var fieldName = regexp.MustCompile(`^[A-Z][A-Z0-9_]{0,63}$`)
 func Log(priority Priority, message string, fields Fields) error {
 	all := map[string]string{"SYSLOG_IDENTIFIER": "kubestep"}
 	for name, value := range fields {
-		// journald would drop the field silently, and the library would complain on stderr.
+		// journald would drop the field silently, and the library would print an error on stderr.
 		if !fieldName.MatchString(name) {
 			return fmt.Errorf("%q is not a valid journal field name", name)
 		}

@@ -35,7 +35,8 @@ func TestMain(m *testing.M) {
 	_, noRoot := os.Stat(filepath.Join(labRoot, "lib/systemd/systemd"))
 	switch {
 	case os.Getenv(insideVariable) != "":
-		if err = enterRoot(); err == nil {
+		err = enterRoot()
+		if err == nil {
 			err = startSystemd()
 		}
 		if err == nil {
@@ -133,7 +134,8 @@ func startSystemd() error {
 	}
 	manager := exec.Command("/lib/systemd/systemd", "--user", "--log-target=null")
 	manager.Env = []string{"XDG_RUNTIME_DIR=/run", "HOME=/run", "SYSTEMD_UNIT_PATH=" + unitDir}
-	if err = errors.Join(err, manager.Start()); err != nil {
+	err = errors.Join(err, manager.Start())
+	if err != nil {
 		return err
 	}
 	return eventually(func() error { return hasState("default.target", "active (active)") })

@@ -40,7 +40,8 @@ type line struct {
 
 func record(ctx context.Context, live, next manifest.File) error {
 	n, err := node.Open()
-	if err = cmp.Or(err, live.Err); err != nil {
+	err = cmp.Or(err, live.Err)
+	if err != nil {
 		return err
 	}
 	defer n.Close()
