@@ -43,8 +43,9 @@ func Listeners(address string) []Process {
 	}
 	host, port, _ := net.SplitHostPort(address)
 	ip := net.ParseIP(host)
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	// Reading the tables takes about 0.2 s with 18,000 sockets, which is acceptable once for each new container.
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // deprecated for netlink, which needs a parser and a kernel module
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // the same
 	var sockets []string
 	for _, socket := range slices.Concat(v4, v6) {
 		sameHost := ip == nil || ip.IsUnspecified() || socket.LocalAddr.IsUnspecified() || socket.LocalAddr.Equal(ip)

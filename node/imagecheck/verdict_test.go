@@ -66,7 +66,7 @@ func TestReconcile(t *testing.T) {
 			[]lint.Finding{{Rule: "config-field", Severity: lint.Error, Component: manifest.APIServer, File: "/config.yaml", Line: 2}}, []string{"error config-field 2"},
 		},
 		"caused by isolation": {failed(`--etcd-cafile: open /pki/ca.crt: permission denied`), nil, []string{"warning image-inconclusive 5"}},
-		"names no flag":    {"Error: this kube-apiserver image crashes at start", nil, []string{"warning image-inconclusive 5"}},
+		"names no flag":       {"Error: this kube-apiserver image crashes at start", nil, []string{"warning image-inconclusive 5"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got []string
