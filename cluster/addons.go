@@ -18,7 +18,8 @@ import (
 
 const ruleAddonReview lint.Rule = "addon-review"
 
-// addonObject has the fields that are read from any of addonKinds. It keeps their API packages out of the binary.
+// addonObject has the fields that are read from any of addonKinds. Decoding into it keeps their API packages out of
+// the binary.
 type addonObject struct {
 	Metadata    metav1.ObjectMeta `json:"metadata"`
 	Provisioner string            `json:"provisioner"`
@@ -30,7 +31,7 @@ type addonObject struct {
 var addonKinds = []struct {
 	what  string
 	paths []string
-	// describe returns "" for an object that is no such add-on.
+	// describe returns "" for an object that is not an add-on of this kind.
 	describe func(addonObject) string
 }{
 	{"network add-ons", []string{"/apis/apps/v1/daemonsets"}, describeNetwork},
@@ -41,7 +42,8 @@ var addonKinds = []struct {
 	}, func(o addonObject) string { return o.Metadata.Name }},
 }
 
-// addons lists what kubestep cannot judge: only their makers know which releases they support.
+// addons lists the add-ons that the operator must check by hand, because only their vendors know which Kubernetes
+// releases they support.
 func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Finding {
 	var findings []lint.Finding
 	for _, kind := range addonKinds {
@@ -59,7 +61,8 @@ func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Fin
 				findings = append(findings, notChecked("the "+kind.what, err))
 			}
 		}
-		if slices.Sort(names); len(names) > 0 {
+		slices.Sort(names)
+		if len(names) > 0 {
 			findings = append(findings, lint.Finding{
 				Rule: ruleAddonReview, Severity: lint.Info, Component: "add-ons",
 				Message: fmt.Sprintf("%s: %s", kind.what, strings.Join(slices.Compact(names), ", ")),
@@ -70,7 +73,7 @@ func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Fin
 	return findings
 }
 
-// describeNetwork knows a network add-on by the CNI directories that it installs itself into.
+// describeNetwork recognises a network add-on by its hostPath volumes for the CNI directories.
 func describeNetwork(daemonSet addonObject) string {
 	pod := daemonSet.Spec.Template.Spec
 	installsCNI := slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
@@ -83,7 +86,7 @@ func describeNetwork(daemonSet addonObject) string {
 	return fmt.Sprintf("%s/%s (%s)", daemonSet.Metadata.Namespace, daemonSet.Metadata.Name, image)
 }
 
-// describeStorage takes a CSIDriver or a StorageClass, as a provisioner need not register a driver.
+// describeStorage accepts a CSIDriver or a StorageClass, because a provisioner need not register a driver.
 func describeStorage(o addonObject) string {
 	switch o.Provisioner {
 	case "":

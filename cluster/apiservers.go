@@ -13,35 +13,35 @@ import (
 	"kubestep/manifest"
 )
 
-// askAPIServers replaces what the mirror pods say with what the servers do.
-func (c *Client) askAPIServers(ctx context.Context, inv *Inventory) {
+// queryAPIServers replaces the version and readiness from each mirror pod with those that the server itself reports.
+func (c *Client) queryAPIServers(ctx context.Context, inv *Inventory) {
 	if len(inv.Of(manifest.APIServer)) == 0 {
-		// A hosted control plane shows nothing but its endpoint.
+		// A managed control plane has no mirror pods, so only its endpoint is known.
 		inv.Instances = append(inv.Instances, Instance{
 			Member: skew.Member{Component: manifest.APIServer}, Source: NotSeen, URL: c.config.Host,
 		})
 		inv.sortInstances()
 	}
-	var asking sync.WaitGroup
+	var group sync.WaitGroup
 	for i := range inv.Instances {
 		if instance := &inv.Instances[i]; instance.Component == manifest.APIServer {
-			asking.Go(func() {
-				if err := c.ask(ctx, instance); err != nil {
+			group.Go(func() {
+				if err := c.queryAPIServer(ctx, instance); err != nil {
 					instance.Problem = err.Error()
 				}
 			})
 		}
 	}
-	asking.Wait()
+	group.Wait()
 }
 
-// ask leaves Ready as the mirror pod has it when the server cannot be reached,
-// as it often cannot from outside the control plane's network.
-func (c *Client) ask(ctx context.Context, instance *Instance) error {
+// queryAPIServer keeps the mirror pod's readiness if the server cannot be reached, which is common from outside the
+// control plane's network.
+func (c *Client) queryAPIServer(ctx context.Context, instance *Instance) error {
 	if instance.URL == "" {
 		return errors.New("its address is not known")
 	}
-	s, err := c.learn(instance.URL)
+	s, err := c.serverAt(instance.URL)
 	if err != nil {
 		return err
 	}
@@ -49,11 +49,11 @@ func (c *Client) ask(ctx context.Context, instance *Instance) error {
 	if err != nil {
 		return err
 	}
-	var answer struct{ GitVersion, EmulationMajor, EmulationMinor string }
-	if err := json.Unmarshal(body, &answer); err != nil {
+	var info struct{ GitVersion, EmulationMajor, EmulationMinor string }
+	if err := json.Unmarshal(body, &info); err != nil {
 		return fmt.Errorf("/version: %w", err)
 	}
-	version, err := manifest.ParseVersion(answer.GitVersion)
+	version, err := manifest.ParseVersion(info.GitVersion)
 	if err != nil {
 		return fmt.Errorf("/version: %w", err)
 	}
@@ -61,9 +61,10 @@ func (c *Client) ask(ctx context.Context, instance *Instance) error {
 		instance.Version = version
 	}
 	instance.Source = FromServer
-	// Before 1.33 a server does not say what it emulates, and the pod's flag has to do.
-	if emulated, err := manifest.ParseVersion(answer.EmulationMajor + "." + answer.EmulationMinor + ".0"); err == nil {
-		if instance.Emulated = emulated; emulated.MinorsAfter(version) == 0 {
+	// Before 1.33 a server does not report its emulated version, so the one from the pod's flag stays.
+	if emulated, err := manifest.ParseVersion(info.EmulationMajor + "." + info.EmulationMinor + ".0"); err == nil {
+		instance.Emulated = emulated
+		if emulated.MinorsAfter(version) == 0 {
 			instance.Emulated = manifest.Version{}
 		}
 	}
@@ -76,9 +77,9 @@ func (c *Client) ask(ctx context.Context, instance *Instance) error {
 	return err
 }
 
-// read returns the body of one server's answer, even when that is an error.
+// read returns the body of one server's response, even if the status is an error.
 func (c *Client) read(ctx context.Context, s *server, path string) (body []byte, err error) {
-	err = c.on(ctx, s, func(ctx context.Context, s *server) (err error) {
+	err = c.callServer(ctx, s, func(ctx context.Context, s *server) (err error) {
 		body, err = s.request(http.MethodGet, path).SetHeader("Accept", "*/*").DoRaw(ctx)
 		return err
 	})

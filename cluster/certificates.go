@@ -28,7 +28,7 @@ const (
 	expiryMargin = 180 * day
 )
 
-// Certificate is one that kubeadm keeps on a node.
+// Certificate is a certificate that kubeadm keeps on a node.
 type Certificate struct {
 	// File is relative to the directory given to Certificates.
 	File      string    `json:"file"`
@@ -49,7 +49,8 @@ func Certificates(dir string) []Certificate {
 			if err != nil {
 				found = append(found, Certificate{File: name, Problem: err.Error()})
 			} else if len(chain) > 0 {
-				found = append(found, describeChain(name, chain))
+				// kubeadm uses the first certificate of a chain.
+				found = append(found, Certificate{File: name, Expires: chain[0].NotAfter, Authority: chain[0].IsCA})
 			}
 		}
 	}
@@ -57,7 +58,8 @@ func Certificates(dir string) []Certificate {
 	return found
 }
 
-// readChain returns nothing for a kubeconfig that only refers to a certificate, as the kubelet's does: it rotates its own.
+// readChain returns nothing for a kubeconfig that refers to a certificate file and embeds none. The kubelet's is one
+// of those, and the kubelet rotates that certificate itself.
 func readChain(path string) ([]*x509.Certificate, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -72,16 +74,12 @@ func readChain(path string) ([]*x509.Certificate, error) {
 		if current == nil || config.AuthInfos[current.AuthInfo] == nil {
 			return nil, nil
 		}
-		if data = config.AuthInfos[current.AuthInfo].ClientCertificateData; len(data) == 0 {
+		data = config.AuthInfos[current.AuthInfo].ClientCertificateData
+		if len(data) == 0 {
 			return nil, nil
 		}
 	}
 	return cert.ParseCertsPEM(data)
-}
-
-// describeChain goes by the first certificate, which is the one that kubeadm uses.
-func describeChain(name string, chain []*x509.Certificate) Certificate {
-	return Certificate{File: name, Expires: chain[0].NotAfter, Authority: chain[0].IsCA}
 }
 
 // CertificateFindings returns an error for certificates that have expired and a
@@ -96,7 +94,8 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 	var order []group
 	members := map[group][]Certificate{}
 	for _, c := range certificates {
-		switch g := (group{now.After(c.Expires), c.remedy()}); {
+		g := group{expired: now.After(c.Expires), remedy: c.remedy()}
+		switch {
 		case c.Problem != "":
 			findings = append(findings, lint.Finding{
 				Rule: ruleCertUnreadable, Severity: lint.Warning, Component: "certificates",

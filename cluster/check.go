@@ -31,9 +31,9 @@ func Unreachable(err error) lint.Finding {
 	}
 }
 
-// Check returns the cluster's findings before a run on a node, other than skew
-// (skew.Cluster.Walk) and the lock (Acquire, Holder.Blocks). The run takes the node's
-// API server from one version to another; both are zero if it changes no Kubernetes version.
+// Check runs the cluster-wide checks for a run that takes a node's API server from one version to another. Both
+// versions are zero if the run changes no Kubernetes version. Skew (skew.Cluster.Walk) and the lock (Acquire,
+// Holder.Blocks) are checked separately.
 func (c *Client) Check(ctx context.Context, inv *Inventory, node string, from, to manifest.Version) []lint.Finding {
 	findings := inv.NodeFindings(node)
 	for _, server := range inv.Of(manifest.APIServer) {
@@ -47,10 +47,10 @@ func (c *Client) Check(ctx context.Context, inv *Inventory, node string, from, t
 	findings = slices.Concat(findings, inv.ConfigFindings(), EndOfLife(to, time.Now()))
 	if from.IsZero() || to.MinorsAfter(from) > 0 {
 		var removed, addons []lint.Finding
-		var asking sync.WaitGroup
-		asking.Go(func() { removed = c.removedAPIs(ctx, inv, to) })
-		asking.Go(func() { addons = c.addons(ctx, to) })
-		asking.Wait()
+		var group sync.WaitGroup
+		group.Go(func() { removed = c.removedAPIs(ctx, inv, to) })
+		group.Go(func() { addons = c.addons(ctx, to) })
+		group.Wait()
 		findings = slices.Concat(findings, inv.UnknownVersions(), removed, addons)
 	}
 	return findings
@@ -93,7 +93,8 @@ func (inv *Inventory) ConfigFindings() []lint.Finding {
 	}}
 }
 
-// UnknownVersions warns of members, other than API servers, that the skew policy cannot judge.
+// UnknownVersions warns of members, other than API servers, whose skew cannot be checked because their version is
+// unknown.
 func (inv *Inventory) UnknownVersions() []lint.Finding {
 	var findings []lint.Finding
 	members := inv.Skew().Members

@@ -1,5 +1,5 @@
-// Package cluster asks a cluster's API servers what a node cannot see for
-// itself, and keeps kubestep's lock and kubeadm's records there.
+// Package cluster reads the state of the whole cluster from its API servers, and maintains kubestep's lock and the
+// kubeadm-config ConfigMap.
 package cluster
 
 import (
@@ -30,8 +30,8 @@ import (
 // AdminKubeconfig is where kubeadm leaves an administrator's credentials on a control-plane node.
 const AdminKubeconfig = "/etc/kubernetes/admin.conf"
 
-// Every API server's certificate has this name and no kubelet's does, whereas
-// an address may be missing from it (127.0.0.1 is) or belong to a kubelet's.
+// apiServerName is the TLS server name for direct connections. Every API server's certificate has it and no kubelet's
+// does. An IP address may be missing from the certificate, as 127.0.0.1 is, or may also be in a kubelet's.
 const apiServerName = "kubernetes.default.svc"
 
 // Options says how to reach a cluster.
@@ -55,7 +55,7 @@ type Client struct {
 	mu sync.Mutex
 	// servers are in the order to try them: the last one to answer comes first.
 	servers []*server
-	// elections holds what the last Inventory learned; see election.
+	// elections holds the leader election settings that the last Inventory or Leaderless found.
 	elections map[manifest.Component]election
 }
 
@@ -92,15 +92,15 @@ func Connect(o Options) (*Client, error) {
 		if address == "" {
 			continue
 		}
-		if _, err := c.learn(address); err != nil {
+		if _, err := c.serverAt(address); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return c, nil
 }
 
-// learn returns the server at a URL, and from now on fails over to it.
-func (c *Client) learn(address string) (*server, error) {
+// serverAt returns the server at a URL, and adds it to those that the client fails over to.
+func (c *Client) serverAt(address string) (*server, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if i := slices.IndexFunc(c.servers, func(s *server) bool { return s.url == address }); i >= 0 {
@@ -144,7 +144,7 @@ func (t loggingTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	return response, err
 }
 
-// request leaves retries to the caller, who has other servers to try.
+// request disables client-go's retries, because the caller tries other servers instead.
 func (s *server) request(verb, path string) *rest.Request {
 	return s.Verb(verb).AbsPath(path).MaxRetries(0)
 }
@@ -167,8 +167,8 @@ func (e *UnreachableError) Unwrap() []error { return e.Causes }
 
 type call func(context.Context, *server) error
 
-// do makes a call on one server after another until one answers it. A write may
-// therefore be made twice, so every write in this package is conditional or repeatable.
+// do tries a call on one server after another until one returns a definitive response. A write may therefore be made
+// twice, so every write in this package is conditional or idempotent.
 func (c *Client) do(ctx context.Context, f call) error {
 	c.mu.Lock()
 	servers := slices.Clone(c.servers)
@@ -176,8 +176,8 @@ func (c *Client) do(ctx context.Context, f call) error {
 
 	var unreachable UnreachableError
 	for _, s := range servers {
-		err := c.on(ctx, s, f)
-		if err == nil || isAnswer(err) {
+		err := c.callServer(ctx, s, f)
+		if err == nil || isDefinitive(err) {
 			c.prefer(s)
 			return err
 		}
@@ -189,7 +189,7 @@ func (c *Client) do(ctx context.Context, f call) error {
 	return &unreachable
 }
 
-func (c *Client) on(ctx context.Context, s *server, f call) error {
+func (c *Client) callServer(ctx context.Context, s *server, f call) error {
 	// The zero logger discards what client-go would print about a connection that breaks.
 	ctx, cancel := context.WithTimeout(klog.NewContext(ctx, klog.Logger{}), c.timeout)
 	defer cancel()
@@ -200,10 +200,10 @@ func (c *Client) on(ctx context.Context, s *server, f call) error {
 	return err
 }
 
-// isAnswer reports whether any other server would have said the same. Forbidden
-// is no answer: a server that has just started says it until it has read the RBAC rules.
-func isAnswer(err error) bool {
-	if apierrors.IsUnexpectedServerError(err) { // a proxy's page, say
+// isDefinitive reports whether any other server would return the same error. Forbidden is not definitive: a server
+// that has just started returns it until it has read the RBAC rules.
+func isDefinitive(err error) bool {
+	if apierrors.IsUnexpectedServerError(err) { // such as a proxy's error page
 		return false
 	}
 	return apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) ||

@@ -18,7 +18,8 @@ const (
 	configKey  = "ClusterConfiguration"
 )
 
-// readConfig fails only when the cluster cannot be asked: kubeadm need not have made it.
+// readConfig fails only if the API request does. A missing kubeadm-config is not an error, because the cluster may
+// have been installed without kubeadm.
 func (c *Client) readConfig(ctx context.Context, inv *Inventory) error {
 	var object corev1.ConfigMap
 	switch err := c.get(ctx, configPath, &object); {
@@ -32,8 +33,8 @@ func (c *Client) readConfig(ctx context.Context, inv *Inventory) error {
 	return nil
 }
 
-// SetConfig returns each field of kubeadm-config its change's To, and keeps the
-// rest, including what others write meanwhile. It can be repeated.
+// SetConfig applies changes to kubeadm-config. It keeps all other fields, including concurrent edits. It is
+// idempotent.
 func (c *Client) SetConfig(ctx context.Context, changes ...kubeadm.Change) (changed bool, err error) {
 	err = retryOnConflict(func() error {
 		var object corev1.ConfigMap
@@ -53,10 +54,10 @@ func (c *Client) SetConfig(ctx context.Context, changes ...kubeadm.Change) (chan
 	return changed && err == nil, err
 }
 
-// LastToReach reports whether a component already runs a version on every node but one.
+// LastToReach reports whether a component already runs a version on every node other than the given one.
 //
-// For kubernetesVersion, ask about the API server. kubeadm goes by it too, and it is
-// the one component whose version does not come from a mirror pod that may be stale.
+// To decide when to set kubernetesVersion, pass the API server. kubeadm does the same, and it is the only component
+// whose version does not come from a mirror pod that may be stale.
 func (inv *Inventory) LastToReach(node string, component manifest.Component, version manifest.Version) bool {
 	for _, instance := range inv.Of(component) {
 		if instance.Node != node && instance.Version.Compare(version) != 0 {

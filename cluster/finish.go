@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -42,27 +41,20 @@ func (c *Client) FinishOptions(ctx context.Context, inv *Inventory, version mani
 	return o, nil
 }
 
-// Finish runs kubeadm's remaining phases on this node, records on its Node that
-// they ran, and gives what kubeadm printed. It can be repeated.
+// Finish runs kubeadm's remaining phases on this node, records that on its Node object, and returns kubeadm's output.
+// It is idempotent.
 func (c *Client) Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (output string, err error) {
-	if err := await(ctx, func(ctx context.Context) error { return c.mirrorsAreCurrent(ctx, node, o.Version) }); err != nil {
+	err = await(ctx, func(ctx context.Context) error { return c.checkMirrorPods(ctx, node, o.Version) })
+	if err != nil {
 		return "", fmt.Errorf("kubeadm cannot finish yet: %w", err)
 	}
 	if output, err = binary.Finish(ctx, o); err != nil {
 		return output, err
 	}
-	var patch struct {
-		Metadata struct {
-			Annotations map[string]string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.Annotations = map[string]string{finishedAnnotation: o.Version.String()}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return output, err
-	}
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, finishedAnnotation, o.Version)
 	err = c.do(ctx, func(ctx context.Context, s *server) error {
-		return s.request(http.MethodPatch, nodesPath+"/"+node).SetHeader("Content-Type", string(types.MergePatchType)).Body(body).Do(ctx).Error()
+		return s.request(http.MethodPatch, nodesPath+"/"+node).
+			SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
 	})
 	if err != nil {
 		return output, fmt.Errorf("recording on the node that kubeadm finished: %w", err)
@@ -70,10 +62,10 @@ func (c *Client) Finish(ctx context.Context, node string, binary kubeadm.Binary,
 	return output, nil
 }
 
-// mirrorsAreCurrent guards against kubeadm's way of telling whether the add-ons
-// are due, which is to compare the images of the API servers' mirror pods. With a
-// stale one it skips them and succeeds; with one missing it upgrades them too early.
-func (c *Client) mirrorsAreCurrent(ctx context.Context, node string, version manifest.Version) error {
+// checkMirrorPods returns an error until every API server has an up-to-date mirror pod. kubeadm compares the images of
+// those pods to decide whether to upgrade the add-ons. With a stale pod it skips the add-ons and succeeds. With a
+// missing pod it upgrades them too early.
+func (c *Client) checkMirrorPods(ctx context.Context, node string, version manifest.Version) error {
 	inv, err := c.Inventory(ctx)
 	if err != nil {
 		return err

@@ -10,38 +10,41 @@ import (
 	"kubestep/manifest"
 )
 
-// FollowUp is something that a person has still to do.
+// FollowUp is a task that the operator still has to do.
 type FollowUp struct {
 	// What is a short phrase, such as "upgrade the control plane".
 	What string `json:"what"`
 	// Nodes are where to run the commands, one node after another.
 	Nodes []string `json:"nodes"`
-	// Commands are lines for a shell. One that starts with # is a step that differs between systems.
-	// They hold nothing from the cluster but a version, which needs no quoting.
+	// Commands are shell command lines. One that starts with # describes a step that differs between systems. The only
+	// text in them that comes from the cluster is a version, which needs no quoting.
 	Commands []string `json:"commands"`
 }
 
-// FollowUps lists, in order, what remains before the whole cluster is at a version.
-// After a run, first Override this node's members with what they now run.
+// FollowUps lists, in order, the tasks that remain before the whole cluster is at a version. After a run, call
+// Override first with what this node now runs.
 func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	upgrade := "kubestep upgrade --to " + version.String()
 	behind := func(v manifest.Version) bool { return !v.IsZero() && v.Compare(version) < 0 }
 	var servers, controlPlane []string
-	balanced := false
+	viaLoadBalancer := false // some controller manager or scheduler on an older minor may reach any API server
 	for _, instance := range inv.Instances {
 		if !instance.Component.IsKubernetes() {
 			continue
 		}
 		if instance.Component == manifest.APIServer && (behind(instance.Version) || instance.Version.IsZero()) {
-			servers, controlPlane = append(servers, instance.Node), append(controlPlane, instance.Node)
+			servers = append(servers, instance.Node)
+			controlPlane = append(controlPlane, instance.Node)
 		} else if behind(instance.Version) {
 			controlPlane = append(controlPlane, instance.Node)
-			balanced = balanced || !instance.LocalOnly && instance.Version.MinorsAfter(version) < 0
+			if !instance.LocalOnly && instance.Version.MinorsAfter(version) < 0 {
+				viaLoadBalancer = true
+			}
 		}
 	}
 	controlPlane = slices.Compact(controlPlane)
 
-	// A kubelet at the version shows that the node was installed at it, or taken all the way.
+	// A node whose kubelet is at the version was either installed at it or has been fully upgraded.
 	proxyBehind := slices.ContainsFunc(inv.Of(skew.KubeProxy), func(i Instance) bool { return behind(i.Version) })
 	var unfinished, kubelets, workers []string
 	for _, node := range inv.Nodes {
@@ -57,26 +60,26 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	}
 
 	var tasks []FollowUp
-	owe := func(what string, nodes []string, commands ...string) {
+	add := func(what string, nodes []string, commands ...string) {
 		if len(nodes) > 0 {
 			tasks = append(tasks, FollowUp{What: what, Nodes: nodes, Commands: commands})
 		}
 	}
-	if balanced && len(servers) > 1 {
-		owe("upgrade the API servers", servers, upgrade+" --component kube-apiserver")
+	if viaLoadBalancer && len(servers) > 1 {
+		add("upgrade the API servers", servers, upgrade+" --component kube-apiserver")
 	}
-	owe("upgrade the control plane", controlPlane, upgrade)
+	add("upgrade the control plane", controlPlane, upgrade)
 	finish := "kubestep finish"
 	if !kubeadm.HasPhases(version) {
 		finish = "kubeadm upgrade apply " + kubeadm.FormatVersion(version)
 	}
-	owe("upgrade the add-ons and the kubelet's configuration", unfinished,
+	add("upgrade the add-ons and the kubelet's configuration", unfinished,
 		fmt.Sprintf("# install kubeadm %s", version.Series()), finish)
 	release := fmt.Sprintf("%s.%d", version.Series(), version.Patch)
 	const restart = "systemctl daemon-reload && systemctl restart kubelet"
-	owe("upgrade the control plane's kubelets", kubelets,
+	add("upgrade the control plane's kubelets", kubelets,
 		"# drain the node, and install kubelet and kubectl "+release, restart, "# uncordon the node")
-	owe("upgrade the workers", workers,
+	add("upgrade the workers", workers,
 		"# drain the node, and install kubeadm and kubelet "+release, "kubeadm upgrade node", restart, "# uncordon the node")
 	return tasks
 }

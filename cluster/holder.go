@@ -16,7 +16,7 @@ const (
 	ruleUnfinished lint.Rule = "cluster-run-unfinished"
 )
 
-// Holder is who has the cluster lock.
+// Holder describes the node that holds the cluster lock.
 type Holder struct {
 	Node string `json:"node"`
 	Who  string `json:"who,omitempty"`
@@ -46,21 +46,15 @@ func holderOf(lease *coordinationv1.Lease, now time.Time) *Holder {
 		Node: identityOf(lease), Who: lease.Annotations[whoAnnotation], Run: lease.Annotations[runAnnotation],
 		Since: timeOf(spec.AcquireTime), Renewed: timeOf(spec.RenewTime),
 	}
-	h.Expired = spec.LeaseDurationSeconds == nil || now.Sub(h.Renewed) > time.Duration(*spec.LeaseDurationSeconds)*time.Second
+	h.Expired = spec.LeaseDurationSeconds == nil || now.Sub(h.Renewed) > durationOf(lease)
 	if h.Expired && h.Run == "" {
-		return nil // it died before it changed anything
+		return nil // the holder died before it changed anything
 	}
 	return h
 }
 
-func timeOf(t *metav1.MicroTime) time.Time {
-	if t == nil {
-		return time.Time{}
-	}
-	return t.UTC()
-}
-
-// Blocks returns the error that Acquire would give a node: nil, a *HeldError or an *UnfinishedError. h may be nil.
+// Blocks returns the error that Acquire would return for a node: nil, a *HeldError or an *UnfinishedError. h may be
+// nil.
 func (h *Holder) Blocks(node string) error {
 	switch {
 	case h == nil || h.Node == node:
@@ -78,7 +72,7 @@ func (h Holder) name() string {
 	return fmt.Sprintf("%s (%s)", h.Node, h.Who)
 }
 
-// HeldError says that another node is at work.
+// HeldError says that another node holds the lock and is still renewing it.
 type HeldError struct{ Holder Holder }
 
 func (e *HeldError) Error() string {

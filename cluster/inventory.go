@@ -17,10 +17,11 @@ import (
 type Inventory struct {
 	// Nodes are sorted by name.
 	Nodes []Node
-	// Instances are sorted by node. Every control-plane node has an API server among them, seen or not.
+	// Instances are sorted by node. They include an API server for every control-plane node, even if it has no mirror
+	// pod.
 	Instances []Instance
 
-	// Live is false for saved output, which has none of what follows.
+	// Live is false for an inventory read from saved kubectl output, which has none of the fields below.
 	Live    bool
 	Leaders []Leader
 	// Lock is nil when nobody holds it.
@@ -90,9 +91,9 @@ func (c *Client) Inventory(ctx context.Context) (*Inventory, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	inv.complete()
-	c.askAPIServers(ctx, inv)
-	c.learnElections(inv)
+	inv.linkPodsToNodes()
+	c.queryAPIServers(ctx, inv)
+	c.setElectionsFrom(inv)
 	for _, component := range elected {
 		if c.election(component).disabled {
 			continue
@@ -128,16 +129,17 @@ func (inv *Inventory) ControlPlane() []Node {
 	return nodes
 }
 
-// Override replaces what the cluster says of some members with what their own
-// node shows; see LocalMembers. A member of unknown version keeps the cluster's.
+// Override replaces what the cluster reports about some members with what their own node shows; see LocalMembers. A
+// member of unknown version keeps the version that the cluster reports.
 //
-// No other node's kubeconfig files can be read from here, so if this node's
-// controller manager or scheduler goes through a load balancer, all are taken to.
+// Other nodes' kubeconfig files cannot be read from here. So if this node's controller manager or scheduler connects
+// through a load balancer, those on the other nodes are assumed to do the same.
 func (inv *Inventory) Override(members ...skew.Member) {
 	for _, m := range members {
 		i := inv.index(m.Component, m.Node)
 		if i < 0 {
-			i, inv.Instances = len(inv.Instances), append(inv.Instances, Instance{Member: m, Source: NotSeen})
+			i = len(inv.Instances)
+			inv.Instances = append(inv.Instances, Instance{Member: m, Source: NotSeen})
 		}
 		own := &inv.Instances[i]
 		own.Emulated, own.LocalOnly = m.Emulated, m.LocalOnly

@@ -157,7 +157,7 @@ func testFinish(t *testing.T, h halfway) {
 	if must(t, err); options().Apply {
 		t.Error(`the second node would run "upgrade apply" too`)
 	}
-	if err := h.client.mirrorsAreCurrent(t.Context(), "cp2", version); err == nil || !strings.Contains(err.Error(), "on cp2 runs 1.33") {
+	if err := h.client.checkMirrorPods(t.Context(), "cp2", version); err == nil || !strings.Contains(err.Error(), "on cp2 runs 1.33") {
 		t.Errorf("a node that was not upgraded may finish: %v", err)
 	}
 }
@@ -167,7 +167,7 @@ func testStaleMirror(t *testing.T, h halfway) {
 	if got := h.inventory(t).Of(manifest.APIServer)[1]; got.Version.String() != h.second.Version {
 		t.Errorf("the mirror pod was believed: %+v", got.Member)
 	}
-	if err := h.client.mirrorsAreCurrent(t.Context(), "cp1", v(h.Server.Version)); err == nil || !strings.Contains(err.Error(), "mirror pod still shows") {
+	if err := h.client.checkMirrorPods(t.Context(), "cp1", v(h.Server.Version)); err == nil || !strings.Contains(err.Error(), "mirror pod still shows") {
 		t.Errorf("kubeadm may finish: %v", err)
 	}
 }

@@ -14,10 +14,10 @@ import (
 	"kubestep/manifest"
 )
 
-// elected are the components that choose a leader.
+// elected lists the components that use leader election.
 var elected = []manifest.Component{manifest.ControllerManager, manifest.Scheduler}
 
-// election is where a component keeps its leader's lease.
+// election names the Lease that a component uses for leader election.
 type election struct {
 	namespace, name string
 	disabled        bool
@@ -30,11 +30,12 @@ func (c *Client) election(component manifest.Component) election {
 	return election{cmp.Or(e.namespace, metav1.NamespaceSystem), cmp.Or(e.name, string(component)), e.disabled}
 }
 
-func (c *Client) learnElections(inv *Inventory) {
+func (c *Client) setElectionsFrom(inv *Inventory) {
 	elections := map[manifest.Component]election{}
 	for _, component := range elected {
 		for _, instance := range inv.Of(component) {
-			if elections[component] = electionOf(manifest.File{Pod: instance.Pod}); !elections[component].disabled {
+			elections[component] = electionOf(manifest.File{Pod: instance.Pod})
+			if !elections[component].disabled {
 				break
 			}
 		}
@@ -70,7 +71,8 @@ type Leader struct {
 	Duration time.Duration `json:"-"`
 }
 
-// Lapsed reports whether the lease is free or, if this machine's clock agrees with its holder's, has run out.
+// Lapsed reports whether the lease is free or has expired. It assumes that this machine's clock agrees with the
+// holder's.
 func (l Leader) Lapsed(now time.Time) bool {
 	return l.Identity == "" || now.Sub(l.Renewed) > l.Duration
 }
@@ -82,20 +84,19 @@ func (c *Client) Leader(ctx context.Context, component manifest.Component) (Lead
 	if err != nil {
 		return Leader{}, err
 	}
-	leader := Leader{Component: component, Renewed: timeOf(lease.Spec.RenewTime), ResourceVersion: lease.ResourceVersion}
-	if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
-		leader.Duration = time.Duration(*seconds) * time.Second
+	leader := Leader{
+		Component: component, Identity: identityOf(lease), Node: identityOf(lease),
+		Renewed: timeOf(lease.Spec.RenewTime), Duration: durationOf(lease), ResourceVersion: lease.ResourceVersion,
 	}
-	leader.Identity, leader.Node = identityOf(lease), identityOf(lease)
 	if i := strings.LastIndex(leader.Identity, "_"); i >= 0 { // host_uuid
 		leader.Node = strings.ToLower(leader.Identity[:i])
 	}
 	return leader, nil
 }
 
-// ExpireLeader frees a component's lease, as a leader that exits cleanly does, so
-// that a successor need not wait for it to run out. It does so only if the lease is
-// just as observed. The caller must know that the holder died before that reading.
+// ExpireLeader releases a component's lease, as a leader that exits cleanly does, so that the next leader need not
+// wait for it to expire. It does so only if the lease has not changed since it was observed. The caller must know that
+// the holder died before that observation.
 func (c *Client) ExpireLeader(ctx context.Context, component manifest.Component, observed Leader) (freed bool, err error) {
 	e := c.election(component)
 	lease, err := c.lease(ctx, e.namespace, e.name)
@@ -111,9 +112,8 @@ func (c *Client) ExpireLeader(ctx context.Context, component manifest.Component,
 	return true, nil
 }
 
-// AwaitLeader waits until it sees a component's lease being taken or renewed,
-// which needs no clock to agree with another. It returns at once, with no
-// Identity, if the last Inventory showed that the component elects no leader.
+// AwaitLeader waits until it sees a component's lease being acquired or renewed, so it does not depend on clocks that
+// agree. It returns at once, with no Identity, if the last Inventory showed that leader election is off.
 func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) (Leader, error) {
 	if c.election(component).disabled {
 		return Leader{Component: component}, nil
@@ -138,8 +138,8 @@ func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) 
 	return latest, err
 }
 
-// Leaderless returns the lease of each component among a node's manifests that has no leader.
-// It watches a lapsed lease for two of a leader's renewals, in case only the clocks disagree.
+// Leaderless returns the lease of each component in a node's manifests that has no leader. A lease that looks expired
+// is watched for two renewal periods first, in case the clocks merely disagree.
 func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[manifest.Component]Leader, error) {
 	elections := map[manifest.Component]election{}
 	for _, component := range elected {
@@ -152,7 +152,8 @@ func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[man
 
 	leaders, errs := make([]Leader, len(elected)), make([]error, len(elected))
 	for i, component := range elected {
-		// A component that elects nobody is read all the same: the caller also learns whether the API answers.
+		// The lease is read even if leader election is off, because the caller also needs to know whether the API
+		// server responds.
 		var err error
 		if leaders[i], err = c.Leader(ctx, component); err != nil {
 			return nil, err
@@ -160,13 +161,13 @@ func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[man
 	}
 	ctx, stop := context.WithTimeout(ctx, 5*time.Second)
 	defer stop()
-	var watching sync.WaitGroup
+	var group sync.WaitGroup
 	for i, leader := range leaders {
 		if leader.Lapsed(time.Now()) {
-			watching.Go(func() { _, errs[i] = c.AwaitLeader(ctx, leader.Component) })
+			group.Go(func() { _, errs[i] = c.AwaitLeader(ctx, leader.Component) })
 		}
 	}
-	watching.Wait()
+	group.Wait()
 	leaderless := map[manifest.Component]Leader{}
 	for i, leader := range leaders {
 		if errs[i] != nil {

@@ -38,8 +38,8 @@ func listener(apiServer manifest.File) (host, port string) {
 	return host, cmp.Or(port, defaultPort)
 }
 
-// Members describes the control plane in a node's manifests. It reads nothing,
-// and leaves LocalOnly false, which makes no difference to a cluster of one node.
+// Members describes the control plane in a node's manifests. It opens no file, so it leaves LocalOnly false, which
+// makes no difference in a single-node cluster.
 func Members(node string, files []manifest.File) []skew.Member {
 	var members []skew.Member
 	for _, component := range manifest.Components() {
@@ -50,8 +50,8 @@ func Members(node string, files []manifest.File) []skew.Member {
 	return members
 }
 
-// LocalMembers is Members for the node that kubestep runs on: it also reads the
-// kubeconfig files, to set LocalOnly. One that it cannot read counts as naming a load balancer.
+// LocalMembers is like Members, but also reads this node's kubeconfig files to set LocalOnly. A file that cannot be
+// read is assumed to name a load balancer.
 func LocalMembers(node string, files []manifest.File) []skew.Member {
 	members := Members(node, files)
 	apiServer, err := manifest.Find(files, manifest.APIServer)
@@ -60,7 +60,7 @@ func LocalMembers(node string, files []manifest.File) []skew.Member {
 	}
 	for i, m := range members {
 		if file, err := manifest.Find(files, m.Component); err == nil && slices.Contains(elected, m.Component) {
-			members[i].LocalOnly = leadsTo(serverOf(file), node, apiServer)
+			members[i].LocalOnly = pointsAtLocalServer(serverOf(file), node, apiServer)
 		}
 	}
 	return members
@@ -101,8 +101,9 @@ func serverOf(file manifest.File) string {
 	return ""
 }
 
-// leadsTo compares ports too, since a load balancer often listens on each node's loopback address.
-func leadsTo(address, node string, apiServer manifest.File) bool {
+// pointsAtLocalServer reports whether an address is that of the node's own API server. It also compares ports, because
+// a load balancer often listens on each node's loopback address.
+func pointsAtLocalServer(address, node string, apiServer manifest.File) bool {
 	target, err := url.Parse(address)
 	host, port := listener(apiServer)
 	if err != nil || target.Host == "" || cmp.Or(target.Port(), "443") != port {

@@ -10,6 +10,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -25,15 +26,18 @@ const (
 // ErrLockLost says that someone else has taken the lock since it was acquired.
 var ErrLockLost = errors.New("the cluster lock was lost to another run")
 
-// Lock is this node's hold on the Lease kube-system/kubestep.
+// Lock is the cluster lock, the Lease kube-system/kubestep, as held by this node.
 //
-// The lease names a node, and is marked with a run for as long as that run is
-// unfinished. Only an unmarked lease passes to another node when it expires, and
-// marking is conditional, so clocks that disagree cannot let two runs begin.
+// The lease names a node, and is marked with a run for as long as that run is unfinished. Only an unmarked lease
+// passes to another node when it expires. Marking is a conditional write, so two runs cannot begin even if clocks
+// disagree.
+//
+// client-go's leaderelection does not fit. It gives up the lease when it cannot renew, but a run restarts the API
+// server on purpose. It also lets any candidate take an expired lease, and has no mark for an unfinished run.
 type Lock struct {
 	client *Client
 	lost   atomic.Bool
-	stop   func() // ends the renewals and waits for that
+	stop   func() // stops the renewals and waits until they have stopped
 
 	mu     sync.Mutex // one write at a time
 	holder Holder
@@ -41,10 +45,9 @@ type Lock struct {
 	term int32
 }
 
-// Acquire takes the lock for a node and keeps renewing it until Release or
-// Leave, whatever becomes of ctx. The caller must hold the node's own lock,
-// because a lease that names this node is taken at once, with its mark.
-// Another node's lease gives a *HeldError or an *UnfinishedError.
+// Acquire takes the lock for a node and renews it until Release or Leave, even after ctx ends. A lease that already
+// names this node is taken over at once, with its mark, so the caller must hold the node's own lock. If another node
+// holds the lease, the error is a *HeldError or an *UnfinishedError.
 func (c *Client) Acquire(ctx context.Context, node, who string) (*Lock, error) {
 	return c.acquire(ctx, node, who, renewEvery)
 }
@@ -59,7 +62,8 @@ func (c *Client) acquire(ctx context.Context, node, who string, period time.Dura
 		if err := current.Blocks(node); err != nil {
 			return err
 		}
-		l.holder, l.term = Holder{Node: node, Who: who, Since: time.Now()}, termOf(lease)+1
+		l.holder = Holder{Node: node, Who: who, Since: time.Now()}
+		l.term = termOf(lease) + 1
 		if current != nil {
 			l.holder.Run = current.Run
 		}
@@ -85,21 +89,15 @@ func (l *Lock) keepRenewing(ctx context.Context, period time.Duration) {
 		case <-time.After(wait):
 		}
 		wait = period
-		if err := l.change(ctx, func(lease *coordinationv1.Lease) { l.write(lease, l.holder.Run, lockDuration) }); err != nil {
-			wait = period / 10 // the API is away, as it is expected to be during a run
+		err := l.change(ctx, func(lease *coordinationv1.Lease) { l.write(lease, l.holder.Run, lockDuration) })
+		if err != nil {
+			wait = period / 10 // the API server is expected to be down for part of a run
 		}
 	}
 }
 
-// Held is false once someone else is known to have taken the lock. It stays true while the API is away.
+// Held returns false once someone else is known to have taken the lock. It stays true while the API server is down.
 func (l *Lock) Held() bool { return !l.lost.Load() }
-
-// Run returns the lease's mark, which may be that of an earlier, unfinished run on this node.
-func (l *Lock) Run() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.holder.Run
-}
 
 // Mark records that a run has begun. Call it before the first write; if it fails, write nothing.
 func (l *Lock) Mark(ctx context.Context, run string) error {
@@ -109,16 +107,16 @@ func (l *Lock) Mark(ctx context.Context, run string) error {
 // Release frees the lock and clears the mark: this node has no unfinished run.
 func (l *Lock) Release(ctx context.Context) error {
 	l.stop()
-	return l.end(ctx, free)
+	return l.end(ctx, clearHolder)
 }
 
-// Leave returns up the lock but keeps its mark, if it has one, so that other nodes
-// learn at once that this one has an unfinished run. After Release it does nothing.
+// Leave gives up the lock but keeps its mark, if it has one, so that other nodes see at once that this node has an
+// unfinished run. After Release it does nothing.
 func (l *Lock) Leave(ctx context.Context) error {
 	l.stop()
 	return l.end(ctx, func(lease *coordinationv1.Lease) {
 		if l.holder.Run == "" {
-			free(lease)
+			clearHolder(lease)
 		} else {
 			l.write(lease, l.holder.Run, 0)
 		}
@@ -134,7 +132,7 @@ func (l *Lock) end(ctx context.Context, edit func(*coordinationv1.Lease)) error 
 	return nil
 }
 
-// change edits the lease if it is still this Lock's.
+// change edits the lease if this Lock still owns it.
 func (l *Lock) change(ctx context.Context, edit func(*coordinationv1.Lease)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -157,8 +155,8 @@ func (l *Lock) change(ctx context.Context, edit func(*coordinationv1.Lease)) err
 	return err
 }
 
-// owns also accepts a lease from an earlier term, or none, that no other node
-// holds: restoring etcd from a snapshot leaves one.
+// owns reports whether the lease belongs to this Lock. That includes a missing lease and one from an earlier term that
+// no other node holds, because an etcd restore leaves those behind.
 func (l *Lock) owns(lease *coordinationv1.Lease) bool {
 	if holder := identityOf(lease); holder != "" {
 		return holder == l.holder.Node && termOf(lease) <= l.term
@@ -166,17 +164,18 @@ func (l *Lock) owns(lease *coordinationv1.Lease) bool {
 	return termOf(lease) < l.term
 }
 
-// write makes the lease this Lock's for a while. For no while, it has expired on anyone's clock.
-func (l *Lock) write(lease *coordinationv1.Lease, run string, while time.Duration) {
-	free(lease)
+// write sets this node as the holder for a duration. Zero omits the duration, so that every reader treats the lease as
+// expired.
+func (l *Lock) write(lease *coordinationv1.Lease, run string, duration time.Duration) {
+	clearHolder(lease)
 	lease.Spec = coordinationv1.LeaseSpec{
 		HolderIdentity:   new(l.holder.Node),
 		AcquireTime:      new(metav1.NewMicroTime(l.holder.Since)),
 		RenewTime:        new(metav1.NowMicro()),
 		LeaseTransitions: new(l.term),
 	}
-	if while > 0 {
-		lease.Spec.LeaseDurationSeconds = new(int32(while.Seconds()))
+	if duration > 0 {
+		lease.Spec.LeaseDurationSeconds = new(int32(duration.Seconds()))
 	}
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, whoAnnotation, l.holder.Who)
 	if run != "" {
@@ -184,41 +183,15 @@ func (l *Lock) write(lease *coordinationv1.Lease, run string, while time.Duratio
 	}
 }
 
-func free(lease *coordinationv1.Lease) {
+func clearHolder(lease *coordinationv1.Lease) {
 	lease.Spec = coordinationv1.LeaseSpec{LeaseTransitions: lease.Spec.LeaseTransitions}
 	delete(lease.Annotations, whoAnnotation)
 	delete(lease.Annotations, runAnnotation)
 }
 
-func termOf(lease *coordinationv1.Lease) int32 {
-	if lease.Spec.LeaseTransitions == nil {
-		return 0
-	}
-	return *lease.Spec.LeaseTransitions
-}
+func termOf(lease *coordinationv1.Lease) int32 { return ptr.Deref(lease.Spec.LeaseTransitions, 0) }
 
-// Forget clears the expired lock of a node that is gone for good, with its
-// unfinished run. A lock that is free or another node's is left as it is, and
-// one that is still being renewed gives a *HeldError.
-func (c *Client) Forget(ctx context.Context, node string) error {
-	errNotTheirs := errors.New("not that node's")
-	err := c.changeLock(ctx, func(lease *coordinationv1.Lease) error {
-		switch holder := holderOf(lease, time.Now()); {
-		case holder == nil || holder.Node != node:
-			return errNotTheirs
-		case !holder.Expired:
-			return &HeldError{*holder}
-		}
-		free(lease)
-		return nil
-	})
-	if errors.Is(err, errNotTheirs) {
-		return nil
-	}
-	return err
-}
-
-// changeLock reads the lease, or makes a free one, edits it and writes it back unless it changed meanwhile.
+// changeLock reads the lease, edits it and writes it back. It starts again if someone else wrote it in between.
 func (c *Client) changeLock(ctx context.Context, edit func(*coordinationv1.Lease) error) error {
 	return retryOnConflict(func() error {
 		lease, err := c.lease(ctx, metav1.NamespaceSystem, lockName)

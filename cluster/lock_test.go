@@ -27,7 +27,6 @@ func TestLeases(t *testing.T) {
 		{"an unmarked lock expires", testUnmarkedLockExpires},
 		{"a marked lock outlives its holder", testMarkedLockStays},
 		{"leaving", testLeave},
-		{"forgetting a node", testForget},
 		{"an etcd restore", testLockAfterRestore},
 		{"an API restart", testLockOutlastsRestart},
 	} {
@@ -89,12 +88,13 @@ func testMarkedLockStays(t *testing.T, api *clustertest.Cluster, c *Client) {
 	}
 
 	resumed := acquire(t, c, "cp1")
-	if resumed.Run() != "run-1" {
-		t.Errorf("the node that resumes sees the mark %q", resumed.Run())
+	if run := peek(t, c).Run; run != "run-1" {
+		t.Errorf("after the node resumes, the lease has the mark %q", run)
 	}
 	must(t, resumed.Release(t.Context()))
-	if next := acquire(t, c, "cp2"); next.Run() != "" {
-		t.Errorf("the next node inherits the mark %q", next.Run())
+	acquire(t, c, "cp2")
+	if run := peek(t, c).Run; run != "" {
+		t.Errorf("the next node inherits the mark %q", run)
 	}
 }
 
@@ -111,18 +111,6 @@ func testLeave(t *testing.T, _ *clustertest.Cluster, c *Client) {
 	if err := wantRefusal[*UnfinishedError](t, c, "cp1"); err.Holder.Node != "cp3" {
 		t.Errorf("got %v", err)
 	}
-}
-
-func testForget(t *testing.T, api *clustertest.Cluster, c *Client) {
-	must(t, acquire(t, c, "cp1").Mark(t.Context(), "run-1"))
-	if _, ok := errors.AsType[*HeldError](c.Forget(t.Context(), "cp1")); !ok {
-		t.Error("a node that still renews was forgotten")
-	}
-	age(api, time.Hour)
-	must(t, c.Forget(t.Context(), "cp2"))
-	_ = wantRefusal[*UnfinishedError](t, c, "cp2")
-	must(t, c.Forget(t.Context(), "cp1"))
-	acquire(t, c, "cp2")
 }
 
 func testLockAfterRestore(t *testing.T, api *clustertest.Cluster, c *Client) {

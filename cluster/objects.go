@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ func (inv *Inventory) addNode(object *corev1.Node) {
 			node.ControlPlane = true
 		}
 	}
-	// Text that is no version leaves the zero Version, which means unknown.
+	// Text that does not parse leaves the zero Version, which means unknown.
 	node.Kubelet, _ = manifest.ParseVersion(object.Status.NodeInfo.KubeletVersion)
 	node.Finished, _ = manifest.ParseVersion(object.Annotations[finishedAnnotation])
 	for _, address := range object.Status.Addresses {
@@ -40,7 +39,7 @@ func (inv *Inventory) addPod(pod *corev1.Pod) {
 	instance := Instance{Source: FromPod, Ready: isReady(pod)}
 	if file := (manifest.File{Pod: pod}); isMirror(pod) && file.Component().IsControlPlane() {
 		instance.Member, instance.Image, instance.Pod = member(pod.Spec.NodeName, file), file.Image(), pod.DeepCopy()
-		// kubeadm points both at the node's own API server.
+		// kubeadm points the controller manager and the scheduler at the node's own API server.
 		_, redirected := file.Flag("master")
 		instance.LocalOnly = slices.Contains(elected, instance.Component) && !redirected
 		inv.addStatic(instance)
@@ -51,7 +50,7 @@ func (inv *Inventory) addPod(pod *corev1.Pod) {
 	}
 	for _, container := range pod.Spec.Containers {
 		instance.Image = manifest.Image(container.Image)
-		if component, version, ok := recognise(container); ok {
+		if component, version, ok := identifyContainer(container); ok {
 			instance.Member = skew.Member{Component: component, Node: pod.Spec.NodeName, Version: version}
 			inv.Instances = append(inv.Instances, instance)
 			return
@@ -59,8 +58,8 @@ func (inv *Inventory) addPod(pod *corev1.Pod) {
 	}
 }
 
-// addStatic keeps one pod for each component and node. Beside a second scheduler
-// or a stand-in API server, that is the one named after the component.
+// addStatic keeps one pod for each component and node. If there are several, as with a second scheduler or a stand-in
+// API server, it keeps the one named after the component.
 func (inv *Inventory) addStatic(instance Instance) {
 	if i := inv.index(instance.Component, instance.Node); i < 0 {
 		inv.Instances = append(inv.Instances, instance)
@@ -81,31 +80,31 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-// These cloud controller managers are tagged with the Kubernetes minor that they
-// are for. Others number their releases in their own way, often also as 1.x.
-var cloudManagersInStep = []string{
+// These cloud controller managers are tagged with the Kubernetes minor that they support. Others have their own
+// version numbers, which often also look like 1.x.
+var kubernetesVersionedCloudManagers = []string{
 	"cloud-controller-manager", "azure-cloud-controller-manager", "openstack-cloud-controller-manager",
 	"cloud-provider-vsphere", "cloud-provider-oci",
 }
 
-// recognise finds kube-proxy and cloud controller managers, which are no static pods.
-func recognise(container corev1.Container) (component manifest.Component, version manifest.Version, ok bool) {
-	name, _, _ := strings.Cut(container.Image, "@")
-	name, _, _ = strings.Cut(path.Base(name), ":")
+// identifyContainer recognises kube-proxy and cloud controller managers, which are not static pods.
+func identifyContainer(container corev1.Container) (component manifest.Component, version manifest.Version, ok bool) {
+	const proxy, cloudManager = string(skew.KubeProxy), string(skew.CloudControllerManager)
 	image := manifest.Image(container.Image)
+	name := image.Name()
 	switch {
-	case name == string(skew.KubeProxy) || container.Name == string(skew.KubeProxy) && strings.HasPrefix(name, "kube-proxy-"):
+	case name == proxy, container.Name == proxy && strings.HasPrefix(name, "kube-proxy-"):
 		return skew.KubeProxy, image.Version(), true
-	case slices.Contains(cloudManagersInStep, name) && image.Version().Major == 1:
+	case slices.Contains(kubernetesVersionedCloudManagers, name) && image.Version().Major == 1:
 		return skew.CloudControllerManager, image.Version(), true
-	case strings.HasSuffix(name, string(skew.CloudControllerManager)) || strings.HasSuffix(container.Name, string(skew.CloudControllerManager)):
+	case strings.HasSuffix(name, cloudManager), strings.HasSuffix(container.Name, cloudManager):
 		return skew.CloudControllerManager, manifest.Version{}, true
 	}
 	return "", manifest.Version{}, false
 }
 
-// complete ties pods to nodes, once all of both are in.
-func (inv *Inventory) complete() {
+// linkPodsToNodes must be called after all nodes and pods have been added.
+func (inv *Inventory) linkPodsToNodes() {
 	slices.SortFunc(inv.Nodes, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
 	hosts, port := map[string]bool{}, defaultPort
 	for _, server := range inv.Of(manifest.APIServer) {
@@ -117,7 +116,7 @@ func (inv *Inventory) complete() {
 		node := &inv.Nodes[i]
 		addresses[node.Name] = node.address
 		if node.ControlPlane && !hosts[node.Name] {
-			// A mirror pod is absent for a while after each restart. The server may well answer.
+			// A mirror pod is missing for a while after each restart, even though the server may be running.
 			inv.Instances = append(inv.Instances, Instance{
 				Member: skew.Member{Component: manifest.APIServer, Node: node.Name},
 				Source: NotSeen, URL: httpsURL(node.address, port),
@@ -140,7 +139,7 @@ func (inv *Inventory) locateAPIServers(nodeAddresses map[string]string) {
 			continue
 		}
 		host, port := listener(manifest.File{Pod: server.Pod})
-		// An address that several advertise is a virtual one, and leads to any of them.
+		// An address that several servers advertise is a virtual IP, and may reach any of them.
 		if host == "" || claims[httpsURL(host, port)] > 1 {
 			host = cmp.Or(nodeAddresses[server.Node], server.Pod.Status.HostIP)
 		}

@@ -20,15 +20,16 @@ const ruleAPIRemoved lint.Rule = "api-in-use-removed"
 
 const deprecatedMetric = "apiserver_requested_deprecated_apis"
 
-// removedAPIs asks every API server, as each knows only of the requests that it has served since it started.
+// removedAPIs warns of APIs that clients use and the target release no longer serves. It queries every API server,
+// because each knows only the requests that it has served since it started.
 func (c *Client) removedAPIs(ctx context.Context, inv *Inventory, target manifest.Version) []lint.Finding {
 	servers := slices.DeleteFunc(inv.Of(manifest.APIServer), func(i Instance) bool { return i.URL == "" })
 	answers, errs := make([]map[string]manifest.Version, len(servers)), make([]error, len(servers))
-	var asking sync.WaitGroup
+	var group sync.WaitGroup
 	for i, instance := range servers {
-		asking.Go(func() { answers[i], errs[i] = c.deprecatedInUse(ctx, instance.URL) })
+		group.Go(func() { answers[i], errs[i] = c.deprecatedInUse(ctx, instance.URL) })
 	}
-	asking.Wait()
+	group.Wait()
 
 	var findings []lint.Finding
 	inUse := map[string]manifest.Version{}
@@ -51,7 +52,7 @@ func (c *Client) removedAPIs(ctx context.Context, inv *Inventory, target manifes
 }
 
 func (c *Client) deprecatedInUse(ctx context.Context, address string) (map[string]manifest.Version, error) {
-	s, err := c.learn(address)
+	s, err := c.serverAt(address)
 	if err != nil {
 		return nil, err
 	}

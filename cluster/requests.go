@@ -25,14 +25,14 @@ func (c *Client) get(ctx context.Context, path string, into runtime.Object) erro
 	})
 }
 
-// send creates an object (POST) or updates it on condition of its resourceVersion (PUT).
+// send creates an object (POST), or updates it if its resourceVersion still matches (PUT).
 func (c *Client) send(ctx context.Context, verb, path string, object runtime.Object) error {
 	return c.do(ctx, func(ctx context.Context, s *server) error {
 		return s.request(verb, path).Body(object).Do(ctx).Error()
 	})
 }
 
-// exists works for any kind of object, in the scheme or not.
+// exists reports whether there is an object at path. Its kind need not be in the scheme.
 func (c *Client) exists(ctx context.Context, path string) (bool, error) {
 	err := c.do(ctx, func(ctx context.Context, s *server) error {
 		return s.request(http.MethodGet, path).Do(ctx).Error()

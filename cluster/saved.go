@@ -30,7 +30,7 @@ func ReadSaved(r io.Reader) (*Inventory, error) {
 	if len(inv.Nodes) == 0 {
 		return nil, errors.New("it lists no node")
 	}
-	inv.complete()
+	inv.linkPodsToNodes()
 	return inv, nil
 }
 
@@ -60,7 +60,7 @@ func (inv *Inventory) readItems(decoder *json.Decoder) error {
 		return err
 	}
 	for decoder.More() {
-		// Nodes and pods share no field of spec or status that is read here, so one pass decodes either.
+		// The fields read from a node and from a pod do not clash, so one struct decodes either.
 		var item struct {
 			Kind     string
 			Metadata metav1.ObjectMeta

@@ -12,14 +12,13 @@ import (
 	"kubestep/manifest/argv"
 )
 
-// Component returns the control-plane program that the pod runs, whatever the file
-// and the pod are called. For any other pod it gives the pod's name, and for a
-// file that does not decode, "".
+// Component returns the control-plane program that the pod runs, whatever the file and the pod are called. For any
+// other pod it returns the pod's name, and for a file that does not decode it returns "".
 func (f File) Component() Component {
 	if f.Pod == nil {
 		return ""
 	}
-	if _, component := f.main(); component != "" {
+	if _, component := f.mainContainer(); component != "" {
 		return component
 	}
 	return Component(f.Pod.Name)
@@ -28,7 +27,7 @@ func (f File) Component() Component {
 // ContainerIndex returns the position in spec.containers of the container that runs
 // the component: the first for any other pod, and -1 when there is none.
 func (f File) ContainerIndex() int {
-	index, _ := f.main()
+	index, _ := f.mainContainer()
 	return index
 }
 
@@ -40,12 +39,12 @@ func (f File) Container() corev1.Container {
 	return corev1.Container{}
 }
 
-func (f File) main() (int, Component) {
+func (f File) mainContainer() (int, Component) {
 	if f.Pod == nil || len(f.Pod.Spec.Containers) == 0 {
 		return -1, ""
 	}
 	containers := f.Pod.Spec.Containers
-	// What a container runs is better evidence than its image, and that than its name.
+	// A container's program is the best evidence, then its image, then its name.
 	for _, evidence := range []func(corev1.Container) Component{byProgram, byImage, byName} {
 		for i, container := range containers {
 			if component := evidence(container); component.IsControlPlane() {
@@ -58,9 +57,10 @@ func (f File) main() (int, Component) {
 
 func byProgram(c corev1.Container) Component { return Component(argv.Resolve(c).Name()) }
 
-// byImage allows for an entry point or a script, but not for another program that ships in the image, such as etcdctl.
+// byImage matches a container that runs the image's entry point or a script. It does not match one that runs another
+// program from the image, such as etcdctl.
 func byImage(c corev1.Container) Component {
-	name := Image(c.Image).baseName()
+	name := Image(c.Image).Name()
 	for _, arch := range []string{"-amd64", "-arm64", "-ppc64le", "-s390x"} {
 		name = strings.TrimSuffix(name, arch)
 	}
@@ -120,24 +120,33 @@ func (f File) Flag(name string) (value string, ok bool) {
 	return values[len(values)-1], true
 }
 
-// HostPath translates a path in the component's container to the node's, if a hostPath volume provides it.
-func (f File) HostPath(inContainer string) (string, bool) {
-	container := f.Container()
-	if !path.IsAbs(inContainer) {
-		inContainer = path.Join("/", container.WorkingDir, inContainer)
+// AbsPath resolves a path in the component's container against the container's working directory.
+func (f File) AbsPath(inContainer string) string {
+	if path.IsAbs(inContainer) {
+		return path.Clean(inContainer)
 	}
-	var mount corev1.VolumeMount
-	var below string
-	longest := -1
-	for _, m := range container.VolumeMounts {
+	return path.Join("/", f.Container().WorkingDir, inContainer)
+}
+
+// Mount returns the innermost volume mount that holds a path in the component's container.
+func (f File) Mount(inContainer string) (mount corev1.VolumeMount, ok bool) {
+	file, longest := f.AbsPath(inContainer), -1
+	for _, m := range f.Container().VolumeMounts {
 		dir := strings.TrimSuffix(path.Join("/", m.MountPath), "/")
-		if rest, ok := strings.CutPrefix(path.Clean(inContainer)+"/", dir+"/"); ok && len(dir) > longest {
-			mount, below, longest = m, rest, len(dir)
+		if strings.HasPrefix(file+"/", dir+"/") && len(dir) > longest {
+			mount, longest = m, len(dir)
 		}
 	}
-	if longest < 0 {
+	return mount, longest >= 0
+}
+
+// HostPath translates a path in the component's container to the node's, if a hostPath volume provides it.
+func (f File) HostPath(inContainer string) (string, bool) {
+	mount, ok := f.Mount(inContainer)
+	if !ok {
 		return "", false
 	}
+	below := strings.TrimPrefix(f.AbsPath(inContainer), path.Join("/", mount.MountPath))
 	for _, volume := range f.Pod.Spec.Volumes {
 		if volume.Name == mount.Name && volume.HostPath != nil {
 			return path.Join(volume.HostPath.Path, mount.SubPath, below), true
@@ -146,7 +155,7 @@ func (f File) HostPath(inContainer string) (string, bool) {
 	return "", false
 }
 
-// PodID returns "namespace/name", which is what makes two files one pod to the kubelet.
+// PodID returns "namespace/name". The kubelet treats files with the same ID as one pod.
 func (f File) PodID() string {
 	if f.Pod == nil {
 		return ""

@@ -3,11 +3,13 @@ package manifest
 import (
 	"errors"
 	"fmt"
-	"reflect"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
+	"kubestep/manifest/argv"
 	"kubestep/manifest/internal/source"
 )
 
@@ -18,7 +20,7 @@ func (f File) WithImage(image Image) (File, error) {
 	}
 	return f.edit(
 		func(d *source.Document) (source.Edit, error) {
-			node := f.imageNode(d)
+			node := source.Get(f.containerNode(d), "image")
 			if node == nil {
 				return source.Edit{}, errors.New("the container has no image")
 			}
@@ -28,17 +30,46 @@ func (f File) WithImage(image Image) (File, error) {
 	)
 }
 
+// WithArgument returns the file with the list item that a word comes from replaced by text, or removed if text is
+// empty. No other byte changes.
+func (f File) WithArgument(word argv.Word, text string) (File, error) {
+	return f.edit(
+		func(d *source.Document) (source.Edit, error) {
+			list := source.Get(f.containerNode(d), string(word.Field))
+			item := source.Item(list, word.Index)
+			switch {
+			case item == nil:
+				return source.Edit{}, errors.New("the argument cannot be found in the text")
+			case text == "":
+				return d.Remove(list, word.Index)
+			}
+			return d.Replace(item, text)
+		},
+		func(pod *corev1.Pod) {
+			container := &pod.Spec.Containers[f.ContainerIndex()]
+			items := &container.Command
+			if word.Field == argv.FieldArgs {
+				items = &container.Args
+			}
+			(*items)[word.Index] = text
+			if text == "" {
+				*items = slices.Delete(*items, word.Index, word.Index+1)
+			}
+		},
+	)
+}
+
 // ImageLine returns the line of the component's image, or 0.
 func (f File) ImageLine() int {
 	d, _ := source.Parse(f.Data)
-	if node := f.imageNode(d); node != nil {
+	if node := source.Get(f.containerNode(d), "image"); node != nil {
 		return node.Line
 	}
 	return 0
 }
 
-func (f File) imageNode(d *source.Document) *yaml.Node {
-	return source.Get(source.Item(source.Get(d.Root, "spec", "containers"), f.ContainerIndex()), "image")
+func (f File) containerNode(d *source.Document) *yaml.Node {
+	return source.Item(source.Get(d.Root, "spec", "containers"), f.ContainerIndex())
 }
 
 // WithLabel returns the file with one more label, set to "true", and no other byte changed.
@@ -64,7 +95,7 @@ func (f File) WithLabel(name string) (File, error) {
 	)
 }
 
-// edit changes the text, and accepts the result only if it decodes to the pod that expect makes of the old one.
+// edit changes the text, and checks that the result decodes to the old pod as changed by expect.
 func (f File) edit(locate func(*source.Document) (source.Edit, error), expect func(*corev1.Pod)) (File, error) {
 	if f.Err != nil {
 		return File{}, f.Err
@@ -85,9 +116,9 @@ func (f File) edit(locate func(*source.Document) (source.Edit, error), expect fu
 	if edited.Err != nil {
 		return File{}, fmt.Errorf("the edited file would not decode: %w", edited.Err)
 	}
-	want := Parse(f.Path, f.Data).Pod
+	want := f.Pod.DeepCopy()
 	expect(want)
-	if !reflect.DeepEqual(edited.Pod, want) {
+	if !equality.Semantic.DeepEqual(edited.Pod, want) {
 		return File{}, errors.New("the edit would change something else too, as when a YAML anchor shares the value")
 	}
 	return edited, nil

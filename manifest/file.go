@@ -18,7 +18,7 @@ import (
 	"kubestep/manifest/internal/source"
 )
 
-// maxSize is the most that the kubelet reads of a manifest.
+// maxSize is the kubelet's size limit for a manifest.
 const maxSize = 10 << 20
 
 // ErrUnreadable is wrapped by a File's Err when there is no text to examine: the
@@ -32,7 +32,7 @@ type File struct {
 	Data []byte
 	// Pod is what the kubelet decodes, before defaults. Treat it as read-only.
 	Pod *corev1.Pod
-	// Err says why the kubelet gets no pod out of the file.
+	// Err says why the kubelet cannot decode a pod from the file.
 	Err error
 }
 
@@ -113,8 +113,8 @@ func readRegular(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxSize+1))
 }
 
-// ReadDir reads what the kubelet takes for manifests, in its order: every file
-// whose name does not start with a dot, whatever its extension.
+// ReadDir reads the files that the kubelet treats as manifests, in the same order: every file whose name does not
+// start with a dot, whatever its extension.
 func ReadDir(dir string) ([]File, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {

@@ -21,6 +21,8 @@ func ParseImage(text string) (Image, error) {
 	return Image(text), nil
 }
 
+// split does not use reference.Parse, which rejects an invalid reference as a whole. A manifest with a mistyped or
+// templated registry must still show its component and version, so that it can be linted and repaired.
 func (i Image) split() (name, tag, digest string) {
 	name, digest, _ = strings.Cut(string(i), "@")
 	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
@@ -29,7 +31,8 @@ func (i Image) split() (name, tag, digest string) {
 	return name, tag, digest
 }
 
-func (i Image) baseName() string {
+// Name returns the last element of the image's path, such as "kube-apiserver".
+func (i Image) Name() string {
 	name, _, _ := i.split()
 	return path.Base(name)
 }
@@ -57,7 +60,8 @@ func (i Image) Version() Version {
 
 // WithRepository moves the image to another repository, keeping its name, tag and digest.
 func (i Image) WithRepository(repository string) Image {
-	return Image(strings.TrimSuffix(repository, "/") + "/" + strings.TrimPrefix(strings.TrimPrefix(string(i), i.Repository()), "/"))
+	rest := strings.TrimPrefix(strings.TrimPrefix(string(i), i.Repository()), "/")
+	return Image(strings.TrimSuffix(repository, "/") + "/" + rest)
 }
 
 var (

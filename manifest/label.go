@@ -8,8 +8,8 @@ import (
 	"kubestep/manifest/internal/source"
 )
 
-// WithoutLabel undoes WithLabel. It reports false, and gives the file as it is,
-// unless WithLabel would turn the result into exactly this file.
+// WithoutLabel undoes WithLabel. If this file is not exactly what WithLabel would produce, it returns the file
+// unchanged, and false.
 func (f File) WithoutLabel(name string) (File, bool) {
 	if f.Pod == nil || f.Pod.Labels[name] != "true" {
 		return f, false

@@ -3,6 +3,7 @@
 package clustertest
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"kubestep/internal/labtest"
+	"kubestep/internal/retry"
 )
 
 // Cluster is one etcd and the API servers in front of it.
@@ -34,7 +36,7 @@ type Cluster struct {
 	http       *http.Client
 }
 
-// Start returns once an API server of a lab release, such as "1.34", is ready. All ends with the test.
+// Start returns once an API server of a lab release, such as "1.34", is ready. Its processes end with the test.
 func Start(t testing.TB, version string, flags ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t, dir: t.TempDir(), token: rand.Text(), etcdURL: "http://127.0.0.1:" + FreePort(t)}
@@ -48,7 +50,7 @@ func Start(t testing.TB, version string, flags ...string) *Cluster {
 	return c
 }
 
-// With is the same cluster, reporting its failures to a subtest.
+// With returns the same cluster, but reports its failures to a subtest.
 func (c *Cluster) With(t testing.TB) *Cluster {
 	copied := *c
 	copied.t = t
@@ -70,7 +72,7 @@ func (c *Cluster) writeCredentials() {
 	c.http = &http.Client{Timeout: time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 16}}
 }
 
-// KubeconfigFor writes the administrator's credentials for another address, and gives their path.
+// KubeconfigFor writes the administrator's credentials for another address, and returns the file's path.
 func (c *Cluster) KubeconfigFor(url string) string {
 	return c.write(rand.Text()+".conf", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "test",
 		"clusters": [{"name": "test", "cluster": {"server": %q, "certificate-authority": %q}}],
@@ -107,11 +109,7 @@ func FreePort(t testing.TB) string {
 // Eventually repeats a check until it passes, and fails the test if it never does.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		if err := check(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
+	if err := retry.For(t.Context(), 2*time.Minute, func(context.Context) error { return check() }); err != nil {
+		t.Fatal(err)
 	}
 }

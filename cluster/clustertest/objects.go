@@ -24,7 +24,7 @@ const (
 	podsPath  = "/api/v1/namespaces/kube-system/pods"
 )
 
-// Do makes a request that has to succeed, and gives the answer. The body is JSON, and for PATCH a merge patch.
+// Do makes a request that must succeed, and returns the response. The body is JSON, or a merge patch for PATCH.
 func (c *Cluster) Do(method, path, body string) string {
 	c.t.Helper()
 	answer, err := c.request(method, c.Server.URL+path, []byte(body))
@@ -87,7 +87,7 @@ func (c *Cluster) AddControlPlane(name string, s *APIServer) {
 
 var ipAddress = regexp.MustCompile(`\b\d+\.\d+\.\d+\.\d+([:\s])`)
 
-// Manifests are kubeadm's for a server's release, with that server's address.
+// Manifests returns kubeadm's manifests for a server's release, with that server's address.
 func (c *Cluster) Manifests(s *APIServer) []manifest.File {
 	c.t.Helper()
 	version, err := manifest.ParseVersion(s.Version)
@@ -101,7 +101,8 @@ func (c *Cluster) Manifests(s *APIServer) []manifest.File {
 		c.must(err)
 		text := strings.ReplaceAll(ipAddress.ReplaceAllString(string(data), "127.0.0.1$1"), "6443", s.Port)
 		file := manifest.Parse(name, []byte(text))
-		if c.must(file.Err); component.IsKubernetes() {
+		c.must(file.Err)
+		if component.IsKubernetes() {
 			file, err = file.WithImage(file.Image().WithVersion(version))
 			c.must(err)
 		}

@@ -11,7 +11,7 @@ import (
 	"kubestep/internal/labtest"
 )
 
-// Run starts a program. kill ends it at once, as the end of the test does.
+// Run starts a program, which runs until kill is called or the test ends.
 func (c *Cluster) Run(program string, args ...string) (kill func()) {
 	c.t.Helper()
 	log, err := os.CreateTemp(c.dir, "log")
@@ -33,7 +33,7 @@ func (c *Cluster) Run(program string, args ...string) (kill func()) {
 	return kill
 }
 
-// Kubectl runs the first server's kubectl, which has to succeed, and gives what it printed.
+// Kubectl runs the first server's kubectl, which must succeed, and returns its output.
 func (c *Cluster) Kubectl(args ...string) string {
 	c.t.Helper()
 	args = append(args, "--kubeconfig="+c.Kubeconfig, "--cache-dir="+c.path("kubectl"))

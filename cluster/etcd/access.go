@@ -1,5 +1,5 @@
-// Package etcd inspects an etcd cluster, judges whether a member may change
-// version, and takes and restores snapshots. It needs no etcdctl.
+// Package etcd inspects an etcd cluster, checks whether a member may change version, and takes and restores snapshots.
+// It needs no etcdctl.
 package etcd
 
 import (
@@ -21,7 +21,7 @@ type Access struct {
 	// Fallbacks are other members' client URLs, tried when no endpoint lists the members.
 	Fallbacks []string
 	CAFile    string
-	// Clients are candidates: the first that can be read and is in date is used.
+	// Clients are tried in order. The first one that can be read and has not expired is used.
 	Clients []KeyPair
 	// Member is zero for an external cluster.
 	Member LocalMember
@@ -63,9 +63,7 @@ func Local(etcd manifest.File) (Access, error) {
 	}
 	access := Access{Member: member, CAFile: flags.hostPath("trusted-ca-file")}
 	listen := cmp.Or(flags.get("listen-client-urls"), "http://localhost:2379")
-	for _, u := range clientURLs(listen + "," + flags.get("advertise-client-urls")) {
-		access.Endpoints = appendNew(access.Endpoints, u.String())
-	}
+	access.Endpoints = clientURLs(listen + "," + flags.get("advertise-client-urls"))
 	if len(access.Endpoints) == 0 {
 		return Access{}, fmt.Errorf("%s: --listen-client-urls has no http or https URL", etcd.Name())
 	}
@@ -77,8 +75,9 @@ func Local(etcd manifest.File) (Access, error) {
 			access.Clients = append(access.Clients, KeyPair{stem + ".crt", stem + ".key"})
 		}
 	}
-	// Peer certificates are client certificates too, and installers other than kubeadm leave no other.
-	if peer := (KeyPair{flags.hostPath("peer-cert-file"), flags.hostPath("peer-key-file")}); peer.CertFile != "" && peer.KeyFile != "" {
+	// A peer certificate also works as a client certificate, and some installers provide nothing else.
+	peer := KeyPair{flags.hostPath("peer-cert-file"), flags.hostPath("peer-key-file")}
+	if peer.CertFile != "" && peer.KeyFile != "" {
 		access.Clients = append(access.Clients, peer)
 	}
 	return access, nil
@@ -89,11 +88,8 @@ func External(apiServer manifest.File) (Access, error) {
 	if apiServer.Err != nil {
 		return Access{}, fmt.Errorf("%s: %w", apiServer.Name(), apiServer.Err)
 	}
-	var access Access
 	servers, _ := apiServer.Flag("etcd-servers")
-	for _, u := range clientURLs(servers) {
-		access.Endpoints = appendNew(access.Endpoints, u.String())
-	}
+	access := Access{Endpoints: clientURLs(servers)}
 	if len(access.Endpoints) == 0 {
 		return Access{}, fmt.Errorf("%s: --etcd-servers has no http or https URL", apiServer.Name())
 	}
@@ -106,10 +102,11 @@ func External(apiServer manifest.File) (Access, error) {
 		if value == "" {
 			continue
 		}
-		var mounted bool
-		if *file.path, mounted = apiServer.HostPath(value); !mounted {
+		path, mounted := apiServer.HostPath(value)
+		if !mounted {
 			return Access{}, fmt.Errorf("%s: --%s=%s is not on a hostPath volume", apiServer.Name(), file.flag, value)
 		}
+		*file.path = path
 	}
 	if client != (KeyPair{}) {
 		access.Clients = []KeyPair{client}
@@ -149,12 +146,12 @@ func (f etcdFlags) member() (LocalMember, error) {
 	}
 	dataDir := cmp.Or(f.get("data-dir"), m.Name+".etcd")
 	m.DataDir, _ = f.HostPath(dataDir)
-	const fleeting = "%s: %s is not on a hostPath volume, so a new pod would start without it"
+	const notPersistent = "%s: %s is not on a hostPath volume, so a new pod would start without it"
 	if m.DataDir == "" {
-		return LocalMember{}, fmt.Errorf(fleeting, f.Name(), "the data directory "+dataDir)
+		return LocalMember{}, fmt.Errorf(notPersistent, f.Name(), "the data directory "+dataDir)
 	}
 	if walDir := f.get("wal-dir"); walDir != "" && m.WALDir == "" {
-		return LocalMember{}, fmt.Errorf(fleeting, f.Name(), "--wal-dir="+walDir)
+		return LocalMember{}, fmt.Errorf(notPersistent, f.Name(), "--wal-dir="+walDir)
 	}
 	if m.WALDir == filepath.Join(m.DataDir, "member", "wal") {
 		m.WALDir = ""
@@ -167,26 +164,30 @@ func (f etcdFlags) member() (LocalMember, error) {
 	return m, nil
 }
 
-// peersClientURLs assumes, as kubeadm arranges, that all members serve clients on one port.
+// peersClientURLs guesses the other members' client URLs. It assumes that all use the same port, as with kubeadm.
 func (f etcdFlags) peersClientURLs(self string) []string {
-	own := clientURLs(f.get("advertise-client-urls"))
-	if len(own) == 0 {
+	advertised := clientURLs(f.get("advertise-client-urls"))
+	if len(advertised) == 0 {
+		return nil
+	}
+	own, err := url.Parse(advertised[0])
+	if err != nil {
 		return nil
 	}
 	var urls []string
 	for entry := range strings.SplitSeq(f.get("initial-cluster"), ",") {
 		name, peer, _ := strings.Cut(entry, "=")
 		if u, err := url.Parse(peer); err == nil && name != self && u.Hostname() != "" {
-			urls = appendNew(urls, own[0].Scheme+"://"+net.JoinHostPort(u.Hostname(), own[0].Port()))
+			urls = appendNew(urls, own.Scheme+"://"+net.JoinHostPort(u.Hostname(), own.Port()))
 		}
 	}
 	return urls
 }
 
 // clientURLs keeps the URLs of a list that can be dialled from the host.
-func clientURLs(list string) []url.URL {
+func clientURLs(list string) []string {
 	loopback := map[string]string{"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
-	var urls []url.URL
+	var urls []string
 	for text := range strings.SplitSeq(list, ",") {
 		u, err := url.Parse(strings.TrimSpace(text))
 		if err != nil || (u.Scheme != "http" && u.Scheme != "https") {
@@ -195,7 +196,7 @@ func clientURLs(list string) []url.URL {
 		if host, wildcard := loopback[u.Hostname()]; wildcard {
 			u.Host = net.JoinHostPort(host, u.Port())
 		}
-		urls = append(urls, url.URL{Scheme: u.Scheme, Host: u.Host})
+		urls = appendNew(urls, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
 	}
 	return urls
 }

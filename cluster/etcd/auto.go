@@ -9,10 +9,9 @@ import (
 	"kubestep/manifest/lint"
 )
 
-// Auto picks the local member's next version on the way to the etcd minor that
-// kubeadm pairs with a Kubernetes version. It gives the zero Version when the
-// member should stay as it is, which includes waiting for the others to catch
-// up. Call it again on cluster.After(next) for the rest of the route.
+// Auto picks the local member's next version on the way to the etcd minor that kubeadm pairs with a Kubernetes
+// version. It returns the zero Version if the member should stay as it is, for example until the others catch up. Call
+// it again on cluster.After(next) for the following step.
 func Auto(kubernetes manifest.Version, cluster Cluster) (manifest.Version, error) {
 	local, _ := cluster.Local()
 	current := local.Version
@@ -20,10 +19,10 @@ func Auto(kubernetes manifest.Version, cluster Cluster) (manifest.Version, error
 		return manifest.Version{}, errors.New("the local etcd member does not say which version it runs; name one with --etcd")
 	}
 	minor := series(current)
-	if kubeadmDefault(kubernetes).MinorsAfter(current) > 0 && readyToLeave(cluster, minor) {
+	if kubeadmDefault(kubernetes).MinorsAfter(current) > 0 && readyForNextMinor(cluster, minor) {
 		minor = shift(current, 1)
 	}
-	// Following the other members makes them all end on one release.
+	// If another member already runs a newer patch, use that, so that all members end on one release.
 	next := Preferred(minor)
 	for _, m := range cluster.others() {
 		if m.Version.MinorsAfter(minor) == 0 && m.Version.Suffix == "" {
@@ -37,8 +36,9 @@ func Auto(kubernetes manifest.Version, cluster Cluster) (manifest.Version, error
 	return next, nil
 }
 
-// readyToLeave asks for the advised patch, unless the move to the next minor has already begun.
-func readyToLeave(cluster Cluster, minor manifest.Version) bool {
+// readyForNextMinor reports whether every member runs the advised patch. Once some member is on the next minor, the
+// minimum patch is enough.
+func readyForNextMinor(cluster Cluster, minor manifest.Version) bool {
 	facts := minors[minor.Series()]
 	need := facts.advised
 	if slices.ContainsFunc(cluster.Members, func(m Member) bool { return m.Version.MinorsAfter(minor) > 0 }) {
@@ -47,7 +47,7 @@ func readyToLeave(cluster Cluster, minor manifest.Version) bool {
 	return !need.IsZero() && !slices.ContainsFunc(cluster.Members, func(m Member) bool { return m.Version.Compare(need) < 0 })
 }
 
-// Behind says when etcd is older than what kubeadm installs with a Kubernetes version.
+// Behind returns a finding if etcd is older than the one that kubeadm installs with a Kubernetes version.
 func Behind(kubernetes, current manifest.Version) []lint.Finding {
 	usual := kubeadmDefault(kubernetes)
 	if current.IsZero() || current.Compare(usual) >= 0 {

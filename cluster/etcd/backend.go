@@ -17,7 +17,7 @@ import (
 	"kubestep/manifest"
 )
 
-// lockTimeout is short because a running etcd holds its database's lock for good.
+// lockTimeout is short because a running etcd never releases its database's lock.
 const lockTimeout = 200 * time.Millisecond
 
 var errNotEtcd = errors.New("it is a bbolt database, but not etcd's")
@@ -39,7 +39,7 @@ func viewBackend(path string, read func(*bolt.Tx) error) (err error) {
 	return db.View(read)
 }
 
-// backend is what a database says of itself, short of reading every key.
+// backend is the metadata of a database, which can be read without scanning its keys.
 type backend struct {
 	// version is the oldest minor that accepts the database.
 	version  manifest.Version
@@ -68,7 +68,9 @@ func readBackend(tx *bolt.Tx) (backend, error) {
 		if err := json.Unmarshal(value, &m); err != nil {
 			return fmt.Errorf("its list of members is damaged: %w", err)
 		}
-		b.members = append(b.members, Member{ID: ID(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner})
+		b.members = append(b.members, Member{
+			ID: ID(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner,
+		})
 		return nil
 	})
 	slices.SortFunc(b.members, func(x, y Member) int { return cmp.Compare(x.Name, y.Name) })

@@ -8,12 +8,11 @@ import (
 	"kubestep/manifest"
 )
 
-// CanRead says whether a binary of an older minor may still be put back on the
-// local member, and why. In doubt it says no, so do not ask about a step within
-// one minor, which can always be undone.
+// CanRead reports whether the local member can still go back to an older etcd minor, and why. When in doubt it returns
+// false, so do not call it for a change within one minor, which can always be undone.
 //
-// A yes about a stopped member holds only while the new binary stays stopped: a
-// crash-looping one may get further on its next start. Ask again once it is gone.
+// For a stopped member, true holds only while the newer binary stays stopped: a crash-looping one may get further on
+// its next start. Call it again once that binary's pod is gone.
 func CanRead(ctx context.Context, access Access, old manifest.Version) (ok bool, why string, err error) {
 	if !access.Member.exists() {
 		return false, "etcd is external", errors.New("there is no local etcd member")

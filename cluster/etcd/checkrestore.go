@@ -12,7 +12,7 @@ import (
 // Target is the node that a snapshot would be restored on.
 type Target struct {
 	Member LocalMember
-	// Cluster is what Inspect gave, with or without an error.
+	// Cluster is what Inspect returned, with or without an error.
 	Cluster Cluster
 	// Authorities are the node's own, or nil when they could not be read.
 	Authorities []Authority
@@ -20,9 +20,9 @@ type Target struct {
 	Version manifest.Version
 }
 
-// CheckRestore says whether a snapshot may replace the target's data. It needs no running etcd.
+// CheckRestore checks whether a snapshot may replace the target's data. It needs no running etcd.
 func CheckRestore(info Info, target Target) []lint.Finding {
-	findings := slices.Concat(checkSingleMember(info, target), checkOrigin(info, target), checkReader(info, target.Version))
+	findings := slices.Concat(checkSingleMember(info, target), checkOrigin(info, target), checkSnapshotVersion(info, target.Version))
 	if target.Member.WALDir != "" {
 		findings = append(findings, refusal(ruleRestoreWALDir,
 			fmt.Sprintf("etcd keeps its log in %s, apart from its data, and the two cannot be replaced in one step", target.Member.WALDir),
@@ -75,8 +75,8 @@ func restoreProcedure(info Info, members []Member, dataDir string) string {
 		info.Path, dataDir, strings.Join(initialCluster, ","), revisionBump, info.Needs.Series())
 }
 
-// checkOrigin goes by the CA. Member and cluster IDs prove little: etcd derives
-// them from the peer URLs, so a cluster rebuilt on the same address gets the same.
+// checkOrigin checks that the snapshot is from this cluster, mainly by its CA. Member and cluster IDs prove little:
+// etcd derives them from the peer URLs, so a cluster rebuilt on the same address gets the same IDs.
 func checkOrigin(info Info, target Target) []lint.Finding {
 	const hint = "use a snapshot of this cluster; if this is one, pass --skip-check " + string(ruleSnapshotForeign)
 	bothKnown := len(info.Authorities) > 0 && len(target.Authorities) > 0
@@ -103,7 +103,7 @@ func checkOrigin(info Info, target Target) []lint.Finding {
 	return nil
 }
 
-func checkReader(info Info, etcd manifest.Version) []lint.Finding {
+func checkSnapshotVersion(info Info, etcd manifest.Version) []lint.Finding {
 	switch {
 	case info.Needs.IsZero() || etcd.IsZero():
 		return refusal(ruleVersionUnknown,

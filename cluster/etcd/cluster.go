@@ -33,18 +33,18 @@ const (
 	Corrupt Alarm = "CORRUPT"
 )
 
-// Health is how far a member got when it was asked.
+// Health is the state of a member when it was queried.
 type Health string
 
-// The grades of health.
+// The health states, best first.
 const (
 	// Healthy members serve a linearizable read, which takes a quorum and an up-to-date copy.
 	Healthy Health = "healthy"
-	// Answering members give their status but serve no such read. Learners never do.
+	// Answering members report their status but serve no linearizable read. Learners never serve one.
 	Answering Health = "answering"
 	// Silent members do not answer, and may or may not be running.
 	Silent Health = "silent"
-	// Stopped is for the local member alone: no process has its database open.
+	// Stopped applies only to the local member: no process has its database open.
 	Stopped Health = "stopped"
 )
 
@@ -58,7 +58,7 @@ const (
 	FromManifest Source = "manifest"
 )
 
-// Member is one member of a cluster. Version and the figures are zero unless it answered.
+// Member is one member of a cluster. Version and the numbers are zero unless it responded.
 type Member struct {
 	ID         ID       `json:"id"`
 	Name       string   `json:"name"`
@@ -84,7 +84,7 @@ type Member struct {
 // String returns the name, or the ID of a member that was added and never started.
 func (m Member) String() string { return cmp.Or(m.Name, m.ID.String()) }
 
-// Cluster is what could be learnt about a cluster at one moment.
+// Cluster is the observed state of an etcd cluster at one moment.
 type Cluster struct {
 	ID ID `json:"id"`
 	// Version is the cluster version, such as 3.6.0: no binary of an older minor
@@ -104,12 +104,12 @@ func (c Cluster) Local() (Member, bool) {
 	return Member{}, false
 }
 
-// HasQuorum reports whether any member proved one.
+// HasQuorum reports whether any member served a linearizable read, which needs a quorum.
 func (c Cluster) HasQuorum() bool {
 	return slices.ContainsFunc(c.Members, func(m Member) bool { return m.Health == Healthy })
 }
 
-// DBSize returns the size of the largest database, which is the room that a snapshot takes.
+// DBSize returns the size of the largest database, which is the space that a snapshot needs.
 func (c Cluster) DBSize() int64 {
 	var size int64
 	for _, m := range c.Members {
@@ -136,8 +136,8 @@ func (c Cluster) After(to manifest.Version) Cluster {
 	return c
 }
 
-// settledVersion returns the cluster version once the leader has next looked at
-// the members, which it does every few seconds.
+// settledVersion returns the version that the cluster will have after the leader next checks the members' versions,
+// which it does every few seconds.
 func (c Cluster) settledVersion() manifest.Version {
 	if len(c.Members) == 0 {
 		return c.Version

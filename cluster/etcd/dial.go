@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// window bounds what etcd may send ahead of the disk. Left alone, gRPC lets that grow to 16 MB.
+// window limits how much data etcd may send before it is written to disk. gRPC's default grows to 16 MB.
 const window = 1 << 20
 
 // dialer connects to one member at a time.

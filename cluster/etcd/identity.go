@@ -57,14 +57,14 @@ func authoritiesIn(data []byte) []Authority {
 	return found
 }
 
-// kubernetesObjects keeps the latest records that tell whose data this is, and
-// how old. Keys are matched by their ends, since --etcd-prefix sets the start.
+// kubernetesObjects keeps the latest records that show which cluster the data belongs to and how old it is. Keys are
+// not matched from their start, because --etcd-prefix can change it.
 type kubernetesObjects struct {
 	hasNamespace                  bool
 	rootCA, authentication, lease []byte
 }
 
-func (o *kubernetesObjects) note(key, record []byte) {
+func (o *kubernetesObjects) visit(key, record []byte) {
 	switch {
 	case bytes.HasSuffix(key, []byte("/namespaces/kube-system")):
 		o.hasNamespace = true
@@ -85,7 +85,7 @@ func (o *kubernetesObjects) describe(info *Info) {
 	}
 }
 
-// storedValue is nil for a deletion.
+// storedValue returns a record's value, or nil if the record is a deletion.
 func storedValue(record []byte) []byte {
 	const valueField = 5
 	return bytesField(record, valueField)
@@ -95,7 +95,8 @@ func renewTime(stored []byte) time.Time {
 	var envelope runtime.Unknown
 	var lease coordinationv1.Lease
 	stored, isProtobuf := bytes.CutPrefix(stored, []byte("k8s\x00"))
-	if !isProtobuf || envelope.Unmarshal(stored) != nil || lease.Unmarshal(envelope.Raw) != nil || lease.Spec.RenewTime == nil {
+	decoded := isProtobuf && envelope.Unmarshal(stored) == nil && lease.Unmarshal(envelope.Raw) == nil
+	if !decoded || lease.Spec.RenewTime == nil {
 		return time.Time{}
 	}
 	return lease.Spec.RenewTime.Time

@@ -9,12 +9,12 @@ import (
 	"strings"
 )
 
-// Inspect asks every member, in parallel, how it is. It changes nothing and
-// needs no quorum. When the local member does not answer, the list of members
-// comes from the others, from its data directory or, at worst, from its manifest.
+// Inspect queries the status of every member in parallel. It changes nothing and needs no quorum. If the local member
+// does not respond, the member list comes from the other members, from its data directory or, as a last resort, from
+// its manifest.
 //
-// It fails only when no such list can be had. The Cluster then holds the reason,
-// and Check, CheckExternal and CheckRestore turn that into a finding.
+// It fails only if there is no member list at all. Cluster.Problem then holds the reason, and Check, CheckExternal and
+// CheckRestore turn that into a finding.
 func Inspect(ctx context.Context, access Access) (Cluster, error) {
 	s := inspector{access: access}
 	return s.run(ctx)
@@ -62,12 +62,12 @@ func (s *inspector) ask(ctx context.Context, endpoints []string) {
 	}
 }
 
-// own returns the best answer from one of the access's own endpoints.
+// own returns the best status from access.Endpoints, as opposed to the fallbacks and other members.
 func (s *inspector) own() (memberStatus, bool) {
 	return best(s.answers, func(a memberStatus) bool { return slices.Contains(s.access.Endpoints, a.self.endpoint) })
 }
 
-// bestList returns the most recent list of members, out of those from the right cluster.
+// bestList returns the status with the most recent member list. It ignores members of other clusters.
 func (s *inspector) bestList() (memberStatus, bool) {
 	own, heard := s.own()
 	return best(s.answers, func(a memberStatus) bool {
@@ -83,7 +83,7 @@ func (s *inspector) bestList() (memberStatus, bool) {
 	})
 }
 
-// best picks, out of the members that answered, a healthy one, or else the one that has applied most.
+// best returns an eligible member that responded: a healthy one, or else the one with the highest applied index.
 func best(answers []memberStatus, eligible func(memberStatus) bool) (memberStatus, bool) {
 	var pick memberStatus
 	var found bool
@@ -127,7 +127,7 @@ func (s *inspector) unheardURLs(members []Member) []string {
 	return urls
 }
 
-// describe fills in what each listed member said of itself.
+// describe fills in the status of each listed member.
 func (s *inspector) describe(cluster *Cluster) {
 	slices.SortStableFunc(cluster.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 	own, heard := s.own()
@@ -138,10 +138,13 @@ func (s *inspector) describe(cluster *Cluster) {
 	cluster.Version = s.disk.version
 	for i := range cluster.Members {
 		m := &cluster.Members[i]
-		if m.Local = s.access.Member.is(*m); localID != 0 && m.ID != 0 {
+		m.Local = s.access.Member.is(*m)
+		if localID != 0 && m.ID != 0 {
 			m.Local = m.ID == localID
 		}
-		a, ok := best(s.answers, func(a memberStatus) bool { return a.self.ID == m.ID && cmp.Or(cluster.ID, a.clusterID) == a.clusterID })
+		a, ok := best(s.answers, func(a memberStatus) bool {
+			return a.self.ID == m.ID && (cluster.ID == 0 || a.clusterID == cluster.ID)
+		})
 		switch {
 		case ok:
 			a.self.Name, a.self.PeerURLs, a.self.ClientURLs, a.self.Local = m.Name, m.PeerURLs, m.ClientURLs, m.Local
@@ -150,7 +153,7 @@ func (s *inspector) describe(cluster *Cluster) {
 		case m.Local && s.disk.stopped:
 			m.Health, m.Problem, m.DBSize, m.Revision = Stopped, "it is not running", s.disk.size, s.disk.revision
 		default:
-			m.Health, m.Problem = Silent, s.whySilent(*m)
+			m.Health, m.Problem = Silent, s.whyNoResponse(*m)
 		}
 	}
 	if a, ok := s.bestList(); ok {
@@ -158,8 +161,8 @@ func (s *inspector) describe(cluster *Cluster) {
 	}
 }
 
-// attachAlarms returns the reporting member any alarm that outlived the member it
-// was raised for: such an alarm still stops writes.
+// attachAlarms adds each alarm to the member that it was raised for. An alarm for a member that has been removed still
+// blocks writes, so it is added to the member that reported it.
 func attachAlarms(members []Member, a memberStatus) {
 	index := func(id ID) int { return slices.IndexFunc(members, func(m Member) bool { return m.ID == id }) }
 	for id, alarms := range a.alarms {
@@ -172,7 +175,7 @@ func attachAlarms(members []Member, a memberStatus) {
 	}
 }
 
-func (s *inspector) whySilent(m Member) string {
+func (s *inspector) whyNoResponse(m Member) string {
 	if s.dialErr != nil {
 		return s.dialErr.Error()
 	}

@@ -43,7 +43,8 @@ func (d dialer) probeAll(ctx context.Context, endpoints []string) []memberStatus
 	return answers
 }
 
-// probe writes nothing, and needs a quorum only to call the member Healthy.
+// probe reads one endpoint's status. It writes nothing. Without a quorum it still succeeds, but the member is not
+// Healthy.
 func (d dialer) probe(ctx context.Context, endpoint string) memberStatus {
 	silent := func(err error) memberStatus {
 		return memberStatus{self: Member{Health: Silent, Problem: cause(err), endpoint: endpoint}}
@@ -79,7 +80,7 @@ func (d dialer) probe(ctx context.Context, endpoint string) memberStatus {
 		}
 	}
 
-	// These follow the read, so that a healthy member's are up to date.
+	// The member list and cluster version are fetched after the read, so that they are up to date on a healthy member.
 	list, _ := call(ctx, func(ctx context.Context) (*pb.MemberListResponse, error) {
 		return pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
 	})
@@ -129,8 +130,8 @@ func fromStatus(endpoint string, state *pb.StatusResponse) memberStatus {
 	return a
 }
 
-// clusterVersion is served over HTTP alone. It is zero while undecided, and
-// where --listen-client-http-urls has moved HTTP to another port.
+// clusterVersion reads the cluster version, which etcd serves only over HTTP. It returns zero while the version is
+// undecided, and if --listen-client-http-urls has moved HTTP to another port.
 func (d dialer) clusterVersion(ctx context.Context, endpoint string) manifest.Version {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint+"/version", nil)
 	if err != nil {
@@ -153,7 +154,7 @@ func (d dialer) clusterVersion(ctx context.Context, endpoint string) manifest.Ve
 	return parseClusterVersion(body.Cluster)
 }
 
-// parseClusterVersion takes 3.0.0 for unknown: a new cluster starts there until all members have met.
+// parseClusterVersion treats 3.0.0 as unknown: a new cluster has that version until all members have connected.
 func parseClusterVersion(text string) manifest.Version {
 	version, err := manifest.ParseVersion(text)
 	if err != nil || version.Minor == 0 {

@@ -2,7 +2,7 @@ package etcd
 
 import "kubestep/manifest"
 
-// minorFacts is what upstream says of one etcd minor.
+// minorFacts holds upstream's upgrade requirements for one etcd minor.
 type minorFacts struct {
 	// preferred is the release that Auto picks. registry.k8s.io must have its image.
 	preferred manifest.Version
@@ -19,7 +19,7 @@ var minors = map[string]minorFacts{
 	"3.7": {preferred: release(3, 7, 1)},
 }
 
-// kubeadmDefaults returns the etcd that kubeadm installs, from a Kubernetes minor on. Oldest first.
+// kubeadmDefaults lists the etcd that kubeadm installs from each Kubernetes minor on, oldest first.
 var kubeadmDefaults = []struct{ kubernetes, etcd manifest.Version }{
 	{release(1, 22, 0), release(3, 5, 0)},
 	{release(1, 31, 0), release(3, 5, 24)},
@@ -57,10 +57,10 @@ func release(major, minor, patch int) manifest.Version {
 
 func series(v manifest.Version) manifest.Version { return release(v.Major, v.Minor, 0) }
 
-// shift returns the minor that lies some minors after v's.
+// shift returns v's minor plus an offset.
 func shift(v manifest.Version, by int) manifest.Version { return release(v.Major, v.Minor+by, 0) }
 
-// newer treats an unknown version as the oldest.
+// newer returns the newer of two versions. An unknown version counts as the oldest.
 func newer(a, b manifest.Version) manifest.Version {
 	if b.Compare(a) > 0 {
 		return b

@@ -57,7 +57,7 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 		return err
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
-	// The new log takes two segments of its own.
+	// The new WAL needs two segments of its own.
 	if err := CheckRoom(stagingDir, info.Size+headroom); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	return disk.Move(disk.OS{}, filepath.Join(partial, "member"), staged)
 }
 
-// currentRevision is zero when neither a member nor the data directory tells.
+// currentRevision returns zero if neither a member nor the data directory shows a revision.
 func currentRevision(ctx context.Context, access Access) int64 {
 	cluster, _ := Inspect(ctx, access)
 	var revision int64
@@ -152,7 +152,7 @@ func runRestore(config snapshot.RestoreConfig) error {
 // fatalHook turns a fatal log entry into an error.
 type fatalHook chan error
 
-// OnWrite parks the goroutine: it must not carry on, and unwinding it would wait on locks that it holds.
+// OnWrite blocks the goroutine forever. It must not continue, and unwinding it would wait on locks that it holds.
 func (h fatalHook) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
 	err := errors.New(entry.Message)
 	for _, field := range fields {

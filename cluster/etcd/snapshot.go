@@ -74,7 +74,7 @@ func saveSnapshot(ctx context.Context, access Access, path string, checkPath fun
 	start := time.Now()
 	err = s.dialer.download(ctx, source.self.endpoint, partial)
 	logCall(ctx, source.self.endpoint, pb.Maintenance_Snapshot_FullMethodName, start, err)
-	if err = errors.Join(err, partial.Close()); err != nil {
+	if err := errors.Join(err, partial.Close()); err != nil {
 		return Info{}, err
 	}
 	info, err := verify(partial.Name())
@@ -88,7 +88,8 @@ func saveSnapshot(ctx context.Context, access Access, path string, checkPath fun
 func (d dialer) download(ctx context.Context, endpoint string, to io.Writer) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(stallTimeout, func() { cancel(fmt.Errorf("%s sent nothing for %s", endpoint, stallTimeout)) })
+	stalled := fmt.Errorf("%s sent nothing for %s", endpoint, stallTimeout)
+	watchdog := time.AfterFunc(stallTimeout, func() { cancel(stalled) })
 	defer watchdog.Stop()
 
 	client, err := d.dial(ctx, endpoint)

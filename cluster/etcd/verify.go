@@ -26,8 +26,8 @@ type Info struct {
 	// Checksum is the SHA-256 that etcd appended, in hexadecimal.
 	Checksum string `json:"checksum"`
 	Revision int64  `json:"revision"`
-	// Taken is the last lease renewal in the data, which a live control plane makes
-	// every few seconds and which survives copying. Failing that, it is the file's time.
+	// Taken is the time of the last lease renewal in the data. A live control plane renews every few seconds, and that
+	// time survives copying the file. If there is no lease, it is the file's modification time.
 	Taken time.Time `json:"taken"`
 	// Needs is the etcd minor that wrote the data, such as 3.6.0. That minor and the next can read it.
 	Needs   manifest.Version `json:"needs,omitzero"`
@@ -77,7 +77,7 @@ func verify(path string) (Info, error) {
 		}
 		info.Revision, info.Needs, info.Members, info.Alarms = b.revision, b.version, b.members, storedAlarms(tx)
 		var objects kubernetesObjects
-		if err := scanKeys(tx, objects.note); err != nil {
+		if err := scanKeys(tx, objects.visit); err != nil {
 			return err
 		}
 		objects.describe(&info)
@@ -122,7 +122,7 @@ func verifyChecksum(path string, size int64) (string, error) {
 	return hex.EncodeToString(stored), nil
 }
 
-// hasBoltMagic looks after the first page's 16-byte header.
+// hasBoltMagic checks for bbolt's magic number, which follows the first page's 16-byte header.
 func hasBoltMagic(header [20]byte) bool { return binary.NativeEndian.Uint32(header[16:]) == 0xED0CDAED }
 
 func storedAlarms(tx *bolt.Tx) []Alarm {

@@ -26,8 +26,8 @@ type Binary struct {
 	Version manifest.Version `json:"version"`
 }
 
-// Find asks each of the given programs for its version. Given none, it takes
-// the kubeadm on PATH, and gives an empty list if there is none.
+// Find runs each of the given programs to get its version. With no paths it uses the kubeadm on PATH, and returns an
+// empty list if there is none.
 func Find(ctx context.Context, paths ...string) ([]Binary, error) {
 	if len(paths) == 0 {
 		path, err := exec.LookPath("kubeadm")
@@ -38,12 +38,13 @@ func Find(ctx context.Context, paths ...string) ([]Binary, error) {
 		}
 		paths = []string{path}
 	}
-	binaries := make([]Binary, len(paths))
-	for i, path := range paths {
-		var err error
-		if binaries[i], err = identify(ctx, path); err != nil {
+	var binaries []Binary
+	for _, path := range paths {
+		binary, err := identify(ctx, path)
+		if err != nil {
 			return nil, err
 		}
+		binaries = append(binaries, binary)
 	}
 	return binaries, nil
 }
@@ -68,7 +69,7 @@ func identify(ctx context.Context, path string) (Binary, error) {
 	return Binary{}, fmt.Errorf("%s is not kubeadm: asked for its version, it printed %.80q", path, output)
 }
 
-// UnusableError says that no kubeadm at hand can do a job.
+// UnusableError says that none of the available kubeadm binaries can be used.
 type UnusableError struct{ cause, hint string }
 
 func (e *UnusableError) Error() string { return e.cause + "; " + e.hint }
@@ -118,8 +119,8 @@ func PickForFinish(binaries []Binary, version manifest.Version) (Binary, error) 
 	return Pick(binaries, version)
 }
 
-// FormatVersion writes a version as kubeadm wants it. kubeadm needs a semantic version,
-// and turns its "+" into the "_" of an image tag.
+// FormatVersion formats a version for kubeadm, which needs a semantic version. kubeadm turns the "+" into the "_" of
+// an image tag, and this reverses that.
 func FormatVersion(version manifest.Version) string {
 	return "v" + strings.Replace(version.String(), "_", "+", 1)
 }

@@ -46,8 +46,8 @@ func (c *Config) Change(field Field, to string) (change Change, needed bool) {
 	return Change{Field: field, From: c.Get(field), To: to}, c.Get(field) != to
 }
 
-// Edit returns the text of a ClusterConfiguration with each field set to its To.
-// Other fields, their order and comments stay. Text that needs no change comes back as it is.
+// Edit applies changes to the text of a ClusterConfiguration. It keeps the other fields, their order and the comments.
+// Text that needs no change is returned as it is.
 func Edit(text string, changes ...Change) (string, error) {
 	config, err := ParseConfig(text)
 	if err != nil {
@@ -80,7 +80,7 @@ func Edit(text string, changes ...Change) (string, error) {
 	// A duplicate key, or one merged in from elsewhere, can override the one that was set.
 	edited, err := ParseConfig(out.String())
 	if err != nil || slices.ContainsFunc(changes, func(c Change) bool { return edited.Get(c.Field) != c.To }) {
-		return "", errors.New("kubeadm-config: the change did not take; edit the ConfigMap by hand")
+		return "", errors.New("kubeadm-config: the change had no effect, perhaps because a key is given twice; edit the ConfigMap by hand")
 	}
 	return out.String(), nil
 }
@@ -106,7 +106,7 @@ func set(node *yaml.Node, path []string, value string) error {
 			return set(node.Content[i+1], path[1:], value)
 		}
 	}
-	// kubeadm sorts its keys; keeping to that lets an undo restore the very bytes.
+	// kubeadm sorts its keys. Inserting in sorted order lets an undo restore exactly the same bytes.
 	at := 0
 	for at < len(node.Content) && node.Content[at].Value < path[0] {
 		at += 2

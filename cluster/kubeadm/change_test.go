@@ -67,7 +67,7 @@ func TestEditRefuses(t *testing.T) {
 		"kind: [":                 "kubeadm-config: ",
 		"{kind: ClusterConfiguration, etcd: {external: {endpoints: [a]}}}":                       "etcd is external",
 		"{kind: ClusterConfiguration, dns: &shared {imageTag: x}, etcd: {local: *shared}}":       "YAML anchor",
-		"kind: ClusterConfiguration\netcd: {local: {imageTag: a}}\netcd: {local: {imageTag: b}}": "did not take",
+		"kind: ClusterConfiguration\netcd: {local: {imageTag: a}}\netcd: {local: {imageTag: b}}": "had no effect",
 	} {
 		if _, err := Edit(text, Change{Field: EtcdImageTag, To: "3.6.5-0"}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

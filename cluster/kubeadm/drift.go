@@ -20,16 +20,16 @@ const (
 	ruleHandEdit lint.Rule = "kubeadm-hand-edit"
 )
 
-const keepByPatch = "keep it in a directory of patches, and give that to kubeadm's --patches"
+const usePatchHint = "keep it in a directory of patches, and give that to kubeadm's --patches"
 
-// Drift warns of what kubeadm would change if it wrote a control-plane manifest
-// again from c. The Kubernetes version is left out, since it is a matter of the
-// whole cluster. f may be a mirror pod with no text; the findings then have no line.
+// Drift warns of what kubeadm would change if it generated a control-plane manifest again from c. It ignores the
+// Kubernetes version, which is checked for the cluster as a whole. f may be a mirror pod with no text; the findings
+// then have no line.
 func (c *Config) Drift(f manifest.File) []lint.Finding {
 	if !f.Component().IsControlPlane() || f.Component() == manifest.Etcd && c.Etcd.External != nil {
 		return nil
 	}
-	d := drift{file: f, stock: c.stock(f.Component())}
+	d := drift{file: f, defaults: c.defaults(f.Component())}
 	d.image(c)
 	d.flags()
 	d.mounts()
@@ -40,7 +40,7 @@ func (c *Config) Drift(f manifest.File) []lint.Finding {
 
 type drift struct {
 	file     manifest.File
-	stock    stock
+	defaults defaults
 	findings []lint.Finding
 }
 
@@ -57,8 +57,8 @@ func (d *drift) warn(rule lint.Rule, near, message, hint string) {
 	d.findings = append(d.findings, f)
 }
 
-func (d *drift) keepIn(list string) string {
-	return fmt.Sprintf("record it under %s.%s in kubeadm-config", d.stock.section, list)
+func (d *drift) recordHint(list string) string {
+	return fmt.Sprintf("record it under %s.%s in kubeadm-config", d.defaults.section, list)
 }
 
 func (d *drift) image(c *Config) {
@@ -78,18 +78,18 @@ func (d *drift) image(c *Config) {
 		report(EtcdImageTag, "tag", image.Tag(), want)
 	}
 	if image.Pinned() {
-		d.warn(ruleHandEdit, string(image), "kubeadm would drop the image's digest", keepByPatch)
+		d.warn(ruleHandEdit, string(image), "kubeadm would drop the image's digest", usePatchHint)
 	}
 }
 
 func (d *drift) flags() {
 	command := argv.Resolve(d.file.Container())
 	if command.Opaque != "" {
-		d.warn(ruleHandEdit, "command", "kubeadm would replace the container's command", keepByPatch)
+		d.warn(ruleHandEdit, "command", "kubeadm would replace the container's command", usePatchHint)
 		return
 	}
-	names := slices.Collect(maps.Keys(d.stock.flags))
-	for _, argument := range d.stock.extras.ExtraArgs {
+	names := slices.Collect(maps.Keys(d.defaults.flags))
+	for _, argument := range d.defaults.extras.ExtraArgs {
 		names = append(names, argument.Name)
 	}
 	for _, word := range command.Args {
@@ -104,12 +104,12 @@ func (d *drift) flags() {
 }
 
 func (d *drift) flag(name string, have []string) {
-	want := d.stock.extras.ExtraArgs.values(name)
-	if value, ok := d.stock.flags[name]; ok && want == nil {
+	want := d.defaults.extras.ExtraArgs.values(name)
+	if value, ok := d.defaults.flags[name]; ok && want == nil {
 		want = []string{value}
 	}
 	varies := func(value string) bool {
-		return slices.Contains(d.stock.varying, name) || slices.Contains(d.stock.varying, name+"="+value)
+		return slices.Contains(d.defaults.varying, name) || slices.Contains(d.defaults.varying, name+"="+value)
 	}
 	// kubeadm writes the configured text, and the kubelet expands $(VAR) in it later.
 	expanded := slices.ContainsFunc(want, func(value string) bool { return strings.Contains(value, "$(") })
@@ -119,19 +119,19 @@ func (d *drift) flag(name string, have []string) {
 	case expanded && len(have) == len(want):
 	case want == nil && len(have) == 1 && varies(have[0]):
 	case want == nil:
-		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, strings.Join(have, " and ")), d.keepIn("extraArgs"))
+		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, strings.Join(have, " and ")), d.recordHint("extraArgs"))
 	case have == nil:
 		d.warn(ruleDrift, "", fmt.Sprintf("kubeadm would add %s=%s", flag, strings.Join(want, " and ")),
 			"add it to the manifest, or take it out in kubeadm-config or a patch")
 	default:
 		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would change %s from %s to %s", flag, strings.Join(have, " and "), strings.Join(want, " and ")),
-			d.keepIn("extraArgs"))
+			d.recordHint("extraArgs"))
 	}
 }
 
 func (d *drift) mounts() {
-	want := maps.Clone(d.stock.mounts)
-	for _, volume := range d.stock.extras.ExtraVolumes {
+	want := maps.Clone(d.defaults.mounts)
+	for _, volume := range d.defaults.extras.ExtraVolumes {
 		want[path.Clean(volume.MountPath)] = path.Clean(volume.HostPath)
 	}
 	mounted := map[string]bool{}
@@ -139,13 +139,13 @@ func (d *drift) mounts() {
 		at := path.Clean(mount.MountPath)
 		mounted[at] = true
 		if source, ok := d.file.HostPath(at); !ok || source != want[at] {
-			d.warn(ruleHandEdit, mount.MountPath, "kubeadm would lose the volume mounted at "+at, d.keepIn("extraVolumes"))
+			d.warn(ruleHandEdit, mount.MountPath, "kubeadm would lose the volume mounted at "+at, d.recordHint("extraVolumes"))
 		}
 	}
-	for _, volume := range d.stock.extras.ExtraVolumes {
+	for _, volume := range d.defaults.extras.ExtraVolumes {
 		if !mounted[path.Clean(volume.MountPath)] {
 			d.warn(ruleDrift, "", "kubeadm would add a volume at "+volume.MountPath,
-				fmt.Sprintf("add it to the manifest, or take it out of %s.extraVolumes in kubeadm-config", d.stock.section))
+				fmt.Sprintf("add it to the manifest, or take it out of %s.extraVolumes in kubeadm-config", d.defaults.section))
 		}
 	}
 }
@@ -155,22 +155,22 @@ func (d *drift) environment() {
 	for _, variable := range d.file.Container().Env {
 		// kubeadm copies its own proxy settings into the manifests.
 		if !strings.HasSuffix(strings.ToLower(variable.Name), "_proxy") &&
-			!slices.Contains(d.stock.extras.ExtraEnvs, nameValue{variable.Name, variable.Value}) {
-			d.warn(ruleHandEdit, variable.Name, "kubeadm would lose the variable "+variable.Name, d.keepIn("extraEnvs"))
+			!slices.Contains(d.defaults.extras.ExtraEnvs, nameValue{variable.Name, variable.Value}) {
+			d.warn(ruleHandEdit, variable.Name, "kubeadm would lose the variable "+variable.Name, d.recordHint("extraEnvs"))
 		}
 	}
-	for _, wanted := range d.stock.extras.ExtraEnvs {
+	for _, wanted := range d.defaults.extras.ExtraEnvs {
 		if !slices.ContainsFunc(d.file.Container().Env, func(v corev1.EnvVar) bool { return v.Name == wanted.Name }) {
 			d.warn(ruleDrift, "", "kubeadm would add the variable "+wanted.Name,
-				fmt.Sprintf("add it to the manifest, or take it out of %s.extraEnvs in kubeadm-config", d.stock.section))
+				fmt.Sprintf("add it to the manifest, or take it out of %s.extraEnvs in kubeadm-config", d.defaults.section))
 		}
 	}
 }
 
-// podSettings covers what only a patch can keep.
+// podSettings checks the settings that kubeadm-config cannot express, and that only a patch can keep.
 func (d *drift) podSettings() {
 	pod, container := d.file.Pod, d.file.Container()
-	lose := func(near, what string) { d.warn(ruleHandEdit, near, "kubeadm would lose "+what, keepByPatch) }
+	lose := func(near, what string) { d.warn(ruleHandEdit, near, "kubeadm would lose "+what, usePatchHint) }
 	for _, other := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if other.Name != container.Name {
 			lose(other.Name, "the container "+other.Name)
@@ -180,10 +180,10 @@ func (d *drift) podSettings() {
 	for name, quantity := range container.Resources.Requests {
 		requests[string(name)] = quantity.String()
 	}
-	if len(container.Resources.Limits) > 0 || !maps.Equal(requests, d.stock.requests) {
+	if len(container.Resources.Limits) > 0 || !maps.Equal(requests, d.defaults.requests) {
 		lose("resources", "the container's resource requests and limits")
 	}
-	if !isStockLiveness(container.LivenessProbe) {
+	if !isDefaultLiveness(container.LivenessProbe) {
 		lose("livenessProbe", "the changes to the liveness probe")
 	}
 	if len(pod.Spec.HostAliases) > 0 {
@@ -202,8 +202,8 @@ func (d *drift) podSettings() {
 	}
 }
 
-// isStockLiveness ignores the path and the port, which differ between kubeadm's releases.
-func isStockLiveness(p *corev1.Probe) bool {
+// isDefaultLiveness ignores the path and the port, which differ between kubeadm's releases.
+func isDefaultLiveness(p *corev1.Probe) bool {
 	return p != nil && p.HTTPGet != nil &&
 		p.FailureThreshold == 8 && p.InitialDelaySeconds == 10 && p.PeriodSeconds == 10 && p.TimeoutSeconds == 15
 }

@@ -16,13 +16,13 @@ const (
 	KubeProxy Addon = "kube-proxy"
 )
 
-// FinishOptions says what is left of an upgrade on one node.
+// FinishOptions describes the part of an upgrade that kubeadm runs on one node.
 type FinishOptions struct {
 	Version manifest.Version
 	// Apply selects "upgrade apply", which one node runs for the whole cluster.
 	// The others run "upgrade node", which reads the version from kubeadm-config.
 	Apply bool
-	// Absent lists add-ons that the cluster does without, and that kubeadm must not install.
+	// Absent lists add-ons that the cluster does not have, and that kubeadm must not install.
 	Absent []Addon
 	// Kubeconfig and Patches are kubeadm's flags of those names; either may be empty.
 	Kubeconfig, Patches string
@@ -50,9 +50,8 @@ func (b Binary) FinishCommand(o FinishOptions) []string {
 	return argv
 }
 
-// Finish has kubeadm upgrade its add-ons, the kubelet's configuration and its
-// RBAC rules, and gives what kubeadm printed. It can be repeated. The error is
-// an *UnusableError or a *CommandError.
+// Finish runs kubeadm to upgrade the add-ons, the kubelet's configuration and the RBAC rules, and returns its output.
+// It is idempotent. The error is an *UnusableError or a *CommandError.
 func (b Binary) Finish(ctx context.Context, o FinishOptions) (output string, err error) {
 	if _, err := PickForFinish([]Binary{b}, o.Version); err != nil {
 		return "", err
@@ -69,8 +68,8 @@ func (b Binary) RenewCertsCommand(kubeconfig string) []string {
 	return argv
 }
 
-// RenewCerts has kubeadm renew this node's certificates and kubeconfig files,
-// and returns what kubeadm printed. A component uses them from its next start.
+// RenewCerts runs kubeadm to renew this node's certificates and kubeconfig files, and returns its output. A component
+// uses the new ones from its next start.
 func (b Binary) RenewCerts(ctx context.Context, kubeconfig string) (output string, err error) {
 	return run(ctx, b.RenewCertsCommand(kubeconfig))
 }

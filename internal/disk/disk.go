@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 )
 
-// FS is the operations that change a file system. None is durable until Sync.
-// The simulation has an FS that fails them and forgets what was not synced.
+// FS is the set of operations that change a file system. None is durable until Sync. The simulation has an FS that
+// injects failures and drops what was not synced.
 type FS interface {
-	// Create writes a new file with the mode, owner and extended attributes of
-	// the file like, or for its owner alone if like is "".
+	// Create writes a new file with the mode, owner and extended attributes of the file named by like. If like is "",
+	// only the owner can access the new file.
 	Create(path string, data []byte, like string) error
 	// Sync flushes a file's content, or a directory's list of names.
 	Sync(path string) error
@@ -21,7 +21,7 @@ type FS interface {
 	Symlink(target, path string) error
 	// Remove deletes a file or a tree, and succeeds if there is none.
 	Remove(path string) error
-	// Mkdir makes a directory for its owner alone.
+	// Mkdir makes a directory that only its owner can access.
 	Mkdir(path string) error
 }
 
@@ -79,7 +79,7 @@ func Delete(fsys FS, path string) error {
 	return fsys.Sync(filepath.Dir(path))
 }
 
-// MakeDir durably makes a directory, and any missing parents, for their owner alone.
+// MakeDir durably makes a directory, and any missing parents, that only the owner can access.
 func MakeDir(fsys FS, path string) error {
 	parent := filepath.Dir(path)
 	info, err := os.Stat(path)
@@ -92,7 +92,7 @@ func MakeDir(fsys FS, path string) error {
 	if err != nil {
 		return err
 	}
-	// Also when it was there: whoever made it may have died before syncing.
+	// Sync even if the directory existed, because the process that made it may have died before syncing.
 	return fsys.Sync(parent)
 }
 

@@ -1,12 +1,15 @@
 package disk
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kubestep/internal/retry"
 )
 
 // ErrLocked means that another process holds a lock.
@@ -14,13 +17,11 @@ var ErrLocked = errors.New("locked by another process")
 
 // Lock takes a directory's lock. The kernel drops it when the process dies, so it is never stale.
 func Lock(dir string) (release func(), err error) {
-	// Locked holds it for an instant, which must not turn a run away.
-	for range 5 {
-		if release, err = lock(dir, unix.LOCK_EX); !errors.Is(err, ErrLocked) {
-			break
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
+	// Another process that calls Locked holds the lock for an instant, which must not make this call fail.
+	err = retry.For(context.Background(), 250*time.Millisecond, func(context.Context) (err error) {
+		release, err = lock(dir, unix.LOCK_EX)
+		return err
+	})
 	return release, err
 }
 

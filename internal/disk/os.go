@@ -49,7 +49,7 @@ func (OS) Remove(path string) error { return os.RemoveAll(path) }
 // Mkdir implements FS.
 func (OS) Mkdir(path string) error { return os.Mkdir(path, 0o700) }
 
-// copyAttributes covers SELinux labels and ACLs, which are extended attributes.
+// copyAttributes copies the owner, mode and extended attributes, which include SELinux labels and ACLs.
 func copyAttributes(file *os.File, like string) error {
 	info, err := os.Stat(like)
 	if err != nil {
@@ -88,22 +88,22 @@ func copyAttributes(file *os.File, like string) error {
 	return file.Chmod(info.Mode())
 }
 
-// touchLink tells whoever watches a symbolic link's directory that its target
-// changed. Should it fail, the kubelet still notices at its next re-list.
+// touchLink updates a symbolic link's time, so that the kubelet's watch on its directory fires when the target
+// changes. If that fails, the kubelet still notices at its next periodic scan.
 func touchLink(path string) {
 	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 		_ = unix.Lutimes(path, nil)
 	}
 }
 
-// Space is the room on the file system that holds, or would hold, a path.
+// Space is the free space on the file system that holds, or would hold, a path.
 type Space struct {
 	Device   uint64
 	Free     uint64
 	ReadOnly bool
 }
 
-// SpaceAt measures the room at path, or at its nearest parent that exists.
+// SpaceAt measures the free space at path, or at its nearest parent that exists.
 func SpaceAt(path string) (Space, error) {
 	var stat unix.Stat_t
 	err := unix.Stat(path, &stat)

@@ -112,4 +112,3 @@ func TestReplaceOnADiskWithNoRoom(t *testing.T) {
 		})
 	}
 }
-

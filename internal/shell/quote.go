@@ -9,10 +9,14 @@ import (
 var plain = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // Join returns a POSIX shell command line that yields exactly these words.
+//
+// mvdan.cc/sh's syntax.Quote does not fit: for a POSIX shell it fails on a word with a tab or a newline, and it puts
+// every --flag=value in quotes.
 func Join(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plain.MatchString(word) {
+		quoted[i] = word
+		if !plain.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

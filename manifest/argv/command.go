@@ -22,7 +22,7 @@ const (
 // Word is one argument.
 type Word struct {
 	Text string
-	// Field and Index give the list item that the word comes from.
+	// Field and Index identify the list item that the word comes from.
 	Field Field
 	Index int
 	// InScript is set when that item is a shell script; Offset is then where in it the word starts.
@@ -85,11 +85,12 @@ func Words(container corev1.Container) []Word {
 func Resolve(container corev1.Container) Command {
 	words := Words(container)
 	// An entry point such as go-runner leaves the program to the arguments.
-	if len(container.Command) == 0 && !startsWithProgram(unwrap(slices.Concat([]Word{{Text: "go-runner"}}, words))) {
-		return Command{Args: words}
-	}
 	if len(container.Command) == 0 {
-		words = slices.Concat([]Word{{Text: "go-runner"}}, words)
+		wrapped := slices.Concat([]Word{{Text: "go-runner"}}, words)
+		if !startsWithProgram(unwrap(wrapped)) {
+			return Command{Args: words}
+		}
+		words = wrapped
 	}
 	words = unwrap(words)
 	if len(words) == 0 {
@@ -127,7 +128,7 @@ func unwrap(words []Word) []Word {
 	return words
 }
 
-// IsFlag tells a flag from a value, which may be a negative number or the dash that names standard output.
+// IsFlag reports whether the word is a flag. A negative number, or the dash that names standard output, is a value.
 func (w Word) IsFlag() bool {
 	rest, dashed := strings.CutPrefix(w.Text, "-")
 	return dashed && rest != "" && (rest[0] < '0' || rest[0] > '9')

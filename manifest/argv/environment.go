@@ -62,7 +62,8 @@ func (env environment) expand(word Word) Word {
 		if !defined {
 			return match
 		}
-		if added += len(v.value); v.opaque || added > maxExpansion {
+		added += len(v.value)
+		if v.opaque || added > maxExpansion {
 			word.Opaque = true
 			return match
 		}

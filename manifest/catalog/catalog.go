@@ -22,7 +22,7 @@ var data embed.FS
 type record struct {
 	product string
 	version manifest.Version
-	// past marks a release too old to be judged. Its file holds only the names that have since gone.
+	// past marks a release that is too old to lint against. Its file holds only the names that were removed later.
 	past    bool
 	release func(manifest.Component) *Release
 }

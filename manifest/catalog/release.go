@@ -38,12 +38,12 @@ func (r *Release) Has(kind Kind, name string) bool {
 	return ok
 }
 
-// doubts is the kind of row that lists, as "kind:name" or "kind:*", what no binary or upstream source confirms.
-const doubts Kind = "doubt"
+// unconfirmed is the kind of row that lists, as "kind:name" or "kind:*", what no binary or upstream source confirms.
+const unconfirmed Kind = "doubt"
 
-// Certain reports whether what the release says of a name, its absence included, can be relied on.
+// Certain reports whether the presence or absence of a name in this release is confirmed.
 func (r *Release) Certain(kind Kind, name string) bool {
-	return !r.Has(doubts, string(kind)+":"+name) && !r.Has(doubts, string(kind)+":*")
+	return !r.Has(unconfirmed, string(kind)+":"+name) && !r.Has(unconfirmed, string(kind)+":*")
 }
 
 // Names lists all that the release accepts of one kind, sorted.

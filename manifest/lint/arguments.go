@@ -24,7 +24,7 @@ type arguments struct {
 	incomplete bool
 }
 
-// A flag is one use of a flag.
+// A flag is one occurrence of a flag on the command line.
 type flag struct {
 	name, value string
 	// word holds the name. valueWord is the same word, or the next one.
@@ -37,7 +37,7 @@ type flag struct {
 
 func (f flag) opaque() bool { return f.valueWord.Opaque }
 
-// parseArguments reports whether the flags can be seen at all.
+// parseArguments fills in c.arguments, and returns false if the manifest does not show the flags.
 func (c *checker) parseArguments() bool {
 	command := argv.Resolve(c.file.Container())
 	if program := command.Name(); command.Opaque == "" && program != "" && program != string(c.component) {
@@ -51,9 +51,9 @@ func (c *checker) parseArguments() bool {
 			hint("list the program and its flags under command")
 		return false
 	}
-	if size := sizeOf(command.Args); size > mostArguments {
+	if size := sizeOf(command.Args); size > maxArguments {
 		c.report(ruleArgumentOpaque, Warning, c.container().field("command").at, "the flags were not checked: they have %d items and list entries", size).
-			hint("look for a runaway template: a real component needs far fewer than %d", mostArguments)
+			hint("look for a runaway template: a real component needs far fewer than %d", maxArguments)
 		return false
 	}
 	for words, ended := command.Args, false; len(words) > 0; {
@@ -76,8 +76,8 @@ func (c *checker) parseArguments() bool {
 	return true
 }
 
-// mostArguments bounds the work, since several rules compare every flag with every other.
-const mostArguments = 1000
+// maxArguments bounds the work, since several rules compare every flag with every other.
+const maxArguments = 1000
 
 func sizeOf(words []argv.Word) int {
 	size := len(words)
@@ -87,7 +87,7 @@ func sizeOf(words []argv.Word) int {
 	return size
 }
 
-// parseFlag records a flag, and gives the words that are left.
+// parseFlag records a flag, and returns the remaining words.
 func (c *checker) parseFlag(text string, word argv.Word, rest []argv.Word) []argv.Word {
 	name, value, hasValue := strings.Cut(strings.TrimLeft(text, "-"), "=")
 	if c.component.IsKubernetes() {
@@ -101,8 +101,9 @@ func (c *checker) parseFlag(text string, word argv.Word, rest []argv.Word) []arg
 	case f.Type == catalog.Bool, f.Type == catalog.Switch, f.Type == "" && !nextIsValue:
 		f.value, f.bare = "true", true
 	case len(rest) == 0 || strings.HasPrefix(rest[0].Text, "--"):
-		// Text swallows the next flag and carries on; any other type fails on it.
-		fails := len(rest) == 0 || !slices.Contains([]catalog.Type{catalog.String, catalog.List, catalog.Repeated}, f.Type) || c.readsFile(name)
+		// A string flag takes the next flag as its value, and the program starts. Any other type fails to parse.
+		isText := f.Type == catalog.String || f.Type == catalog.List || f.Type == catalog.Repeated
+		fails := len(rest) == 0 || !isText || c.readsFile(name)
 		c.report(ruleFlagValue, errorIf(fails), c.at(f), "--%s has no value, and takes whatever follows it for one", name).hint("write --%s=VALUE", name)
 		return rest
 	default:
@@ -123,7 +124,8 @@ func (c *checker) reportStrayArgument(word argv.Word) {
 	r := c.report(ruleArgumentStray, Error, c.within(word, ""), "%s takes only flags, and %+q is not one", c.component, word.Text).
 		hint("join it to its flag with \"=\", or delete it")
 	name, _, _ := strings.Cut(word.Text, "=")
-	if flags := c.arguments.flags; len(flags) > 0 && flags[len(flags)-1].bare && (word.Text == "true" || word.Text == "false") {
+	flags := c.arguments.flags
+	if len(flags) > 0 && flags[len(flags)-1].bare && (word.Text == "true" || word.Text == "false") {
 		r.hint("write --%s=%s as one item", flags[len(flags)-1].name, word.Text)
 	} else if c.target.Has(catalog.Flags, name) {
 		r.hint("did you mean --%s?", word.Text)

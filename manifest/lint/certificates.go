@@ -20,8 +20,8 @@ const (
 // certificateFlags pair each certificate with its key; an authority has none.
 var certificateFlags = []struct {
 	certificate, key string
-	// vital is set when the component is of no use once the certificate has expired.
-	vital bool
+	// essential is set if the component cannot work once the certificate has expired.
+	essential bool
 }{
 	{"tls-cert-file", "tls-private-key-file", true},
 	{"etcd-certfile", "etcd-keyfile", true},
@@ -54,8 +54,9 @@ func (c *checker) checkCertificates() {
 		if names.key != "" {
 			certificates = certificates[:1] // the rest is its chain
 		}
-		// A bundle of authorities serves for as long as one of them does.
-		c.checkValidity(f, onNode, slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }), names.vital)
+		// A CA bundle works for as long as one of its certificates is valid.
+		latest := slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		c.checkValidity(f, onNode, latest, names.essential)
 		if keyFlag, keyOnNode, key, ok := c.readInput(names.key); ok {
 			if _, err := tls.X509KeyPair(data, key); err != nil {
 				c.report(ruleCertificateInvalid, Error, c.atValue(keyFlag), "%s is not the key of %s: %s", keyOnNode, onNode, err).
@@ -82,10 +83,10 @@ func (c *checker) checkKubeconfigCertificate() {
 	}
 }
 
-func (c *checker) checkValidity(f flag, onNode string, certificate *x509.Certificate, vital bool) {
+func (c *checker) checkValidity(f flag, onNode string, certificate *x509.Certificate, essential bool) {
 	switch now := cmp.Or(c.opts.Now, time.Now()); {
 	case now.After(certificate.NotAfter):
-		c.report(ruleCertificateExpired, errorIf(vital), c.atValue(f), "the certificate in %s expired on %s", onNode, certificate.NotAfter.Format(time.DateOnly)).
+		c.report(ruleCertificateExpired, errorIf(essential), c.atValue(f), "the certificate in %s expired on %s", onNode, certificate.NotAfter.Format(time.DateOnly)).
 			hint("renew it; `kubeadm certs renew all` renews all but the authorities")
 	case now.Before(certificate.NotBefore):
 		c.report(ruleCertificateExpired, Warning, c.atValue(f), "the certificate in %s is not valid until %s", onNode, certificate.NotBefore.Format(time.RFC3339)).

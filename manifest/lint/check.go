@@ -11,8 +11,8 @@ import (
 	"kubestep/manifest/internal/source"
 )
 
-// Options says what to judge the files against. The zero value judges each at
-// the version in its image's tag, and reads nothing else.
+// Options says what to check the files against. The zero value checks each at the version in its image's tag, and
+// reads no other file.
 type Options struct {
 	// Kubernetes and Etcd, when set, replace the versions in the tags.
 	Kubernetes, Etcd manifest.Version
@@ -28,7 +28,7 @@ type Options struct {
 func Check(files []manifest.File, opts Options) []Finding {
 	var findings []Finding
 	for i := range files {
-		for _, r := range examine(files, i, opts) {
+		for _, r := range checkFile(files, i, opts) {
 			findings = append(findings, r.Finding)
 		}
 	}
@@ -51,11 +51,11 @@ type checker struct {
 type result struct {
 	Finding
 	repair *repair
-	// confidential keeps the line, which may hold a key, out of the output.
-	confidential bool
+	// hideSource keeps the line, which may hold a key, out of the output.
+	hideSource bool
 }
 
-func examine(files []manifest.File, index int, opts Options) []*result {
+func checkFile(files []manifest.File, index int, opts Options) []*result {
 	c := &checker{opts: opts, directory: files, file: files[index]}
 	c.component = c.file.Component()
 	c.checkDuplicatePod(index)
@@ -70,7 +70,7 @@ func examine(files []manifest.File, index int, opts Options) []*result {
 	results := slices.DeleteFunc(c.results, (*result).silenced)
 	for _, r := range results {
 		r.Component = c.component
-		if r.confidential {
+		if r.hideSource {
 			r.Source = ""
 		}
 	}

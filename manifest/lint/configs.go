@@ -39,7 +39,7 @@ func (c *checker) checkConfigs() {
 		document, err := source.Parse(data)
 		file := configFile{c, f, onNode, document, placeOf(document.Root)}
 		if err != nil {
-			line := faultyLine(document, err)
+			line := errorLine(document, err)
 			file.report(ruleConfigInvalid, Error, firstCharacter(line, document.Line(line)), "--%s cannot read this file: %s", name, plainError(err)).
 				hint("correct the file's YAML")
 			continue
@@ -55,7 +55,8 @@ func (c *checker) checkConfigs() {
 		case "admission-control-config-file":
 			for _, plugin := range file.top.field("plugins").items() {
 				// The file of a plugin that is not enabled is never opened.
-				file.checkNamedFile(plugin.field("path"), c.arguments.lists("enable-admission-plugins", plugin.field("name").text()))
+				enabled := c.arguments.lists("enable-admission-plugins", plugin.field("name").text())
+				file.checkNamedFile(plugin.field("path"), enabled)
 			}
 		}
 	}
@@ -65,16 +66,18 @@ func (c *checker) checkConfigs() {
 func (f configFile) report(rule Rule, severity Severity, at source.Position, format string, args ...any) *result {
 	r := f.checker.report(rule, severity, source.Position{}, format, args...)
 	r.File, r.Line, r.Column, r.Source = f.onNode, at.Line, at.Column, f.document.Line(at.Line)
-	r.confidential = f.flag.name == "encryption-provider-config"
+	r.hideSource = f.flag.name == "encryption-provider-config"
 	return r
 }
 
-// checkNamedFile checks an absolute path in a field. A relative one is beside the file itself.
+// checkNamedFile checks an absolute path in a field. A relative path is beside the configuration file, and is not
+// checked.
 func (f configFile) checkNamedFile(field place, required bool) {
+	report := func(rule Rule, severity Severity, format string, args ...any) *result {
+		return f.report(rule, severity, field.at, format, args...)
+	}
 	if strings.HasPrefix(field.text(), "/") {
-		f.checkInput(input{field.text(), "this line", func(rule Rule, severity Severity, format string, args ...any) *result {
-			return f.report(rule, severity, field.at, format, args...)
-		}}, required)
+		f.checkInput(input{path: field.text(), namedBy: "this line", report: report}, required)
 	}
 }
 
@@ -113,7 +116,8 @@ func (f configFile) checkFormat() {
 
 func (f configFile) checkKeys(node *yaml.Node, prefix string, config catalog.Config, seen map[*yaml.Node]bool) {
 	known := keysUnder(prefix, config.Fields)
-	if node = source.Resolve(node); len(known) == 0 || seen[node] {
+	node = source.Resolve(node)
+	if len(known) == 0 || seen[node] {
 		return
 	}
 	seen[node] = true
@@ -155,7 +159,7 @@ func keysUnder(prefix string, fields []string) []string {
 	return keys
 }
 
-// checkAnonymous holds an authentication configuration against the probes, which are anonymous.
+// checkAnonymous checks that an authentication configuration admits the kubelet's probes, which are anonymous.
 func (f configFile) checkAnonymous() {
 	anonymous := f.top.field("anonymous")
 	if node := source.Resolve(anonymous.node); node == nil || node.Kind != yaml.MappingNode {
@@ -172,7 +176,7 @@ func (f configFile) checkAnonymous() {
 	conditions := anonymous.field("conditions").items()
 	for _, p := range f.anonymousProbes() {
 		path, _, _ := strings.Cut(p.HTTPGet.Path, "?")
-		listed := slices.ContainsFunc(conditions, func(condition place) bool { return condition.field("path").text() == path })
+		listed := slices.ContainsFunc(conditions, func(c place) bool { return c.field("path").text() == path })
 		if !enabled || len(conditions) > 0 && !listed {
 			f.report(ruleProbeRefused, p.severity(), anonymous.at, "anonymous requests for %s are refused, so the %s fails", path, p.name).
 				hint("enable them, with %s among the conditions", path)

@@ -16,7 +16,8 @@ const (
 	ruleFileStray    Rule = "file-stray"
 )
 
-// checkDuplicatePod reports every file of a pod but the one that looks like the original.
+// checkDuplicatePod reports each file that defines the same pod as another, except the one whose name looks most like
+// the original's.
 func (c *checker) checkDuplicatePod(index int) {
 	if c.file.Pod == nil || c.file.Pod.Name == "" {
 		return
@@ -27,7 +28,7 @@ func (c *checker) checkDuplicatePod(index int) {
 			continue
 		}
 		winner = i
-		if original < 0 || likeness(other) > likeness(c.directory[original]) {
+		if original < 0 || nameScore(other) > nameScore(c.directory[original]) {
 			original = i
 		}
 	}
@@ -40,8 +41,8 @@ func (c *checker) checkDuplicatePod(index int) {
 		hint("move the one you do not want out of the directory: the kubelet reads every file whose name does not start with a dot")
 }
 
-// likeness ranks how much a file's name looks like that of the real manifest.
-func likeness(file manifest.File) int {
+// nameScore ranks how much a file's name looks like that of the real manifest.
+func nameScore(file manifest.File) int {
 	switch {
 	case !hasManifestExtension(file):
 		return 0
@@ -59,8 +60,8 @@ func stem(file manifest.File) string { return strings.TrimSuffix(file.Name(), fi
 
 var podLike = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(?i:pod)\b`)
 
-// isStray tells a file that does not decode and was never meant to, such as a
-// note or a damaged copy of a sound manifest, from a broken manifest.
+// isStray reports whether a file that does not decode was never meant to be a manifest, such as a note or a damaged
+// copy of a valid manifest.
 func (c *checker) isStray() bool {
 	if len(c.directory) == 1 {
 		return false

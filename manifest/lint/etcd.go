@@ -39,9 +39,9 @@ func (c *checker) successorOf(f flag) (successor, bool) {
 	case !c.target.Has(catalog.Flags, name):
 		return successor{}, false
 	}
-	s := successor{text: "--" + name}
-	var other flag
-	if other, s.given = c.arguments.last(name); !s.given {
+	other, given := c.arguments.last(name)
+	s := successor{text: "--" + name, given: given}
+	if !given {
 		s.edits = []itemEdit{{f.word, strings.Replace(f.word.Text, "experimental-", "", 1)}}
 	} else if sameValue(other.Type, other.value, f.value) {
 		s.edits = f.removal()
@@ -52,9 +52,8 @@ func (c *checker) successorOf(f flag) (successor, bool) {
 func (c *checker) successorGate(f flag, gate string) successor {
 	enabled, err := strconv.ParseBool(f.value)
 	setting := fmt.Sprintf("%s=%t", gate, enabled)
-	s := successor{text: "--feature-gates=" + setting}
-	var other gateSetting
-	other, s.given = c.gateSettings()[gate]
+	other, given := c.gateSettings()[gate]
+	s := successor{text: "--feature-gates=" + setting, given: given}
 	gates, hasGates := c.arguments.last("feature-gates")
 	switch {
 	case err != nil || f.valueWord != f.word || s.given && other.enabled != enabled:
@@ -68,7 +67,7 @@ func (c *checker) successorGate(f flag, gate string) successor {
 	return s
 }
 
-// offerEtcdRename reports whether the flag lives on in another form.
+// offerEtcdRename adds a hint and a repair if the target has the flag in another form, and reports whether it does.
 func (c *checker) offerEtcdRename(r *result, f flag) bool {
 	s, ok := c.successorOf(f)
 	if !ok {
@@ -78,24 +77,28 @@ func (c *checker) offerEtcdRename(r *result, f flag) bool {
 	if s.given {
 		r.hint("delete the flag")
 	}
-	// Of several uses only the last counts, and renaming them one by one would not keep that so.
-	overridden := slices.ContainsFunc(c.arguments.flags, func(other flag) bool { return other.name == f.name && other.value != f.value })
+	// If the flag is repeated, the last value wins. Renaming the uses one by one would change which value that is.
+	overridden := slices.ContainsFunc(c.arguments.flags, func(other flag) bool {
+		return other.name == f.name && other.value != f.value
+	})
 	if len(s.edits) > 0 && !overridden {
-		r.fixable(fmt.Sprintf("replaced --%s with %s", f.name, s.text), s.edits...)
+		r.offerRepair(fmt.Sprintf("replaced --%s with %s", f.name, s.text), s.edits...)
 	}
 	return true
 }
 
-// checkExperimental reports a flag that the target has in both forms, and whether it is one.
+// checkExperimental adds a finding, and returns true, if the target has both an experimental flag and its successor.
 func (c *checker) checkExperimental(f flag) bool {
 	s, ok := c.successorOf(f)
-	switch {
-	case !ok:
+	if !ok {
 		return false
-	case s.given:
-		return c.offerEtcdRename(c.report(ruleFlagConflict, Error, c.at(f), "%s refuses --%s together with its new form, %s", c.title(), f.name, s.text), f)
 	}
-	return c.offerEtcdRename(c.report(ruleFlagDeprecated, Warning, c.at(f), "--%s is deprecated in %s, and gone in 3.7", f.name, c.title()), f)
+	if s.given {
+		r := c.report(ruleFlagConflict, Error, c.at(f), "%s refuses --%s together with its new form, %s", c.title(), f.name, s.text)
+		return c.offerEtcdRename(r, f)
+	}
+	r := c.report(ruleFlagDeprecated, Warning, c.at(f), "--%s is deprecated in %s, and gone in 3.7", f.name, c.title())
+	return c.offerEtcdRename(r, f)
 }
 
 func etcdVariable(flag string) string {

@@ -24,7 +24,7 @@ var (
 	unmarshalerType = reflect.TypeFor[json.Unmarshaler]()
 )
 
-// A fieldWalk holds a document against the Pod type.
+// A fieldWalk compares a document with the Pod type.
 type fieldWalk struct {
 	*checker
 	// seen keeps aliases from multiplying the work, and the findings.
@@ -39,7 +39,8 @@ func (c *checker) checkFields() {
 
 // value examines a node, whose type is the last of types; those before it are its ancestors'.
 func (w fieldWalk) value(node *yaml.Node, path string, types []reflect.Type) {
-	if node = source.Resolve(node); node == nil || node.Tag == "!!null" || w.seen[node] {
+	node = source.Resolve(node)
+	if node == nil || node.Tag == "!!null" || w.seen[node] {
 		return
 	}
 	w.seen[node] = true
@@ -49,7 +50,7 @@ func (w fieldWalk) value(node *yaml.Node, path string, types []reflect.Type) {
 		w.mapping(node, path, types)
 	case node.Kind == yaml.SequenceNode && want.Kind() == reflect.Slice:
 		for i, item := range node.Content {
-			w.value(item, fmt.Sprintf("%s[%d]", path, i), append(types, bare(want.Elem())))
+			w.value(item, fmt.Sprintf("%s[%d]", path, i), append(types, deref(want.Elem())))
 		}
 	case w.mistyped != nil:
 		if err := decodesAs(node, want); err != nil {
@@ -76,7 +77,7 @@ func (w fieldWalk) mapping(node *yaml.Node, path string, types []reflect.Type) {
 		earlier[name] = key
 		inner := strings.TrimPrefix(path+"."+name, ".")
 		if want.Kind() == reflect.Map {
-			w.value(value, inner, append(types, bare(want.Elem())))
+			w.value(value, inner, append(types, deref(want.Elem())))
 		} else if fieldType, ok := fields[name]; ok {
 			w.value(value, inner, append(types, fieldType))
 		} else if !holdsAnchor(value) || path != "" {
@@ -112,16 +113,17 @@ func (w fieldWalk) unknown(key *yaml.Node, path string, types []reflect.Type) {
 		r.Message += " and mounts an empty directory"
 	}
 	has := func(t reflect.Type) bool { _, ok := fieldsOf(t)[name]; return ok }
+	holds := func(t reflect.Type) bool { return has(t) || t.Kind() == reflect.Slice && has(deref(t.Elem())) }
 	if slices.ContainsFunc(types, has) {
 		r.hint("%s belongs further out: indent it less", name)
-	} else if slices.ContainsFunc(slices.Collect(maps.Values(fields)), func(t reflect.Type) bool { return has(t) || t.Kind() == reflect.Slice && has(bare(t.Elem())) }) {
+	} else if slices.ContainsFunc(slices.Collect(maps.Values(fields)), holds) {
 		r.hint("%s belongs further in: indent it more", name)
 	} else {
 		r.suggest("", name, names)
 	}
 }
 
-func bare(t reflect.Type) reflect.Type {
+func deref(t reflect.Type) reflect.Type {
 	if t.Kind() == reflect.Pointer {
 		return t.Elem()
 	}
@@ -136,7 +138,7 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	}
 	for field := range t.Fields() {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
-			fields[name] = bare(field.Type)
+			fields[name] = deref(field.Type)
 		} else if field.Anonymous {
 			maps.Copy(fields, fieldsOf(field.Type))
 		}

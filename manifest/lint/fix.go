@@ -2,19 +2,15 @@ package lint
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-
 	"kubestep/manifest"
 	"kubestep/manifest/argv"
-	"kubestep/manifest/internal/source"
 )
 
-// A repair settles one finding by editing items of the container's command.
+// A repair fixes one finding by editing items of the container's command.
 type repair struct {
 	description string // in the past tense
 	edits       []itemEdit
@@ -26,9 +22,10 @@ type itemEdit struct {
 	text string
 }
 
-// fixable offers a repair, unless a shell or a variable stands between the file and the program.
-func (r *result) fixable(description string, edits ...itemEdit) *result {
-	if !slices.ContainsFunc(edits, func(e itemEdit) bool { return e.word.InScript || e.word.Expanded || e.word.Opaque }) {
+// offerRepair attaches a repair, unless the argument comes from a shell script or a variable.
+func (r *result) offerRepair(description string, edits ...itemEdit) *result {
+	indirect := func(e itemEdit) bool { return e.word.InScript || e.word.Expanded || e.word.Opaque }
+	if !slices.ContainsFunc(edits, indirect) {
 		r.repair = &repair{description, edits}
 		r.Hint += ", or pass --fix"
 	}
@@ -57,16 +54,17 @@ func (e entry) removal() []itemEdit {
 	return e.flag.removal()
 }
 
-// droppable offers to delete an entry that is certain to be refused. Quotes would make the commas ambiguous.
-func (r *result) droppable(e entry) {
+// offerRemoval attaches a repair that deletes an entry which is certain to be refused. It skips a value with quotes,
+// in which commas are ambiguous.
+func (r *result) offerRemoval(e entry) {
 	if r.Severity == Error && !strings.Contains(e.flag.value, `"`) {
-		r.fixable(fmt.Sprintf("dropped %s from --%s", strings.TrimSpace(e.text), e.flag.name), e.removal()...)
+		r.offerRepair(fmt.Sprintf("dropped %s from --%s", strings.TrimSpace(e.text), e.flag.name), e.removal()...)
 	}
 }
 
-// Fix makes the repairs that need no judgement: it drops flags and names whose
-// removal changes nothing, and renames etcd's flags. It gives one info finding
-// for each, at its place in the original file. What it leaves, Check reports.
+// Fix makes the repairs that need no judgement: it drops flags and names whose removal changes nothing, and renames
+// etcd's flags. It returns one info finding for each repair, at its position in the original file. Check reports
+// whatever remains.
 func Fix(file manifest.File, opts Options) (manifest.File, []Finding, error) {
 	if file.Err != nil {
 		return file, nil, nil
@@ -81,7 +79,8 @@ func Fix(file manifest.File, opts Options) (manifest.File, []Finding, error) {
 		if fixed, err = next.repair.apply(fixed); err != nil {
 			return file, nil, fmt.Errorf("%s: cannot fix %q: %w; edit the file by hand", file.Name(), next.Message, err)
 		}
-		if i := slices.IndexFunc(original, func(r *result) bool { return r.repair.description == next.repair.description }); i >= 0 {
+		sameRepair := func(r *result) bool { return r.repair.description == next.repair.description }
+		if i := slices.IndexFunc(original, sameRepair); i >= 0 {
 			next = original[i]
 			original = slices.Delete(slices.Clone(original), i, i+1)
 		}
@@ -96,56 +95,18 @@ func Fix(file manifest.File, opts Options) (manifest.File, []Finding, error) {
 }
 
 func repairable(file manifest.File, opts Options) []*result {
-	return slices.DeleteFunc(examine([]manifest.File{file}, 0, opts), func(r *result) bool { return r.repair == nil })
+	return slices.DeleteFunc(checkFile([]manifest.File{file}, 0, opts), func(r *result) bool { return r.repair == nil })
 }
 
 func (r *repair) apply(file manifest.File) (manifest.File, error) {
 	edits := slices.Clone(r.edits)
-	slices.SortFunc(edits, func(a, b itemEdit) int { return cmp.Compare(b.word.Index, a.word.Index) }) // so that indexes stay true
+	// The last item goes first, so that a removal does not shift the indexes of the remaining edits.
+	slices.SortFunc(edits, func(a, b itemEdit) int { return cmp.Compare(b.word.Index, a.word.Index) })
 	for _, edit := range edits {
 		var err error
-		if file, err = edit.apply(file); err != nil {
+		if file, err = file.WithArgument(edit.word, edit.text); err != nil {
 			return manifest.File{}, err
 		}
 	}
 	return file, nil
-}
-
-func (e itemEdit) apply(file manifest.File) (manifest.File, error) {
-	d, err := source.Parse(file.Data)
-	if err != nil {
-		return manifest.File{}, err
-	}
-	want := file.Pod.DeepCopy()
-	container := &want.Spec.Containers[file.ContainerIndex()]
-	items := &container.Command
-	if e.word.Field == argv.FieldArgs {
-		items = &container.Args
-	}
-	list := placeOf(d.Root).field("spec", "containers").item(file.ContainerIndex()).field(string(e.word.Field))
-	item := list.item(e.word.Index)
-	if item.node == nil {
-		return manifest.File{}, errors.New("the argument cannot be found in the text")
-	}
-
-	var edit source.Edit
-	if e.text == "" {
-		*items = slices.Delete(*items, e.word.Index, e.word.Index+1)
-		edit, err = d.Remove(list.node, e.word.Index)
-	} else {
-		(*items)[e.word.Index] = e.text
-		edit, err = d.Replace(item.node, e.text)
-	}
-	if err != nil {
-		return manifest.File{}, err
-	}
-	data, err := d.Apply(edit)
-	if err != nil {
-		return manifest.File{}, err
-	}
-	edited := manifest.Parse(file.Path, data)
-	if edited.Err != nil || !equality.Semantic.DeepEqual(edited.Pod, want) {
-		return manifest.File{}, errors.New("the edit would change something else too, as when a YAML anchor shares the value")
-	}
-	return edited, nil
 }

@@ -46,7 +46,7 @@ func (c *checker) reportAbsentFlag(f flag) {
 	}
 	old, _ := a.last.Flag(f.name)
 	if c.changesNothing(f, old) && a.severity == Error {
-		r.hint("delete the flag").fixable("dropped --"+f.name, f.removal()...)
+		r.hint("delete the flag").offerRepair("dropped --"+f.name, f.removal()...)
 		return
 	}
 	r.hint("delete the flag once you no longer rely on it")
@@ -67,8 +67,8 @@ func (c *checker) otherOwner(name string) manifest.Component {
 	return ""
 }
 
-// inertValues are values, other than the default, with which a flag did nothing by the time it was removed.
-var inertValues = map[string][]string{
+// noOpValues lists the values, other than the default, for which a flag had no effect by the time it was removed.
+var noOpValues = map[string][]string{
 	"cloud-provider": {"external"},
 	"insecure-port":  {"0"},
 	"port":           {"0"},
@@ -77,13 +77,13 @@ var inertValues = map[string][]string{
 // changesNothing reports whether the last release that had a flag ran the same without it.
 func (c *checker) changesNothing(f flag, old catalog.Flag) bool {
 	if last, _ := c.arguments.last(f.name); last.value != f.value {
-		return false // dropping one use would bring another into force
+		return false // dropping this use would make another one take effect
 	}
 	if f.name == "cloud-config" { // read only for a built-in provider
 		provider, set := c.arguments.last("cloud-provider")
 		return !set || provider.value == "external"
 	}
-	return slices.Contains(inertValues[f.name], f.value) || sameValue(old.Type, f.value, old.Default)
+	return slices.Contains(noOpValues[f.name], f.value) || sameValue(old.Type, f.value, old.Default)
 }
 
 func sameValue(t catalog.Type, a, b string) bool {

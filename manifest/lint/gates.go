@@ -50,12 +50,12 @@ func (c *checker) checkGates() {
 	if !c.target.Has(catalog.Flags, "feature-gates") {
 		return
 	}
-	settings, contested := c.gateSettings(), map[string]bool{}
+	settings, conflicting := c.gateSettings(), map[string]bool{}
 	for _, s := range c.gateEntries() {
 		if !s.valid {
 			c.report(ruleFlagValue, Error, c.atEntry(s.entry), "%+q is not NAME=true or NAME=false", s.text).hint("correct the entry")
 		} else if last := settings[s.name]; last.enabled != s.enabled {
-			contested[s.name] = true
+			conflicting[s.name] = true
 			c.report(ruleFlagDuplicate, Warning, c.atEntry(last.entry), "this overrides %s on line %d", s.text, c.atEntry(s.entry).Line).
 				hint("keep the one you mean: only the last counts")
 		}
@@ -64,23 +64,23 @@ func (c *checker) checkGates() {
 		if c.target.Has(catalog.Gates, name) {
 			c.checkGateState(settings[name])
 		} else {
-			c.reportAbsentGate(settings[name], contested[name])
+			c.reportAbsentGate(settings[name], conflicting[name])
 		}
 	}
 }
 
-func (c *checker) reportAbsentGate(s gateSetting, contested bool) {
+func (c *checker) reportAbsentGate(s gateSetting, conflicting bool) {
 	r, a := c.reportAbsent(ruleGateUnknown, c.atEntry(s.entry), "the feature gate", catalog.Gates, s.name)
 	if a.last == nil {
 		return
 	}
 	r.Rule = ruleGateRemoved
-	// Across a gap in the record, a gate that was still free may have ended either way.
+	// If the catalog skips releases, a gate that was not yet locked may have ended up either on or off.
 	switch old, _ := a.last.Gate(s.name); {
-	case old.Default != s.enabled || !old.Locked && !a.abrupt:
+	case old.Default != s.enabled || !old.Locked && !a.noGap:
 		r.hint("it can no longer be set to %t: make sure that nothing relies on that, then delete it", s.enabled)
-	case !contested:
-		r.droppable(s.entry)
+	case !conflicting:
+		r.offerRemoval(s.entry)
 	}
 }
 

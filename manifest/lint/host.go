@@ -18,8 +18,8 @@ const (
 	ruleHostPathType   Rule = "hostpath-type"
 )
 
-// hostName turns a path of the node into a name in Options.Host.
-func hostName(onNode string) string {
+// fsName turns a path of the node into a name in Options.Host.
+func fsName(onNode string) string {
 	return cmp.Or(strings.TrimPrefix(path.Join("/", onNode), "/"), ".")
 }
 
@@ -43,7 +43,7 @@ var hostPathKinds = map[corev1.HostPathType]hostPathKind{
 	corev1.HostPathBlockDev:          {fs.ModeDevice, "a block device", false},
 }
 
-// checkHostVolumes makes the kubelet's hostPath type check.
+// checkHostVolumes checks the type of each hostPath volume, as the kubelet does.
 func (c *checker) checkHostVolumes() {
 	for i, volume := range c.file.Pod.Spec.Volumes {
 		if c.opts.Host == nil || volume.HostPath == nil || volume.HostPath.Type == nil || !c.isMounted(volume.Name) {
@@ -52,7 +52,7 @@ func (c *checker) checkHostVolumes() {
 		onNode, declared := volume.HostPath.Path, *volume.HostPath.Type
 		kind, checked := hostPathKinds[declared]
 		at := c.spec().field("volumes").item(i).field("hostPath", "path").at
-		switch info, err := fs.Stat(c.opts.Host, hostName(onNode)); {
+		switch info, err := fs.Stat(c.opts.Host, fsName(onNode)); {
 		case !checked:
 		case err == nil && info.Mode().Type() != kind.mode:
 			c.report(ruleHostPathType, Error, at, "the volume's type is %s, but %s is not %s", declared, onNode, kind.noun).
@@ -60,40 +60,39 @@ func (c *checker) checkHostVolumes() {
 		case isMissing(err) && !kind.created:
 			c.report(ruleHostPathType, Error, at, "the volume's type is %s, but %s does not exist", declared, onNode).hint("create it, or correct the path")
 		case isMissing(err) && declared == corev1.HostPathFileOrCreate:
-			if _, err := fs.Stat(c.opts.Host, hostName(path.Dir(onNode))); isMissing(err) {
+			if _, err := fs.Stat(c.opts.Host, fsName(path.Dir(onNode))); isMissing(err) {
 				c.report(ruleHostPathType, Error, at, "FileOrCreate does not create directories, and %s does not exist", path.Dir(onNode)).hint("create it, or correct the path")
 			}
 		}
 	}
 }
 
-// isMounted matters because the kubelet sets up only the volumes that a container uses.
+// isMounted reports whether a container uses a volume. The kubelet sets up no others.
 func (c *checker) isMounted(volume string) bool {
 	return slices.ContainsFunc(slices.Concat(c.file.Pod.Spec.InitContainers, c.file.Pod.Spec.Containers), func(container corev1.Container) bool {
 		return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
 	})
 }
 
-// onNode finds the node's file behind a path in the container. A symbolic link
-// inside a mount is followed in the container, where it may lead out of every
-// mount: then escaped is its target.
+// onNode translates a path in the container to one on the node. Symbolic links are resolved as in the container. If
+// one leads outside every mount, escaped is its target.
 func (c *checker) onNode(file string) (onNode, escaped string) {
-	const mostLinks = 8
-	for followed := range mostLinks {
-		mount, mounted := c.mountOf(file)
-		if !mounted && followed > 0 && !isBelowAny(file, inImage) {
+	const maxLinks = 8
+	for followed := range maxLinks {
+		mount, mounted := c.file.Mount(file)
+		if !mounted && followed > 0 && !isInImage(file) {
 			return "", file
 		}
 		onNode, _ = c.file.HostPath(file)
 		if c.opts.Host == nil || onNode == "" || mount.SubPathExpr != "" {
 			return "", ""
 		}
-		target, err := fs.ReadLink(c.opts.Host, hostName(onNode))
-		if err != nil || c.absolute(file) == path.Join("/", mount.MountPath) {
+		target, err := fs.ReadLink(c.opts.Host, fsName(onNode))
+		if err != nil || c.file.AbsPath(file) == path.Join("/", mount.MountPath) {
 			break
 		}
 		if !path.IsAbs(target) {
-			target = path.Join(path.Dir(c.absolute(file)), target)
+			target = path.Join(path.Dir(c.file.AbsPath(file)), target)
 		}
 		file = target
 	}
@@ -111,14 +110,14 @@ func (c *checker) checkHostFile(in input, required bool) {
 	if onNode == "" {
 		return
 	}
-	switch info, err := fs.Stat(c.opts.Host, hostName(onNode)); {
+	switch info, err := fs.Stat(c.opts.Host, fsName(onNode)); {
 	case isMissing(err):
 		in.report(rulePathMissing, severity, "%s needs %s, which is not on this node", in.namedBy, onNode).hint("put the file there, or correct the path")
 	case err == nil && info.IsDir():
 		in.report(rulePathMissing, severity, "%s needs a file, but %s is a directory", in.namedBy, onNode).
 			hint("mounting a missing file leaves an empty directory: remove that, and put the file there")
 	case err == nil && info.Mode().IsRegular():
-		file, err := c.opts.Host.Open(hostName(onNode))
+		file, err := c.opts.Host.Open(fsName(onNode))
 		if err != nil {
 			reportUnreadable(in, onNode, err)
 			return
@@ -133,19 +132,21 @@ func reportUnreadable(in input, onNode string, err error) {
 	in.report(rulePathUnreadable, Warning, "%s was not checked: %s", onNode, cmp.Or(errors.Unwrap(err), err)).hint("run as root")
 }
 
-// readInput returns the content of the file that a flag names. checkPaths has reported why it cannot, if it cannot.
+// readInput returns the content of the file that a flag names. If it cannot, checkPaths has already reported why.
 func (c *checker) readInput(name string) (f flag, onNode string, data []byte, ok bool) {
-	const largest = 10 << 20
+	const maxSize = 10 << 20
 	f, ok = c.arguments.last(name)
 	if !ok || f.opaque() || !c.readsFile(name) {
 		return f, "", nil, false
 	}
-	if onNode, _ = c.onNode(f.value); onNode == "" {
+	onNode, _ = c.onNode(f.value)
+	if onNode == "" {
 		return f, "", nil, false
 	}
-	if info, err := fs.Stat(c.opts.Host, hostName(onNode)); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
+	info, err := fs.Stat(c.opts.Host, fsName(onNode))
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
 		return f, "", nil, false
 	}
-	data, err := fs.ReadFile(c.opts.Host, hostName(onNode))
+	data, err = fs.ReadFile(c.opts.Host, fsName(onNode))
 	return f, onNode, data, err == nil
 }

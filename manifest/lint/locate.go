@@ -7,9 +7,8 @@ import (
 	"kubestep/manifest/argv"
 )
 
-// Locate places a finding from another source in the file, at the first of the
-// component's arguments that holds text, or else at its image. It reports false
-// if a comment on that line silences the finding.
+// Locate sets the position of a finding from another checker: the first of the component's arguments that contains
+// text, or else its image. It returns false if a comment on that line silences the finding.
 func Locate(file manifest.File, finding Finding, text string) (Finding, bool) {
 	c := &checker{file: file}
 	at := c.container().field("image").at

@@ -12,7 +12,8 @@ import (
 const (
 	ruleAdmissionUnknown  Rule = "admission-plugin-unknown"
 	ruleControllerUnknown Rule = "controller-unknown"
-	// A server checks groups before it opens a socket and versions after, so a trial run settles only the first.
+	// A server checks groups before it opens a socket and versions afterwards, so running the image tests only the
+	// groups.
 	ruleAPIGroupUnknown   Rule = "api-group-unknown"
 	ruleAPIVersionUnknown Rule = "api-version-unknown"
 )
@@ -34,7 +35,7 @@ func (c *checker) checkAdmissionPlugins() {
 				r.hint("delete the extra comma")
 			case a.last == nil:
 			case name == "disable-admission-plugins":
-				r.droppable(e)
+				r.offerRemoval(e)
 			default:
 				r.hint("replace what it enforced, then delete it")
 			}
@@ -54,7 +55,7 @@ func (c *checker) checkControllers() {
 		r, a := c.reportAbsent(ruleControllerUnknown, c.atEntry(e), "the controller", catalog.Controllers, name)
 		// Without the flag every controller would run, so its only entry stays.
 		if a.last != nil && disabled && strings.Contains(e.flag.value, ",") {
-			r.droppable(e)
+			r.offerRemoval(e)
 		}
 	}
 }
@@ -88,7 +89,7 @@ func (c *checker) checkAPIs() {
 		switch r, a := c.reportAbsent(rule, c.atEntry(e), "the API", catalog.APIs, strings.TrimSuffix(name, "/")); {
 		case a.last == nil:
 		case value != "" && !enabled:
-			r.droppable(e)
+			r.offerRemoval(e)
 		default:
 			r.hint("move its clients and stored objects to a version that %s serves, then delete it", c.target.version.Series())
 		}

@@ -1,7 +1,6 @@
 package lint
 
 import (
-	"path"
 	"slices"
 	"strings"
 
@@ -25,8 +24,8 @@ var (
 	}
 	// optionalInputs are read only when some other feature is in use.
 	optionalInputs = []string{"cloud-config", "allow-metric-labels-manifest", "peer-ca-file", "client-crl-file", "peer-crl-file"}
-	// inImage are the directories in which the images, or the runtime, provide files.
-	inImage = []string{"/dev", "/proc", "/etc/ssl/certs/ca-certificates.crt"}
+	// imagePaths are provided by the images or the runtime, and need no volume.
+	imagePaths = []string{"/dev", "/proc", "/etc/ssl/certs/ca-certificates.crt"}
 )
 
 // readsFile reports whether the component stops when the file that a flag names is missing.
@@ -58,7 +57,10 @@ func (c *checker) inputOf(f flag, file string) input {
 
 func (c *checker) checkPaths() {
 	for _, f := range c.arguments.flags {
-		if last, _ := c.arguments.last(f.name); f.opaque() || f.value == "" || f.bare || last != f && !f.Type.Repeats() || f.Type == "" && c.target.covered {
+		last, _ := c.arguments.last(f.name)
+		overridden := last != f && !f.Type.Repeats()
+		unknown := f.Type == "" && c.target.covered
+		if f.opaque() || f.value == "" || f.bare || overridden || unknown {
 			continue
 		}
 		switch {
@@ -78,29 +80,29 @@ func (c *checker) checkPaths() {
 }
 
 func (c *checker) checkInput(in input, required bool) {
-	if _, mounted := c.mountOf(in.path); mounted {
+	if _, mounted := c.file.Mount(in.path); mounted {
 		c.checkHostFile(in, required)
-	} else if !isBelowAny(in.path, inImage) {
+	} else if !isInImage(in.path) {
 		// An image of unknown make may have the file built in.
 		in.report(rulePathUnmounted, errorIf(required && !c.target.version.IsZero()), "%s names %s, which no volume mount provides", in.namedBy, in.path).
 			hint("add a hostPath volume and a volumeMount for it, or move it under a directory that is mounted")
 	}
 }
 
-func (c *checker) checkOutput(f flag, what string, precious bool) {
-	mount, mounted := c.mountOf(f.value)
+func (c *checker) checkOutput(f flag, what string, persistent bool) {
+	mount, mounted := c.file.Mount(f.value)
 	security := c.file.Container().SecurityContext
 	rootIsReadOnly := security != nil && security.ReadOnlyRootFilesystem != nil && *security.ReadOnlyRootFilesystem
 	switch {
-	case isBelowAny(f.value, inImage):
+	case isInImage(f.value):
 	case mount.ReadOnly:
 		c.report(rulePathUnwritable, Error, c.atValue(f), "--%s writes to %s, which is mounted read-only", f.name, f.value).
 			hint("give it a mount of its own, without readOnly")
 	case !mounted && rootIsReadOnly:
 		c.report(rulePathUnwritable, Error, c.atValue(f), "--%s writes to %s, on the container's read-only root", f.name, f.value).
 			hint("mount a hostPath volume there")
-	case !mounted || precious && c.isEmptyDir(mount.Name):
-		c.report(rulePathUnwritable, errorIf(precious), c.atValue(f), "no hostPath volume holds %s, so %s is lost whenever the pod is replaced", f.value, what).
+	case !mounted || persistent && c.isEmptyDir(mount.Name):
+		c.report(rulePathUnwritable, errorIf(persistent), c.atValue(f), "no hostPath volume holds %s, so %s is lost whenever the pod is replaced", f.value, what).
 			hint("mount a hostPath volume there")
 	}
 }
@@ -109,28 +111,7 @@ func (c *checker) isEmptyDir(name string) bool {
 	return slices.ContainsFunc(c.file.Pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name && v.EmptyDir != nil })
 }
 
-// absolute resolves a path as the component does.
-func (c *checker) absolute(file string) string {
-	if path.IsAbs(file) {
-		return path.Clean(file)
-	}
-	return path.Join("/", c.file.Container().WorkingDir, file)
-}
-
-// mountOf returns the innermost mount that holds a path.
-func (c *checker) mountOf(file string) (mount corev1.VolumeMount, ok bool) {
-	for _, m := range c.file.Container().VolumeMounts {
-		if isBelow(c.absolute(file), m.MountPath) && (!ok || isBelow(path.Join("/", m.MountPath), mount.MountPath)) {
-			mount, ok = m, true
-		}
-	}
-	return mount, ok
-}
-
-func isBelow(file, dir string) bool {
-	return strings.HasPrefix(file+"/", strings.TrimSuffix(path.Join("/", dir), "/")+"/")
-}
-
-func isBelowAny(file string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return isBelow(file, dir) })
+// isInImage reports whether a path is, or is below, one of imagePaths.
+func isInImage(file string) bool {
+	return slices.ContainsFunc(imagePaths, func(dir string) bool { return strings.HasPrefix(file+"/", dir+"/") })
 }

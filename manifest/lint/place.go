@@ -24,7 +24,8 @@ func placeOf(node *yaml.Node) place {
 func (p place) field(names ...string) place {
 	for _, name := range names {
 		key, value := source.Field(p.node, name)
-		if p.node = value; key != nil {
+		p.node = value
+		if key != nil {
 			p.at = placeOf(key).at
 		}
 	}

@@ -24,7 +24,8 @@ func (c *checker) checkPod() {
 	pod, metadata := c.file.Pod, c.root().field("metadata")
 	c.checkName(metadata.field("name"), "the pod", pod.Name, validation.IsDNS1123Subdomain, nil)
 	for _, key := range slices.Sorted(maps.Keys(pod.Labels)) {
-		if faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(pod.Labels[key])...); len(faults) > 0 {
+		faults := append(validation.IsQualifiedName(key), validation.IsValidLabelValue(pod.Labels[key])...)
+		if len(faults) > 0 {
 			c.invalid(metadata.field("labels", key), "the label %q is not valid", key).hint("%s", faults[0])
 		}
 	}

@@ -26,11 +26,15 @@ type probe struct {
 	name string
 }
 
-// severity is Error for the probes whose failure gets the container killed.
+// severity returns Error for the probes whose failure gets the container killed.
 func (p probe) severity() Severity { return errorIf(p.name != "readinessProbe") }
 
 func probesOf(container corev1.Container) []probe {
-	all := []probe{{container.StartupProbe, "startupProbe"}, {container.LivenessProbe, "livenessProbe"}, {container.ReadinessProbe, "readinessProbe"}}
+	all := []probe{
+		{container.StartupProbe, "startupProbe"},
+		{container.LivenessProbe, "livenessProbe"},
+		{container.ReadinessProbe, "readinessProbe"},
+	}
 	return slices.DeleteFunc(all, func(p probe) bool { return p.Probe == nil })
 }
 
@@ -41,7 +45,7 @@ type listener struct {
 	tls  bool
 }
 
-// listeners reports false when they cannot be told from the manifest.
+// listeners returns the addresses that the component serves, or false if the manifest does not show them.
 func (c *checker) listeners() ([]listener, bool) {
 	if c.component == manifest.Etcd {
 		return c.etcdListeners()
@@ -98,7 +102,7 @@ func (c *checker) checkProbes() {
 	}
 }
 
-// anonymousProbes are those that ask the API server itself with no credentials.
+// anonymousProbes returns the probes that call the API server with no credentials.
 func (c *checker) anonymousProbes() []probe {
 	return slices.DeleteFunc(probesOf(c.file.Container()), func(p probe) bool {
 		return p.HTTPGet == nil || p.HTTPGet.Scheme != corev1.URISchemeHTTPS ||
@@ -125,6 +129,7 @@ func (c *checker) checkProbeAddress(p probe, listeners []listener) {
 		return
 	}
 	onPort := slices.DeleteFunc(slices.Clone(listeners), func(l listener) bool { return l.port != port })
+	usesTLS := p.HTTPGet != nil && p.HTTPGet.Scheme == corev1.URISchemeHTTPS
 	ip := specificIP(host)
 	reachable := slices.IndexFunc(onPort, func(l listener) bool {
 		if host == "" { // the pod's address
@@ -135,7 +140,8 @@ func (c *checker) checkProbeAddress(p probe, listeners []listener) {
 	switch {
 	case len(onPort) == 0:
 		// A sidecar may answer for the component, and releases before the catalog had a second, insecure port.
-		if len(c.file.Pod.Spec.Containers)+len(c.file.Pod.Spec.InitContainers) == 1 && (c.target.covered || p.HTTPGet != nil && p.HTTPGet.Scheme == corev1.URISchemeHTTPS) {
+		hasSidecar := len(c.file.Pod.Spec.Containers)+len(c.file.Pod.Spec.InitContainers) > 1
+		if !hasSidecar && (c.target.covered || usesTLS) {
 			c.report(ruleProbeAddress, p.severity(), where.field("port").at, "the %s asks port %d, but %s listens on %s", p.name, port, c.component, portsOf(listeners)).
 				hint("make the probe, the container's ports and the flag agree")
 		}
@@ -143,8 +149,11 @@ func (c *checker) checkProbeAddress(p probe, listeners []listener) {
 		c.report(ruleProbeAddress, p.severity(), where.field("host").at, "the %s asks %s, but %s listens only on %s", p.name, cmp.Or(host, "the pod's address"), c.component, onPort[0].ip).
 			hint("set the probe's host to %s", onPort[0].ip)
 	case p.HTTPGet == nil:
-	case onPort[reachable].tls != (p.HTTPGet.Scheme == corev1.URISchemeHTTPS):
-		scheme := map[bool]corev1.URIScheme{true: corev1.URISchemeHTTPS, false: corev1.URISchemeHTTP}[onPort[reachable].tls]
+	case onPort[reachable].tls != usesTLS:
+		scheme := corev1.URISchemeHTTPS
+		if usesTLS {
+			scheme = corev1.URISchemeHTTP
+		}
 		c.report(ruleProbeAddress, p.severity(), where.field("scheme").at, "port %d speaks %s, and the %s does not", port, scheme, p.name).hint("set scheme: %s", scheme)
 	case c.component == manifest.Etcd && onPort[reachable].tls && c.needsClientCertificate():
 		c.report(ruleProbeRefused, p.severity(), where.field("port").at, "etcd wants a client certificate on port %d, and the %s has none", port, p.name).

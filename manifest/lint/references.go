@@ -28,7 +28,7 @@ func (c *checker) checkReferences() {
 		c.reportReference(c.spec().field("resourceClaims"), "a resource claim")
 	}
 	for i, volume := range spec.Volumes {
-		if object := objectBehind(volume); object != "" {
+		if object := referencedObject(volume); object != "" {
 			c.reportReference(c.spec().field("volumes").item(i), object)
 		}
 	}
@@ -44,7 +44,7 @@ func (c *checker) checkReferences() {
 	})
 }
 
-func objectBehind(volume corev1.Volume) string {
+func referencedObject(volume corev1.Volume) string {
 	switch {
 	case volume.Secret != nil:
 		return "a Secret"

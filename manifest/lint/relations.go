@@ -15,7 +15,7 @@ const (
 // A term is a flag's name, "name=entry" for an entry of its list, or "prefix*".
 type term string
 
-// A requirement says that one of needs must be given when the term is, or always if it is empty.
+// A requirement says that one of needs must be present if the term in when is. An empty when means always.
 type requirement struct {
 	when  term
 	needs []term
@@ -67,7 +67,8 @@ func (c *checker) find(t term) (flag, bool) {
 	return f, ok && (!hasEntry || c.arguments.lists(name, text))
 }
 
-// mayHave also allows for a value known only at run time, and for a misspelling that another rule reports.
+// mayHave reports whether a term is or may be present. It allows for a value known only at run time, and for a
+// misspelling that another rule reports.
 func (c *checker) mayHave(t term) bool {
 	f, ok := c.find(t)
 	return ok || f.opaque() || c.arguments.incomplete || c.inEnvironment(string(t)) ||

@@ -11,8 +11,8 @@ import (
 
 const ruleSchedulerPlugin Rule = "scheduler-plugin-unknown"
 
-// formerPlugins went before the oldest release in the catalog. Each has its successor.
-var formerPlugins = map[string]string{
+// removedPlugins maps plugins that were removed before the oldest release in the catalog to their replacements.
+var removedPlugins = map[string]string{
 	"NodeResourcesLeastAllocated": "NodeResourcesFit with the scoringStrategy LeastAllocated",
 	"NodeResourcesMostAllocated":  "NodeResourcesFit with the scoringStrategy MostAllocated",
 	"RequestedToCapacityRatio":    "NodeResourcesFit with the scoringStrategy RequestedToCapacityRatio",
@@ -37,7 +37,7 @@ func (f configFile) checkScheduler() {
 		if points == nil || points.Kind != yaml.MappingNode {
 			continue
 		}
-		// Disabling a plugin that does not exist is no fault.
+		// Disabling a plugin that does not exist is not an error.
 		for pair := range slices.Chunk(points.Content, 2) {
 			for _, plugin := range placeOf(pair[1]).field("enabled").items() {
 				f.checkPlugin(plugin.field("name"))
@@ -51,7 +51,7 @@ func (f configFile) checkPlugin(field place) {
 	if f.target.Has(catalog.SchedulerPlugins, name) {
 		return
 	}
-	if successor, ok := formerPlugins[name]; ok {
+	if successor, ok := removedPlugins[name]; ok {
 		f.report(ruleSchedulerPlugin, Error, field.at, "the plugin %s was removed before kubescheduler.config.k8s.io/v1", name).hint("use %s", successor)
 		return
 	}

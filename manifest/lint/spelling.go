@@ -26,10 +26,10 @@ const quotes = "\"'\u2018\u2019\u201c\u201d"
 
 func isInvisible(r rune) bool { return r != ' ' && !unicode.IsPrint(r) }
 
-func isFalseDash(r rune) bool { return r != '-' && (unicode.Is(unicode.Pd, r) || r == '\u2212') }
+func isDashLookalike(r rune) bool { return r != '-' && (unicode.Is(unicode.Pd, r) || r == '\u2212') }
 
-// correctSpelling reports what keeps an argument from being read as the flag that
-// it was meant for, and gives that flag, so that the other rules can go on with it.
+// correctSpelling adds a finding if a typing mistake keeps an argument from being read as a flag. It returns the
+// corrected argument, so that the other rules can still check it.
 func (c *checker) correctSpelling(word argv.Word) string {
 	if match := shortVerbosity.FindStringSubmatch(word.Text); match != nil && c.component.IsKubernetes() {
 		return strings.TrimSuffix("--v="+match[1], "=")
@@ -44,7 +44,7 @@ func (c *checker) correctSpelling(word argv.Word) string {
 	}
 	name = strings.Map(func(r rune) rune {
 		switch {
-		case isFalseDash(r):
+		case isDashLookalike(r):
 			note(fmt.Sprintf("%q (%U) is not a hyphen", r, r), string(r))
 			return '-'
 		case isInvisible(r):
@@ -84,7 +84,7 @@ func (c *checker) correctSpelling(word argv.Word) string {
 func (c *checker) checkProgramSpelling(program string) bool {
 	name, _, hasMore := strings.Cut(program, " ")
 	runsOn := hasMore && strings.HasSuffix(name, string(c.component))
-	if !runsOn && !strings.ContainsFunc(program, func(r rune) bool { return isInvisible(r) || isFalseDash(r) }) {
+	if !runsOn && !strings.ContainsFunc(program, func(r rune) bool { return isInvisible(r) || isDashLookalike(r) }) {
 		return false
 	}
 	c.report(ruleFlagSpelling, Error, c.container().field("command").item(0).at, "the runtime will look for a program named %+q", program).
@@ -92,18 +92,19 @@ func (c *checker) checkProgramSpelling(program string) bool {
 	return true
 }
 
-// checkValueSpelling reports values that hold more than was meant. It runs last:
-// where another rule has found that the value fails, this is the reason, and becomes its hint.
+// checkValueSpelling reports values with stray quotes, spaces or other text. It must run last: if another rule has
+// rejected the value, the stray text is the reason, and becomes that finding's hint.
 func (c *checker) checkValueSpelling() {
 	for _, f := range c.arguments.flags {
-		problem, remedy, offset := oddityIn(f)
+		problem, remedy, offset := valueMistake(f)
 		if problem == "" || f.opaque() {
 			continue
 		}
 		at := c.atInValue(f, offset)
-		if i := slices.IndexFunc(c.results, func(r *result) bool {
+		i := slices.IndexFunc(c.results, func(r *result) bool {
 			return r.Severity == Error && r.File == c.file.Name() && r.Line == at.Line && r.repair == nil && r.Rule != ruleFlagSpelling
-		}); i >= 0 {
+		})
+		if i >= 0 {
 			c.results[i].hint("the value %s; %s", problem, remedy)
 			continue
 		}
@@ -112,7 +113,7 @@ func (c *checker) checkValueSpelling() {
 	}
 }
 
-func oddityIn(f flag) (problem, remedy string, offset int) {
+func valueMistake(f flag) (problem, remedy string, offset int) {
 	value := f.value
 	if i := strings.IndexFunc(value, isInvisible); i >= 0 && !strings.HasPrefix(value, "{") {
 		return fmt.Sprintf("has the invisible character %U", []rune(value[i:])[0]), "retype it", i

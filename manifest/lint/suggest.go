@@ -6,13 +6,13 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// nearest returns the candidate that a name is most likely a slip for, or "".
+// nearest returns the candidate that a name is most likely a typo for, or "".
 func nearest(name string, candidates []string) string {
-	const longestName = 100
-	if len(name) > longestName {
+	const maxLength = 100
+	if len(name) > maxLength {
 		return ""
 	}
-	// One slip for every four letters, or short names would all resemble each other.
+	// Allow one typo for every four letters, or short names would all resemble each other.
 	best, bestDistance := "", min(len(name)/4, 3)+1
 	for _, candidate := range candidates {
 		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < bestDistance {

@@ -20,7 +20,7 @@ const (
 	ruleDocumentExtra   Rule = "document-extra"
 )
 
-// checkSyntax reports what the kubelet makes of the text, and whether there is a pod to go on with.
+// checkSyntax reports problems in decoding the file, and returns true if there is a pod for the other rules to check.
 func (c *checker) checkSyntax() bool {
 	switch {
 	case c.file.Err == nil:
@@ -69,7 +69,7 @@ func (c *checker) checkYAML() bool {
 		return false
 	}
 	problem := plainError(c.file.Err)
-	line := faultyLine(c.doc(), c.file.Err)
+	line := errorLine(c.doc(), c.file.Err)
 	if tabIndent.MatchString(c.doc().Line(line)) || strings.Contains(problem, "tab character") {
 		if c.reportTabs(line) {
 			return true
@@ -102,11 +102,11 @@ func firstCharacter(line int, text string) source.Position {
 	return source.Position{Line: line, Column: len(text) - len(strings.TrimLeft(text, " ")) + 1}
 }
 
-// reportTabs reports the lines indented with a tab, from the first that the parser tripped over.
+// reportTabs reports the lines indented with a tab, starting at the line of the parser's error.
 func (c *checker) reportTabs(from int) bool {
-	const most = 20
+	const maxReports = 20
 	found := 0
-	for line, last := max(from, 1), c.doc().At(len(c.doc().Text)).Line; line <= last && found < most; line++ {
+	for line, last := max(from, 1), c.doc().At(len(c.doc().Text)).Line; line <= last && found < maxReports; line++ {
 		if text := c.doc().Line(line); tabIndent.MatchString(text) {
 			c.report(ruleManifestInvalid, Error, source.Position{Line: line, Column: strings.Index(text, "\t") + 1}, "invalid YAML: a tab in the indentation").
 				hint("indent with spaces only")
@@ -116,16 +116,16 @@ func (c *checker) reportTabs(from int) bool {
 	return found > 0
 }
 
-// faultyLine finds the first line at which the text goes wrong. The parser often
+// errorLine finds the first line at which the text goes wrong. The parser often
 // names the start of the enclosing block instead, which can be a screen away.
-func faultyLine(d *source.Document, err error) int {
+func errorLine(d *source.Document, err error) int {
 	match := yamlError.FindStringSubmatch(err.Error())
 	if match == nil {
 		return 0
 	}
 	named, _ := strconv.Atoi(match[1])
-	const largestSearched = 256 << 10
-	if len(d.Text) > largestSearched {
+	const maxSearchSize = 256 << 10
+	if len(d.Text) > maxSearchSize {
 		return named
 	}
 	problemIn := func(text string) string {
@@ -134,7 +134,7 @@ func faultyLine(d *source.Document, err error) int {
 		}
 		return ""
 	}
-	// This parser reads further ahead than the kubelet's, and may trip over a later consequence.
+	// This parser reads further ahead than the kubelet's, and may report a later error with the same cause.
 	problems := []string{problemIn(d.Text), plainError(err)}
 	lines := strings.SplitAfter(d.Text, "\n")
 	return 1 + sort.Search(len(lines)-1, func(i int) bool { return slices.Contains(problems, problemIn(strings.Join(lines[:i+1], ""))) })

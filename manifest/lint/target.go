@@ -11,32 +11,30 @@ import (
 
 const ruleVersionNotCovered Rule = "version-not-covered"
 
-// A target is the release that a component is judged against.
+// A target is the release that a component is checked against.
 type target struct {
 	version manifest.Version
-	// Release is the nearest on record. Unless covered is set it is of another
-	// minor, and good only for telling which flags take a value.
+	// Release is the nearest one in the catalog. Unless covered is set, it is of another minor and is used only to
+	// tell which flags take a value.
 	*catalog.Release
 	covered bool
 }
 
 func (c *checker) chooseTarget() {
-	version := cmp.Or(c.opts.Kubernetes, c.file.Version())
+	version, option := c.opts.Kubernetes, "--to"
 	if c.component == manifest.Etcd {
-		version = cmp.Or(c.opts.Etcd, c.file.Version())
+		version, option = c.opts.Etcd, "--etcd"
 	}
-	c.target.version = version
-	if c.target.Release, c.target.covered = catalog.Nearest(c.component, version); c.target.covered {
+	version = cmp.Or(version, c.file.Version())
+	release, covered := catalog.Nearest(c.component, version)
+	c.target = target{version: version, Release: release, covered: covered}
+	if covered {
 		return
 	}
 	known := catalog.Versions(c.component)
 	why := fmt.Sprintf("the catalog covers %s %s to %s, not %s", c.component, known[0].Series(), known[len(known)-1].Series(), version.Series())
 	if version.IsZero() {
 		why = "the image's tag names no version of " + string(c.component)
-	}
-	option := "--to"
-	if c.component == manifest.Etcd {
-		option = "--etcd"
 	}
 	c.report(ruleVersionNotCovered, Info, c.container().field("image").at, "%s, so names of flags, gates and plugins were not checked against it", why).
 		hint("name a covered version with %s; on a node, the image itself is asked", option)
@@ -49,8 +47,8 @@ func (c *checker) title() string { return string(c.component) + " " + c.target.v
 type absence struct {
 	// last is the newest release that had the name, if it was removed.
 	last *catalog.Release
-	// abrupt is set when the release right after last is on record, so nothing happened unseen.
-	abrupt bool
+	// noGap is set if the catalog has the release that directly follows last.
+	noGap bool
 	// predicate completes a sentence that starts with the name.
 	predicate string
 	severity  Severity
@@ -69,8 +67,9 @@ func (c *checker) absenceOf(kind catalog.Kind, name string) absence {
 		return absence{predicate: "is unknown to " + c.title(), severity: errorIf(certain)}
 	}
 	a := absence{last: history.Last, severity: errorIf(history.Gone.Certain(kind, name))}
-	a.abrupt = history.Gone.Version.MinorsAfter(history.Last.Version) <= 1
-	if a.predicate = "was removed in " + history.Gone.Version.Series(); !a.abrupt {
+	a.noGap = history.Gone.Version.MinorsAfter(history.Last.Version) <= 1
+	a.predicate = "was removed in " + history.Gone.Version.Series()
+	if !a.noGap {
 		a.predicate = fmt.Sprintf("was removed after %s, by %s", history.Last.Version.Series(), history.Gone.Version.Series())
 	}
 	return a

@@ -29,9 +29,8 @@ func decodesAs(node *yaml.Node, want reflect.Type) error {
 	return json.Unmarshal(text, reflect.New(want).Interface())
 }
 
-// checkTypes explains a file that is YAML but no pod. Where all that is wrong is
-// text that needed quotes, it goes on with the pod that was meant, so that one
-// run shows every finding.
+// checkTypes explains why a file is valid YAML but not a pod. If the only mistakes are strings that need quotes, it
+// continues with the corrected pod and returns true, so that one run shows every finding.
 func (c *checker) checkTypes() bool {
 	root := c.root()
 	if kind, version := root.field("kind"), root.field("apiVersion"); kind.text() != "Pod" || version.text() != "v1" {
@@ -42,7 +41,7 @@ func (c *checker) checkTypes() bool {
 		return false
 	}
 	faults, onlyQuotes := 0, true
-	fieldWalk{c, map[*yaml.Node]bool{}, func(node *yaml.Node, path string, want reflect.Type, err error) {
+	mistyped := func(node *yaml.Node, path string, want reflect.Type, err error) {
 		faults++
 		r := c.report(ruleManifestInvalid, Error, placeOf(node).at, "%s must be %s, but YAML reads %s", path, describeType(want), describeNode(node))
 		if text, ok := meantAsText(node); ok && want.Kind() == reflect.String {
@@ -58,7 +57,8 @@ func (c *checker) checkTypes() bool {
 		if reflect.PointerTo(want).Implements(unmarshalerType) {
 			r.Message, r.Hint = fmt.Sprintf("%s is invalid: %s", path, err), "correct the value"
 		}
-	}}.value(root.node, "", []reflect.Type{podType})
+	}
+	fieldWalk{checker: c, seen: map[*yaml.Node]bool{}, mistyped: mistyped}.value(root.node, "", []reflect.Type{podType})
 
 	if faults == 0 {
 		c.report(ruleManifestInvalid, Error, source.Position{}, "the kubelet cannot decode the file: %s", plainError(c.file.Err)).

@@ -33,14 +33,18 @@ func parses[T any](parse func(string) (T, error)) func(string) bool {
 	}
 }
 
+func parsesInteger[T any](parse func(string, int, int) (T, error), base, bits int) func(string) bool {
+	return parses(func(value string) (T, error) { return parse(value, base, bits) })
+}
+
 var portRange = regexp.MustCompile(`^\s*(\d{1,5}([-+]\d{1,5})?)?\s*$`)
 
 var forms = map[catalog.Type]form{
 	catalog.Bool:     {"true or false", parses(strconv.ParseBool)},
-	catalog.Int:      {"a whole number", parses(func(s string) (int64, error) { return strconv.ParseInt(s, 0, 64) })},
-	catalog.Int32:    {"a whole number below 2147483648", parses(func(s string) (int64, error) { return strconv.ParseInt(s, 0, 32) })},
-	catalog.Uint:     {"a whole number, not negative", parses(func(s string) (uint64, error) { return strconv.ParseUint(s, 0, 64) })},
-	catalog.Level:    {"a whole number, not negative", parses(func(s string) (uint64, error) { return strconv.ParseUint(s, 10, 31) })},
+	catalog.Int:      {"a whole number", parsesInteger(strconv.ParseInt, 0, 64)},
+	catalog.Int32:    {"a whole number below 2147483648", parsesInteger(strconv.ParseInt, 0, 32)},
+	catalog.Uint:     {"a whole number, not negative", parsesInteger(strconv.ParseUint, 0, 64)},
+	catalog.Level:    {"a whole number, not negative", parsesInteger(strconv.ParseUint, 10, 31)},
 	catalog.Float:    {"a number", parses(func(s string) (float64, error) { return strconv.ParseFloat(s, 64) })},
 	catalog.Duration: {"a duration such as 90s or 24h", parses(time.ParseDuration)},
 	catalog.Quantity: {"a size such as 64Ki", parses(resource.ParseQuantity)},
@@ -136,7 +140,8 @@ func (c *checker) checkChoice(f flag) {
 			continue
 		}
 		r := c.report(ruleFlagValue, errorIf(c.isRead(f.name)), c.atEntry(e), "%+q is not a choice of --%s", e.text, f.name)
-		if r.hint("use one of %s", strings.Join(choices, ", ")); len(choices) > 10 {
+		r.hint("use one of %s", strings.Join(choices, ", "))
+		if len(choices) > 10 {
 			r.hint("`%s --help` lists the choices", c.component)
 		}
 		r.suggest("", e.text, choices)
@@ -161,7 +166,7 @@ func (c *checker) isOff(name string) bool {
 	return sameValue(catalog.Bool, f.value, "false")
 }
 
-// checkMeaning covers values that parse, and are refused later.
+// checkMeaning checks values that parse, but that the component's validation then refuses.
 func (c *checker) checkMeaning(f flag) {
 	version := c.target.version
 	switch f.name {
@@ -191,7 +196,8 @@ func (c *checker) checkMeaning(f flag) {
 	case "emulated-version":
 		const firstEmulable, furthestBack = 31, 3
 		oldest := max(firstEmulable, version.Minor-furthestBack)
-		if emulated := c.emulatedVersion(); !emulated.IsZero() && (emulated.Minor < oldest || emulated.MinorsAfter(version) > 0) {
+		emulated := c.emulatedVersion()
+		if !emulated.IsZero() && (emulated.Minor < oldest || emulated.MinorsAfter(version) > 0) {
 			c.reportValue(f, fmt.Sprintf("1.%d to %s", oldest, version.Series()))
 		}
 	case "cloud-provider":

@@ -7,9 +7,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// CheckExpansion refuses a document whose aliases would expand it beyond limit
-// bytes. Decoders count aliased nodes but not their size. It leaves every other
-// fault to the decoder.
+// CheckExpansion refuses a document whose aliases would expand it beyond limit bytes. The YAML decoders limit the
+// number of aliased nodes but not their size. All other errors are left to the decoder.
 func CheckExpansion(data []byte, limit int) error {
 	if !strings.Contains(Text(data), "&") {
 		return nil
@@ -25,7 +24,7 @@ func CheckExpansion(data []byte, limit int) error {
 		if known, ok := sizes[n]; ok {
 			return known
 		}
-		sizes[n] = limit + 1 // what an anchor that contains itself comes to
+		sizes[n] = limit + 1 // an anchor that contains itself counts as too large
 		total := len(n.Value) + 1
 		for _, child := range n.Content {
 			total = min(total+size(child), limit+1)

@@ -25,8 +25,8 @@ type Document struct {
 
 var jsonEscape = regexp.MustCompile(`\\(?:u[dD][89a-fA-F][0-9a-fA-F]{2}|.)`)
 
-// yamlEscape returns a stand-in of the same length for the escapes that JSON has
-// and the YAML parser refuses: the slash, and the halves of a surrogate pair.
+// yamlEscape returns a placeholder of the same length for the escapes that JSON allows and the YAML parser refuses:
+// the slash, and the halves of a surrogate pair.
 func yamlEscape(escape string) string {
 	switch {
 	case escape == `\/`:
@@ -37,7 +37,7 @@ func yamlEscape(escape string) string {
 	return escape
 }
 
-// Parse reads data. On an error the Document still gives Text and Line.
+// Parse reads data. Even on an error, the Document's Text and Line are usable.
 func Parse(data []byte) (*Document, error) {
 	text := Text(data)
 	d := &Document{Text: text, data: data, lineStarts: lineStarts(text)}
@@ -56,7 +56,7 @@ func Parse(data []byte) (*Document, error) {
 	return d, nil
 }
 
-// IsJSON reports whether the kubelet takes data for JSON.
+// IsJSON reports whether the kubelet parses data as JSON.
 func IsJSON(data []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) }
 
 // lineStarts breaks lines where the YAML parser does.
@@ -112,8 +112,8 @@ func Resolve(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// Field finds a key as the kubelet does: the last duplicate wins and "<<" merges
-// count. It gives nils when the key is absent, so calls can be chained.
+// Field finds a key as the kubelet does: the last duplicate wins and "<<" merges count. It returns nils if the key is
+// absent, so calls can be chained.
 func Field(mapping *yaml.Node, name string) (key, value *yaml.Node) {
 	return field(mapping, name, map[*yaml.Node]bool{})
 }
@@ -137,7 +137,7 @@ func field(mapping *yaml.Node, name string, seen map[*yaml.Node]bool) (key, valu
 			merged = v.Content
 		}
 		for _, m := range merged {
-			if key, value = field(m, name, seen); key != nil {
+			if key, value := field(m, name, seen); key != nil {
 				return key, value
 			}
 		}
@@ -145,7 +145,7 @@ func field(mapping *yaml.Node, name string, seen map[*yaml.Node]bool) (key, valu
 	return nil, nil
 }
 
-// Get follows a path of keys, and gives nil when one is absent.
+// Get follows a path of keys, and returns nil if one is absent.
 func Get(n *yaml.Node, path ...string) *yaml.Node {
 	for _, name := range path {
 		_, n = Field(n, name)

@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Edit replaces Text[Start:End]. YAML has many corners, so whoever applies one
-// must decode the result and check that only what was meant has changed.
+// Edit replaces Text[Start:End]. YAML has many special cases, so the caller must decode the result and check that
+// nothing else has changed.
 type Edit struct {
 	Start, End int
 	Text       string
@@ -80,8 +80,8 @@ func (d *Document) Span(n *yaml.Node) (start, end int, err error) {
 
 func isBlock(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }
 
-// Replace returns a scalar a new value, in the same quoting where that can hold it.
-// An alias is replaced itself, so that its anchor's other users keep their value.
+// Replace returns the edit that sets a scalar's value, in the same quoting style where possible. For an alias it
+// replaces the alias and not the anchor, so that the anchor's other users keep their value.
 func (d *Document) Replace(n *yaml.Node, value string) (Edit, error) {
 	start, end, err := d.Span(n)
 	if err != nil {
@@ -95,7 +95,7 @@ func (d *Document) Replace(n *yaml.Node, value string) (Edit, error) {
 		text = value
 	case n.Style&yaml.SingleQuotedStyle != 0 && oneLine:
 		text = "'" + strings.ReplaceAll(value, "'", "''") + "'"
-	case n.Style&yaml.DoubleQuotedStyle == 0 && isPlain(value, d.inFlow(d.Root, n, false)):
+	case n.Style&yaml.DoubleQuotedStyle == 0 && isPlain(value, inFlow(d.Root, n, false)):
 		text = value
 	}
 	return Edit{Start: start, End: end, Text: text}, nil
@@ -124,12 +124,12 @@ func isPlain(value string, flow bool) bool {
 }
 
 // inFlow reports whether target lies within brackets or braces below n.
-func (d *Document) inFlow(n, target *yaml.Node, flow bool) bool {
+func inFlow(n, target *yaml.Node, flow bool) bool {
 	if n == target {
 		return flow
 	}
 	return slices.ContainsFunc(n.Content, func(child *yaml.Node) bool {
-		return d.inFlow(child, target, flow || n.Style&yaml.FlowStyle != 0)
+		return inFlow(child, target, flow || n.Style&yaml.FlowStyle != 0)
 	})
 }
 
@@ -139,8 +139,8 @@ var (
 	spaceAfter  = regexp.MustCompile(`^[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n|$)`)
 )
 
-// Remove deletes a list's scalar item, and its lines if it has them to itself.
-// To remove several items, parse the result of each removal before the next.
+// Remove returns the edit that deletes a list's scalar item, and its lines if nothing else is on them. To remove
+// several items, parse the result of each removal before the next.
 func (d *Document) Remove(list *yaml.Node, i int) (Edit, error) {
 	item := Item(list, i)
 	if item == nil {

@@ -50,9 +50,8 @@ func (d *Document) Within(n *yaml.Node, offset int) Position {
 	}
 }
 
-// Argument returns the position of text in an item of a container's "command" or
-// "args", searching from a byte offset in the item. If the text is not there,
-// as when it came from a variable, it gives the position of that offset.
+// Argument returns the position of text in an item of a container's "command" or "args", searching from a byte offset
+// in the item. If the text is not there, as when it came from a variable, it returns the position of that offset.
 func (d *Document) Argument(container int, list string, index, from int, text string) Position {
 	item := Item(Get(Item(Get(d.Root, "spec", "containers"), container), list), index)
 	if item != nil && from <= len(item.Value) {

@@ -7,8 +7,8 @@ import (
 	"kubestep/manifest"
 )
 
-// stock is what kubeadm writes into a component's manifest by itself.
-type stock struct {
+// defaults is what kubeadm writes into a component's manifest without any patches.
+type defaults struct {
 	// section is where the configuration keeps the component's extras.
 	section string
 	extras  extras
@@ -29,17 +29,17 @@ var trustStores = []string{
 	"/etc/ca-certificates", "/usr/share/ca-certificates", "/usr/local/share/ca-certificates",
 }
 
-func (c *Config) stock(component manifest.Component) stock {
-	var s stock
+func (c *Config) defaults(component manifest.Component) defaults {
+	var s defaults
 	switch component {
 	case manifest.Etcd:
-		s = c.stockEtcd()
+		s = c.etcdDefaults()
 	case manifest.APIServer:
-		s = c.stockAPIServer()
+		s = c.apiServerDefaults()
 	case manifest.ControllerManager:
-		s = c.stockControllerManager()
+		s = c.controllerManagerDefaults()
 	case manifest.Scheduler:
-		s = c.stockScheduler()
+		s = c.schedulerDefaults()
 	}
 	if component == manifest.APIServer || component == manifest.ControllerManager {
 		for _, dir := range append([]string{c.pki("")}, trustStores...) {
@@ -55,9 +55,9 @@ func (c *Config) pki(name string) string {
 
 func (c *Config) serviceSubnet() string { return cmp.Or(c.Networking.ServiceSubnet, "10.96.0.0/12") }
 
-func (c *Config) stockEtcd() stock {
+func (c *Config) etcdDefaults() defaults {
 	dataDir := cmp.Or(c.Etcd.Local.DataDir, "/var/lib/etcd")
-	return stock{
+	return defaults{
 		section: "etcd.local", extras: c.Etcd.Local.extras,
 		flags: map[string]string{
 			"cert-file":             c.pki("etcd/server.crt"),
@@ -83,8 +83,8 @@ func (c *Config) stockEtcd() stock {
 	}
 }
 
-func (c *Config) stockAPIServer() stock {
-	s := stock{
+func (c *Config) apiServerDefaults() defaults {
+	s := defaults{
 		section: "apiServer", extras: c.APIServer,
 		flags: map[string]string{
 			"allow-privileged":                   "true",
@@ -124,9 +124,9 @@ func (c *Config) stockAPIServer() stock {
 	return s
 }
 
-func (c *Config) stockControllerManager() stock {
+func (c *Config) controllerManagerDefaults() defaults {
 	const kubeconfig = "/etc/kubernetes/controller-manager.conf"
-	s := stock{
+	s := defaults{
 		section: "controllerManager", extras: c.ControllerManager,
 		flags: map[string]string{
 			"authentication-kubeconfig":        kubeconfig,
@@ -160,9 +160,9 @@ func (c *Config) stockControllerManager() stock {
 	return s
 }
 
-func (c *Config) stockScheduler() stock {
+func (c *Config) schedulerDefaults() defaults {
 	const kubeconfig = "/etc/kubernetes/scheduler.conf"
-	return stock{
+	return defaults{
 		section: "scheduler", extras: c.Scheduler,
 		flags: map[string]string{
 			"authentication-kubeconfig": kubeconfig,
