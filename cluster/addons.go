@@ -35,7 +35,9 @@ var addonKinds = []struct {
 	describe func(addonObject) string
 }{
 	{"network add-ons", []string{"/apis/apps/v1/daemonsets"}, describeNetwork},
-	{"storage drivers", []string{"/apis/storage.k8s.io/v1/csidrivers", "/apis/storage.k8s.io/v1/storageclasses"}, describeStorage},
+	{"storage drivers", []string{
+		"/apis/storage.k8s.io/v1/csidrivers", "/apis/storage.k8s.io/v1/storageclasses",
+	}, describeStorage},
 	{"admission webhooks", []string{
 		"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
 		"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
@@ -48,16 +50,16 @@ func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Fin
 	var findings []lint.Finding
 	for _, kind := range addonKinds {
 		var names []string
+		collect := func(item *unstructured.Unstructured) error {
+			var object addonObject
+			err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &object)
+			if name := kind.describe(object); name != "" {
+				names = append(names, name)
+			}
+			return err
+		}
 		for _, path := range kind.paths {
-			err := eachItem(ctx, c, path, &unstructured.UnstructuredList{}, func(item *unstructured.Unstructured) error {
-				var object addonObject
-				err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &object)
-				if name := kind.describe(object); name != "" {
-					names = append(names, name)
-				}
-				return err
-			})
-			if err != nil {
+			if err := eachItem(ctx, c, path, &unstructured.UnstructuredList{}, collect); err != nil {
 				findings = append(findings, notChecked("the "+kind.what, err))
 			}
 		}
@@ -66,7 +68,7 @@ func (c *Client) addons(ctx context.Context, target manifest.Version) []lint.Fin
 			findings = append(findings, lint.Finding{
 				Rule: ruleAddonReview, Severity: lint.Info, Component: "add-ons",
 				Message: fmt.Sprintf("%s: %s", kind.what, strings.Join(slices.Compact(names), ", ")),
-				Hint:    fmt.Sprintf("check in their own documentation that each supports Kubernetes %s", target.Series()),
+				Hint:    "check in their own documentation that each supports Kubernetes " + target.Series(),
 			})
 		}
 	}

@@ -99,7 +99,8 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 		case c.Problem != "":
 			findings = append(findings, lint.Finding{
 				Rule: ruleCertUnreadable, Severity: lint.Warning, Component: "certificates",
-				Message: fmt.Sprintf("the expiry of %s is not known: %s", c.File, c.Problem), Hint: "run as root, or repair the file",
+				Message: fmt.Sprintf("the expiry of %s is not known: %s", c.File, c.Problem),
+				Hint:    "run as root, or repair the file",
 			})
 		case c.Expires.Sub(now) < expiryMargin && (!renewing || !c.Renewable()):
 			if members[g] == nil {
@@ -115,10 +116,12 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 			files = append(files, c.File)
 		}
 		f := lint.Finding{Rule: ruleCertExpiring, Severity: lint.Warning, Component: "certificates", Hint: g.remedy}
-		f.Message = fmt.Sprintf("expiring from %s, in %d days: %s", first.Format(time.DateOnly), first.Sub(now)/day, strings.Join(files, ", "))
+		f.Message = fmt.Sprintf("expiring from %s, in %d days: %s",
+			first.Format(time.DateOnly), first.Sub(now)/day, strings.Join(files, ", "))
 		if g.expired {
 			f.Rule, f.Severity = ruleCertExpired, lint.Error
-			f.Message = fmt.Sprintf("expired, the first on %s: %s", first.Format(time.DateOnly), strings.Join(files, ", "))
+			f.Message = fmt.Sprintf("expired, the first on %s: %s",
+				first.Format(time.DateOnly), strings.Join(files, ", "))
 		}
 		findings = append(findings, f)
 	}
@@ -127,8 +130,8 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 
 var renewedByKubeadm = []string{
 	"admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf",
-	"pki/apiserver.crt", "pki/apiserver-etcd-client.crt", "pki/apiserver-kubelet-client.crt", "pki/front-proxy-client.crt",
-	"pki/etcd/server.crt", "pki/etcd/peer.crt", "pki/etcd/healthcheck-client.crt",
+	"pki/apiserver.crt", "pki/apiserver-etcd-client.crt", "pki/apiserver-kubelet-client.crt",
+	"pki/front-proxy-client.crt", "pki/etcd/server.crt", "pki/etcd/peer.crt", "pki/etcd/healthcheck-client.crt",
 }
 
 // Renewable reports whether "kubeadm certs renew all" covers the certificate.

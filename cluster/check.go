@@ -98,7 +98,9 @@ func (inv *Inventory) ConfigFindings() []lint.Finding {
 func (inv *Inventory) UnknownVersions() []lint.Finding {
 	var findings []lint.Finding
 	members := inv.Skew().Members
-	for _, component := range []manifest.Component{manifest.ControllerManager, manifest.Scheduler, skew.CloudControllerManager, skew.Kubelet, skew.KubeProxy} {
+	for _, component := range []manifest.Component{
+		manifest.ControllerManager, manifest.Scheduler, skew.CloudControllerManager, skew.Kubelet, skew.KubeProxy,
+	} {
 		var nodes []string
 		for _, m := range members {
 			if m.Component == component && m.Version.IsZero() {
@@ -108,8 +110,9 @@ func (inv *Inventory) UnknownVersions() []lint.Finding {
 		if len(nodes) > 0 {
 			findings = append(findings, lint.Finding{
 				Rule: ruleVersionUnknown, Severity: lint.Warning, Component: component,
-				Message: fmt.Sprintf("%s on %s shows no Kubernetes version, so its skew is not checked", component, NodeList(nodes)),
-				Hint:    "check by hand which Kubernetes releases it supports",
+				Message: fmt.Sprintf("%s on %s shows no Kubernetes version, so its skew is not checked",
+					component, NodeList(nodes)),
+				Hint: "check by hand which Kubernetes releases it supports",
 			})
 		}
 	}

@@ -25,7 +25,9 @@ var addonPaths = []struct {
 
 // FinishOptions works out how kubeadm is to finish the upgrade to a version on
 // a node. It changes nothing. The caller may add Kubeconfig and Patches.
-func (c *Client) FinishOptions(ctx context.Context, inv *Inventory, version manifest.Version) (kubeadm.FinishOptions, error) {
+func (c *Client) FinishOptions(
+	ctx context.Context, inv *Inventory, version manifest.Version,
+) (kubeadm.FinishOptions, error) {
 	applied := slices.ContainsFunc(inv.ControlPlane(), func(n Node) bool { return n.Finished.Compare(version) == 0 })
 	recorded := inv.Config != nil && inv.Config.Version().Compare(version) == 0
 	o := kubeadm.FinishOptions{Version: version, Apply: !applied || !recorded}
@@ -43,7 +45,9 @@ func (c *Client) FinishOptions(ctx context.Context, inv *Inventory, version mani
 
 // Finish runs kubeadm's remaining phases on this node, records that on its Node object, and returns kubeadm's output.
 // It is idempotent.
-func (c *Client) Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (output string, err error) {
+func (c *Client) Finish(
+	ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions,
+) (output string, err error) {
 	err = await(ctx, func(ctx context.Context) error { return c.checkMirrorPods(ctx, node, o.Version) })
 	if err != nil {
 		return "", fmt.Errorf("kubeadm cannot finish yet: %w", err)
@@ -80,7 +84,8 @@ func (c *Client) checkMirrorPods(ctx context.Context, node string, version manif
 		case server.Node == node && server.Version.Compare(version) != 0:
 			return fmt.Errorf("the API server on %s runs %s, not %s", node, server.Version, version)
 		case !server.Image.Version().IsZero() && server.Image.Version().Compare(server.Version) != 0:
-			return fmt.Errorf("the API server on %s runs %s, but its mirror pod still shows %s", server.Node, server.Version, server.Image)
+			return fmt.Errorf("the API server on %s runs %s, but its mirror pod still shows %s",
+				server.Node, server.Version, server.Image)
 		}
 	}
 	return nil

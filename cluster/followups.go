@@ -80,7 +80,8 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	add("upgrade the control plane's kubelets", kubelets,
 		"# drain the node, and install kubelet and kubectl "+release, restart, "# uncordon the node")
 	add("upgrade the workers", workers,
-		"# drain the node, and install kubeadm and kubelet "+release, "kubeadm upgrade node", restart, "# uncordon the node")
+		"# drain the node, and install kubeadm and kubelet "+release,
+		"kubeadm upgrade node", restart, "# uncordon the node")
 	return tasks
 }
 

@@ -91,7 +91,8 @@ func (e *HeldError) Finding() lint.Finding {
 type UnfinishedError struct{ Holder Holder }
 
 func (e *UnfinishedError) Error() string {
-	return fmt.Sprintf("%s has the unfinished run %s, last heard of at %s", e.Holder.name(), e.Holder.Run, e.Holder.Renewed.Format(time.RFC3339))
+	return fmt.Sprintf("%s has the unfinished run %s, last active at %s",
+		e.Holder.name(), e.Holder.Run, e.Holder.Renewed.Format(time.RFC3339))
 }
 
 // Finding returns the error as a refusal.

@@ -97,7 +97,9 @@ func (c *Client) Leader(ctx context.Context, component manifest.Component) (Lead
 // ExpireLeader releases a component's lease, as a leader that exits cleanly does, so that the next leader need not
 // wait for it to expire. It does so only if the lease has not changed since it was observed. The caller must know that
 // the holder died before that observation.
-func (c *Client) ExpireLeader(ctx context.Context, component manifest.Component, observed Leader) (freed bool, err error) {
+func (c *Client) ExpireLeader(
+	ctx context.Context, component manifest.Component, observed Leader,
+) (freed bool, err error) {
 	e := c.election(component)
 	lease, err := c.lease(ctx, e.namespace, e.name)
 	if err != nil || observed.Identity == "" || lease.ResourceVersion != observed.ResourceVersion {
@@ -131,7 +133,8 @@ func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) 
 		case latest.Identity == "":
 			return fmt.Errorf("%s has no leader", component)
 		case latest.Renewed.Equal(first.Renewed):
-			return fmt.Errorf("the leader of %s, on %s, has not renewed its lease since %s", component, latest.Node, latest.Renewed.Format(time.RFC3339))
+			return fmt.Errorf("the leader of %s, on %s, has not renewed its lease since %s",
+				component, latest.Node, latest.Renewed.Format(time.RFC3339))
 		}
 		return nil
 	})

@@ -67,7 +67,9 @@ func LocalMembers(node string, files []manifest.File) []skew.Member {
 }
 
 func member(node string, file manifest.File) skew.Member {
-	return skew.Member{Component: file.Component(), Node: node, Version: file.Version(), Emulated: file.EmulatedVersion()}
+	return skew.Member{
+		Component: file.Component(), Node: node, Version: file.Version(), Emulated: file.EmulatedVersion(),
+	}
 }
 
 // serverOf returns the URL that a controller manager or scheduler talks to, or "".

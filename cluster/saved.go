@@ -78,7 +78,9 @@ func (inv *Inventory) readItems(decoder *json.Decoder) error {
 		}
 		switch status := item.Status; item.Kind {
 		case "Node":
-			inv.addNode(&corev1.Node{ObjectMeta: item.Metadata, Status: corev1.NodeStatus{Addresses: status.Addresses, NodeInfo: status.NodeInfo}})
+			inv.addNode(&corev1.Node{ObjectMeta: item.Metadata, Status: corev1.NodeStatus{
+				Addresses: status.Addresses, NodeInfo: status.NodeInfo,
+			}})
 		case "Pod":
 			inv.addPod(&corev1.Pod{ObjectMeta: item.Metadata, Spec: item.Spec, Status: corev1.PodStatus{
 				Phase: status.Phase, Conditions: status.Conditions, HostIP: status.HostIP,

@@ -27,8 +27,9 @@ func SSHOverVIP(files []manifest.File, sshConnection string) []lint.Finding {
 		if slices.Contains(virtualAddresses(file), server.Unmap().WithZone("")) {
 			return []lint.Finding{{
 				Rule: ruleSSHOverVIP, Severity: lint.Warning, Component: file.Component(), File: file.Name(),
-				Message: fmt.Sprintf("this SSH session comes in on kube-vip's address %s, which may move to another node when the API server restarts", server.Unmap()),
-				Hint:    "connect to the node's own address, or pass --detach",
+				Message: fmt.Sprintf("this SSH session comes in on kube-vip's address %s, "+
+					"which may move to another node when the API server restarts", server.Unmap()),
+				Hint: "connect to the node's own address, or pass --detach",
 			}}
 		}
 	}

@@ -17,7 +17,8 @@ func Diff(name string, before, after []byte) string {
 		return quoteName(prefix + name)
 	}
 	edits := udiff.Lines(string(before), string(after))
-	diff, err := udiff.ToUnified(label("a/", before), label("b/", after), string(before), edits, udiff.DefaultContextLines)
+	diff, err := udiff.ToUnified(label("a/", before), label("b/", after), string(before), edits,
+		udiff.DefaultContextLines)
 	if err != nil {
 		panic(err) // the edits were computed from this very text
 	}

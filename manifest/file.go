@@ -62,7 +62,8 @@ func decode(data []byte) (*corev1.Pod, error) {
 		return nil, err
 	}
 	if kind.APIVersion != "v1" || kind.Kind != "Pod" {
-		return nil, fmt.Errorf("not a pod: apiVersion is %q and kind is %q, want v1 and Pod", kind.APIVersion, kind.Kind)
+		return nil, fmt.Errorf("not a pod: apiVersion is %q and kind is %q, want v1 and Pod",
+			kind.APIVersion, kind.Kind)
 	}
 	pod := &corev1.Pod{}
 	if err := json.UnmarshalCaseSensitivePreserveInts(encoded, pod); err != nil {

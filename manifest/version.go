@@ -16,7 +16,8 @@ type Version struct {
 	Suffix string
 }
 
-var versionPattern = regexp.MustCompile(`^v?([1-9]\d{0,3})\.(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})([-_+][0-9A-Za-z][0-9A-Za-z._+-]*)?$`)
+var versionPattern = regexp.MustCompile(
+	`^v?([1-9]\d{0,3})\.(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})([-_+][0-9A-Za-z][0-9A-Za-z._+-]*)?$`)
 
 // ParseVersion reads a version such as "1.34.3", "v1.34.0_vendor.1" or "3.5.26-0".
 func ParseVersion(text string) (Version, error) {
@@ -47,7 +48,8 @@ func (v Version) Series() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor)
 
 // Compare orders versions by major, minor and patch.
 func (v Version) Compare(other Version) int {
-	return cmp.Or(cmp.Compare(v.Major, other.Major), cmp.Compare(v.Minor, other.Minor), cmp.Compare(v.Patch, other.Patch))
+	return cmp.Or(cmp.Compare(v.Major, other.Major), cmp.Compare(v.Minor, other.Minor),
+		cmp.Compare(v.Patch, other.Patch))
 }
 
 // MinorsAfter counts the minor releases from other to v; it is negative when v

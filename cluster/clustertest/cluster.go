@@ -69,7 +69,8 @@ func (c *Cluster) writeCredentials() {
 
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
-	c.http = &http.Client{Timeout: time.Minute, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 16}}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: 16}
+	c.http = &http.Client{Timeout: time.Minute, Transport: transport}
 }
 
 // KubeconfigFor writes the administrator's credentials for another address, and returns the file's path.
@@ -77,7 +78,8 @@ func (c *Cluster) KubeconfigFor(url string) string {
 	return c.write(rand.Text()+".conf", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "test",
 		"clusters": [{"name": "test", "cluster": {"server": %q, "certificate-authority": %q}}],
 		"users": [{"name": "test", "user": {"token": %q}}],
-		"contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}]}`, url, c.path("server.crt"), c.token))
+		"contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}]}`,
+		url, c.path("server.crt"), c.token))
 }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }

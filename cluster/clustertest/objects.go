@@ -81,7 +81,8 @@ func (c *Cluster) AddControlPlane(name string, s *APIServer) {
 		pod.Name, pod.Spec.NodeName, pod.Spec.Priority = pod.Name+"-"+name, name, nil
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey, "hash")
 		c.must(c.create(podsPath, pod))
-		c.Do(http.MethodPatch, podsPath+"/"+pod.Name+"/status", `{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
+		c.Do(http.MethodPatch, podsPath+"/"+pod.Name+"/status",
+			`{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
 	}
 }
 
@@ -126,7 +127,9 @@ func (c *Cluster) AddWorkers(prefix string, count int, version string) {
 
 // newNode lists 50 images, as a busy node does; they are most of its size.
 func newNode(name, version string) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
+	}
 	node.Status.NodeInfo.KubeletVersion = "v" + version
 	node.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}}
 	for i := range 50 {
@@ -143,11 +146,16 @@ func newProxy(node, version string) *corev1.Pod {
 		Name: "kube-proxy", Image: "registry.k8s.io/kube-proxy:v" + version,
 		Command: []string{"/usr/local/bin/kube-proxy", "--config=/var/lib/kube-proxy/config.conf"},
 	}
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "kube-proxy-" + node + "-x"}, Spec: corev1.PodSpec{NodeName: node, HostNetwork: true}}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "kube-proxy-" + node + "-x"},
+		Spec:       corev1.PodSpec{NodeName: node, HostNetwork: true},
+	}
 	for i, path := range []string{"/var/lib/kube-proxy", "/run/xtables.lock", "/lib/modules"} {
 		name := fmt.Sprint("volume-", i)
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path})
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{
+			Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}},
+		})
 	}
 	pod.Spec.Containers = []corev1.Container{container}
 	return pod

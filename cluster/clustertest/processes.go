@@ -63,7 +63,10 @@ type APIServer struct {
 func (c *Cluster) AddServer(version string, flags ...string) *APIServer {
 	c.t.Helper()
 	port := FreePort(c.t)
-	s := &APIServer{URL: "https://127.0.0.1:" + port, Port: port, Version: labtest.KubeVersion(c.t, version), cluster: c, flags: flags}
+	s := &APIServer{
+		URL: "https://127.0.0.1:" + port, Port: port, Version: labtest.KubeVersion(c.t, version), cluster: c,
+		flags: flags,
+	}
 	s.Start()
 	return s
 }

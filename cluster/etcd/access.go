@@ -55,7 +55,8 @@ func Local(etcd manifest.File) (Access, error) {
 	}
 	flags := etcdFlags{etcd}
 	if flags.get("config-file") != "" {
-		return Access{}, fmt.Errorf("%s: etcd is set up by --config-file, which kubestep does not read; move the settings into flags", etcd.Name())
+		return Access{}, fmt.Errorf("%s: etcd is set up by --config-file, which kubestep does not read; "+
+			"move the settings into flags", etcd.Name())
 	}
 	member, err := flags.member()
 	if err != nil {
@@ -71,7 +72,8 @@ func Local(etcd manifest.File) (Access, error) {
 
 	if access.CAFile != "" {
 		dir := filepath.Dir(access.CAFile)
-		for _, stem := range []string{filepath.Join(dir, "healthcheck-client"), filepath.Join(dir, "../apiserver-etcd-client")} {
+		for _, name := range []string{"healthcheck-client", "../apiserver-etcd-client"} {
+			stem := filepath.Join(dir, name)
 			access.Clients = append(access.Clients, KeyPair{stem + ".crt", stem + ".key"})
 		}
 	}

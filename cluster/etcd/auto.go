@@ -16,7 +16,8 @@ func Auto(kubernetes manifest.Version, cluster Cluster) (manifest.Version, error
 	local, _ := cluster.Local()
 	current := local.Version
 	if current.IsZero() {
-		return manifest.Version{}, errors.New("the local etcd member does not say which version it runs; name one with --etcd")
+		return manifest.Version{},
+			errors.New("the local etcd member does not say which version it runs; name one with --etcd")
 	}
 	minor := series(current)
 	if kubeadmDefault(kubernetes).MinorsAfter(current) > 0 && readyForNextMinor(cluster, minor) {
@@ -44,7 +45,8 @@ func readyForNextMinor(cluster Cluster, minor manifest.Version) bool {
 	if slices.ContainsFunc(cluster.Members, func(m Member) bool { return m.Version.MinorsAfter(minor) > 0 }) {
 		need = facts.minimum
 	}
-	return !need.IsZero() && !slices.ContainsFunc(cluster.Members, func(m Member) bool { return m.Version.Compare(need) < 0 })
+	tooOld := func(m Member) bool { return m.Version.Compare(need) < 0 }
+	return !need.IsZero() && !slices.ContainsFunc(cluster.Members, tooOld)
 }
 
 // Behind returns a finding if etcd is older than the one that kubeadm installs with a Kubernetes version.
@@ -58,6 +60,7 @@ func Behind(kubernetes, current manifest.Version) []lint.Finding {
 		severity = lint.Warning
 	}
 	return []lint.Finding{finding(ruleBehind, severity,
-		fmt.Sprintf("etcd %s is older than %s, which kubeadm pairs with Kubernetes %s", current, usual, kubernetes.Series()),
+		fmt.Sprintf("etcd %s is older than %s, which kubeadm pairs with Kubernetes %s",
+			current, usual, kubernetes.Series()),
 		"add --etcd auto to upgrade it too")}
 }

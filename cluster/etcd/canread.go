@@ -32,7 +32,8 @@ func CanRead(ctx context.Context, access Access, old manifest.Version) (ok bool,
 func (s *inspector) canRead(cluster Cluster, old manifest.Version) (bool, string) {
 	disk := s.disk
 	if version := newer(cluster.Version, disk.version); version.MinorsAfter(old) > 0 {
-		return false, fmt.Sprintf("the cluster version has been raised to %s, and etcd %s refuses such data", version.Series(), old.Series())
+		return false, fmt.Sprintf("the cluster version has been raised to %s, and etcd %s refuses such data",
+			version.Series(), old.Series())
 	}
 	local, ok := cluster.Local()
 	switch {
@@ -52,7 +53,8 @@ func (s *inspector) canRead(cluster Cluster, old manifest.Version) (bool, string
 	})
 	switch {
 	case local.Health != Stopped:
-		return false, fmt.Sprintf("this member is running and no member is known to be on %s, so the cluster version can rise at any moment", old.Series())
+		return false, fmt.Sprintf("this member is running and no member is known to be on %s, "+
+			"so the cluster version can rise at any moment", old.Series())
 	case disk.err != nil:
 		return false, fmt.Sprintf("the data's version cannot be established: %v", disk.err)
 	case disk.version.IsZero():

@@ -22,15 +22,18 @@ type Target struct {
 
 // CheckRestore checks whether a snapshot may replace the target's data. It needs no running etcd.
 func CheckRestore(info Info, target Target) []lint.Finding {
-	findings := slices.Concat(checkSingleMember(info, target), checkOrigin(info, target), checkSnapshotVersion(info, target.Version))
+	findings := slices.Concat(checkSingleMember(info, target), checkOrigin(info, target),
+		checkSnapshotVersion(info, target.Version))
 	if target.Member.WALDir != "" {
 		findings = append(findings, refusal(ruleRestoreWALDir,
-			fmt.Sprintf("etcd keeps its log in %s, apart from its data, and the two cannot be replaced in one step", target.Member.WALDir),
+			fmt.Sprintf("etcd keeps its log in %s, apart from its data, and the two cannot be replaced in one step",
+				target.Member.WALDir),
 			"stop etcd, move both directories aside, and run `etcdutl snapshot restore` with --data-dir and --wal-dir")...)
 	}
 	for _, alarm := range info.Alarms {
 		findings = append(findings, finding(ruleSnapshotAlarm, lint.Warning,
-			fmt.Sprintf("the snapshot holds a %s alarm, so the restored etcd will refuse writes", alarm), alarmHint(alarm)))
+			fmt.Sprintf("the snapshot holds a %s alarm, so the restored etcd will refuse writes", alarm),
+			alarmHint(alarm)))
 	}
 	return findings
 }
@@ -48,7 +51,8 @@ func checkSingleMember(info Info, target Target) []lint.Finding {
 		return nil
 	}
 	return refusal(ruleRestoreMembers,
-		fmt.Sprintf("etcd has %d members (%s), and restoring one alone would split the cluster", len(members), names(members)),
+		fmt.Sprintf("etcd has %d members (%s), and restoring one alone would split the cluster",
+			len(members), names(members)),
 		restoreProcedure(info, members, target.Member.DataDir))
 }
 
@@ -80,24 +84,32 @@ func restoreProcedure(info Info, members []Member, dataDir string) string {
 func checkOrigin(info Info, target Target) []lint.Finding {
 	const hint = "use a snapshot of this cluster; if this is one, pass --skip-check " + string(ruleSnapshotForeign)
 	bothKnown := len(info.Authorities) > 0 && len(target.Authorities) > 0
-	sameCA := slices.ContainsFunc(info.Authorities, func(a Authority) bool { return slices.Contains(target.Authorities, a) })
-	sameMember := slices.ContainsFunc(info.Members, func(m Member) bool { return m.Name == target.Member.Name && target.Member.is(m) })
+	sameCA := slices.ContainsFunc(info.Authorities, func(a Authority) bool {
+		return slices.Contains(target.Authorities, a)
+	})
+	sameMember := slices.ContainsFunc(info.Members, func(m Member) bool {
+		return m.Name == target.Member.Name && target.Member.is(m)
+	})
 	switch {
 	case !info.Kubernetes:
-		return refusal(ruleSnapshotForeign, "the snapshot holds no Kubernetes cluster: it has no kube-system namespace", hint)
+		return refusal(ruleSnapshotForeign,
+			"the snapshot holds no Kubernetes cluster: it has no kube-system namespace", hint)
 	case bothKnown && !sameCA:
 		return refusal(ruleSnapshotForeign,
-			fmt.Sprintf("the snapshot, from %s, is of another cluster: its CA is not this node's", names(info.Members)), hint)
+			fmt.Sprintf("the snapshot, from %s, is of another cluster: its CA is not this node's", names(info.Members)),
+			hint)
 	case !bothKnown && !sameMember:
 		return refusal(ruleSnapshotForeign,
-			fmt.Sprintf("the snapshot is from %s, not from this member, and its CA cannot be compared with this node's", names(info.Members)), hint)
+			fmt.Sprintf("the snapshot is from %s, not from this member, and its CA cannot be compared with this node's",
+				names(info.Members)), hint)
 	case !bothKnown:
 		return []lint.Finding{finding(ruleSnapshotForeign, lint.Warning,
 			"the snapshot is from a member with this name and address, but its CA cannot be compared with this node's",
 			"make sure that it is not of an earlier cluster on this machine")}
 	case !sameMember:
 		return []lint.Finding{finding(ruleSnapshotForeign, lint.Warning,
-			fmt.Sprintf("the snapshot has this node's CA, but is from %s, with another name or address", names(info.Members)),
+			fmt.Sprintf("the snapshot has this node's CA, but is from %s, with another name or address",
+				names(info.Members)),
 			"if several clusters share that CA, make sure that it is of this one")}
 	}
 	return nil
@@ -107,10 +119,12 @@ func checkSnapshotVersion(info Info, etcd manifest.Version) []lint.Finding {
 	switch {
 	case info.Needs.IsZero() || etcd.IsZero():
 		return refusal(ruleVersionUnknown,
-			fmt.Sprintf("the snapshot's version is %s and etcd's is %s, so the two cannot be compared", info.Needs, etcd),
+			fmt.Sprintf("the snapshot's version is %s and etcd's is %s, so the two cannot be compared",
+				info.Needs, etcd),
 			"if this etcd is of the minor that wrote the snapshot, pass --skip-check "+string(ruleVersionUnknown))
 	case !info.ReadableBy(etcd):
-		return refusal(ruleRestoreVersion, fmt.Sprintf("etcd %s cannot start on a snapshot written by %s", etcd, info.Needs.Series()),
+		return refusal(ruleRestoreVersion,
+			fmt.Sprintf("etcd %s cannot start on a snapshot written by %s", etcd, info.Needs.Series()),
 			fmt.Sprintf("restore it with an etcd %s image", info.Needs.Series()))
 	}
 	return nil

@@ -120,7 +120,8 @@ func (c Cluster) DBSize() int64 {
 
 // AllRun reports whether every member is known to run that release.
 func (c Cluster) AllRun(version manifest.Version) bool {
-	return len(c.Members) > 0 && !slices.ContainsFunc(c.Members, func(m Member) bool { return m.Version.Compare(version) != 0 })
+	differs := func(m Member) bool { return m.Version.Compare(version) != 0 }
+	return len(c.Members) > 0 && !slices.ContainsFunc(c.Members, differs)
 }
 
 // After returns the cluster as it will be once the local member runs another

@@ -90,7 +90,8 @@ func (d dialer) dial(ctx context.Context, endpoint string) (*clientv3.Client, er
 }
 
 func logCall(ctx context.Context, endpoint, method string, start time.Time, err error) {
-	slog.DebugContext(ctx, "etcd call", "endpoint", endpoint, "method", method, "duration", time.Since(start), "error", err)
+	slog.DebugContext(ctx, "etcd call", "endpoint", endpoint, "method", method,
+		"duration", time.Since(start), "error", err)
 }
 
 // cause strips gRPC's wrapping from an error.

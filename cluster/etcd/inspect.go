@@ -110,7 +110,9 @@ func (s *inspector) membership() Cluster {
 		return Cluster{}
 	}
 	local := s.access.Member
-	cluster := Cluster{ID: s.disk.clusterID, Source: FromManifest, Members: []Member{{Name: local.Name, PeerURLs: local.PeerURLs}}}
+	cluster := Cluster{
+		ID: s.disk.clusterID, Source: FromManifest, Members: []Member{{Name: local.Name, PeerURLs: local.PeerURLs}},
+	}
 	for _, name := range local.InitialPeers {
 		cluster.Members = append(cluster.Members, Member{Name: name})
 	}

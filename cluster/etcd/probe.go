@@ -85,7 +85,9 @@ func (d dialer) probe(ctx context.Context, endpoint string) memberStatus {
 		return pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
 	})
 	for _, m := range list.GetMembers() {
-		a.members = append(a.members, Member{ID: ID(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner})
+		a.members = append(a.members, Member{
+			ID: ID(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner,
+		})
 	}
 	a.clusterVersion = d.clusterVersion(ctx, endpoint)
 	return a
@@ -137,7 +139,9 @@ func (d dialer) clusterVersion(ctx context.Context, endpoint string) manifest.Ve
 	if err != nil {
 		return manifest.Version{}
 	}
-	client := http.Client{Timeout: callTimeout, Transport: &http.Transport{TLSClientConfig: d.tls.Clone(), DisableKeepAlives: true}}
+	client := http.Client{
+		Timeout: callTimeout, Transport: &http.Transport{TLSClientConfig: d.tls.Clone(), DisableKeepAlives: true},
+	}
 	start := time.Now()
 	response, err := client.Do(request)
 	logCall(ctx, endpoint, "/version", start, err)

@@ -42,7 +42,7 @@ func kubeadmDefault(kubernetes manifest.Version) manifest.Version {
 	return etcd
 }
 
-// Preferred returns the image version that kubestep picks within a minor, or the zero Version for a minor it does not know.
+// Preferred returns the image version that kubestep picks within a minor, or the zero Version for an unknown minor.
 func Preferred(minor manifest.Version) manifest.Version {
 	version := minors[minor.Series()].preferred
 	if !version.IsZero() {

@@ -148,7 +148,8 @@ func scanKeys(tx *bolt.Tx, visit func(key, record []byte)) error {
 	var previous []byte
 	cursor := tx.Bucket(schema.Key.Name()).Cursor()
 	for revision, record := cursor.First(); revision != nil; revision, record = cursor.Next() {
-		if len(revision) < revisionLength || len(revision) > revisionLength+1 || bytes.Compare(previous, revision) >= 0 {
+		if len(revision) < revisionLength || len(revision) > revisionLength+1 ||
+			bytes.Compare(previous, revision) >= 0 {
 			return fmt.Errorf("its keys are damaged after revision %d", mainRevision(previous))
 		}
 		previous = append(previous[:0], revision...)

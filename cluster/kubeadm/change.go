@@ -80,7 +80,8 @@ func Edit(text string, changes ...Change) (string, error) {
 	// A duplicate key, or one merged in from elsewhere, can override the one that was set.
 	edited, err := ParseConfig(out.String())
 	if err != nil || slices.ContainsFunc(changes, func(c Change) bool { return edited.Get(c.Field) != c.To }) {
-		return "", errors.New("kubeadm-config: the change had no effect, perhaps because a key is given twice; edit the ConfigMap by hand")
+		return "", errors.New("kubeadm-config: the change had no effect, perhaps because a key is given twice; " +
+			"edit the ConfigMap by hand")
 	}
 	return out.String(), nil
 }

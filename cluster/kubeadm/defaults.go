@@ -84,6 +84,7 @@ func (c *Config) etcdDefaults() defaults {
 }
 
 func (c *Config) apiServerDefaults() defaults {
+	domain := cmp.Or(c.Networking.DNSDomain, "cluster.local")
 	s := defaults{
 		section: "apiServer", extras: c.APIServer,
 		flags: map[string]string{
@@ -102,14 +103,16 @@ func (c *Config) apiServerDefaults() defaults {
 			"requestheader-extra-headers-prefix": "X-Remote-Extra-",
 			"requestheader-group-headers":        "X-Remote-Group",
 			"requestheader-username-headers":     "X-Remote-User",
-			"service-account-issuer":             "https://kubernetes.default.svc." + cmp.Or(c.Networking.DNSDomain, "cluster.local"),
+			"service-account-issuer":             "https://kubernetes.default.svc." + domain,
 			"service-account-key-file":           c.pki("sa.pub"),
 			"service-account-signing-key-file":   c.pki("sa.key"),
 			"service-cluster-ip-range":           c.serviceSubnet(),
 			"tls-cert-file":                      c.pki("apiserver.crt"),
 			"tls-private-key-file":               c.pki("apiserver.key"),
 		},
-		varying:  []string{"advertise-address", "secure-port", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile"},
+		varying: []string{
+			"advertise-address", "secure-port", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile",
+		},
 		mounts:   map[string]string{},
 		requests: map[string]string{"cpu": "250m"},
 	}

@@ -64,7 +64,8 @@ func (d *drift) recordHint(list string) string {
 func (d *drift) image(c *Config) {
 	image, component := d.file.Image(), d.file.Component()
 	report := func(field Field, part, have, want string) {
-		d.warn(ruleDrift, string(image), fmt.Sprintf("kubeadm would change the image's %s from %s to %s", part, have, want),
+		d.warn(ruleDrift, string(image),
+			fmt.Sprintf("kubeadm would change the image's %s from %s to %s", part, have, want),
 			fmt.Sprintf("set %s in kubeadm-config", field))
 	}
 	if want := c.Repository(component); image.Repository() != want {
@@ -119,12 +120,15 @@ func (d *drift) flag(name string, have []string) {
 	case expanded && len(have) == len(want):
 	case want == nil && len(have) == 1 && varies(have[0]):
 	case want == nil:
-		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, strings.Join(have, " and ")), d.recordHint("extraArgs"))
+		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, strings.Join(have, " and ")),
+			d.recordHint("extraArgs"))
 	case have == nil:
 		d.warn(ruleDrift, "", fmt.Sprintf("kubeadm would add %s=%s", flag, strings.Join(want, " and ")),
 			"add it to the manifest, or take it out in kubeadm-config or a patch")
 	default:
-		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would change %s from %s to %s", flag, strings.Join(have, " and "), strings.Join(want, " and ")),
+		d.warn(ruleHandEdit, flag,
+			fmt.Sprintf("kubeadm would change %s from %s to %s",
+				flag, strings.Join(have, " and "), strings.Join(want, " and ")),
 			d.recordHint("extraArgs"))
 	}
 }
@@ -139,13 +143,15 @@ func (d *drift) mounts() {
 		at := path.Clean(mount.MountPath)
 		mounted[at] = true
 		if source, ok := d.file.HostPath(at); !ok || source != want[at] {
-			d.warn(ruleHandEdit, mount.MountPath, "kubeadm would lose the volume mounted at "+at, d.recordHint("extraVolumes"))
+			d.warn(ruleHandEdit, mount.MountPath,
+				"kubeadm would lose the volume mounted at "+at, d.recordHint("extraVolumes"))
 		}
 	}
 	for _, volume := range d.defaults.extras.ExtraVolumes {
 		if !mounted[path.Clean(volume.MountPath)] {
 			d.warn(ruleDrift, "", "kubeadm would add a volume at "+volume.MountPath,
-				fmt.Sprintf("add it to the manifest, or take it out of %s.extraVolumes in kubeadm-config", d.defaults.section))
+				fmt.Sprintf("add it to the manifest, or take it out of %s.extraVolumes in kubeadm-config",
+					d.defaults.section))
 		}
 	}
 }
@@ -156,13 +162,15 @@ func (d *drift) environment() {
 		// kubeadm copies its own proxy settings into the manifests.
 		if !strings.HasSuffix(strings.ToLower(variable.Name), "_proxy") &&
 			!slices.Contains(d.defaults.extras.ExtraEnvs, nameValue{variable.Name, variable.Value}) {
-			d.warn(ruleHandEdit, variable.Name, "kubeadm would lose the variable "+variable.Name, d.recordHint("extraEnvs"))
+			d.warn(ruleHandEdit, variable.Name,
+				"kubeadm would lose the variable "+variable.Name, d.recordHint("extraEnvs"))
 		}
 	}
 	for _, wanted := range d.defaults.extras.ExtraEnvs {
 		if !slices.ContainsFunc(d.file.Container().Env, func(v corev1.EnvVar) bool { return v.Name == wanted.Name }) {
 			d.warn(ruleDrift, "", "kubeadm would add the variable "+wanted.Name,
-				fmt.Sprintf("add it to the manifest, or take it out of %s.extraEnvs in kubeadm-config", d.defaults.section))
+				fmt.Sprintf("add it to the manifest, or take it out of %s.extraEnvs in kubeadm-config",
+					d.defaults.section))
 		}
 	}
 }

@@ -140,7 +140,9 @@ func load(path string, version manifest.Version) map[manifest.Component]*Release
 	releases := map[manifest.Component]*Release{}
 	byShortName := map[string]*Release{}
 	for _, component := range manifest.Components() {
-		releases[component] = &Release{Version: version, Source: source, component: component, rows: map[Kind]map[string]string{}}
+		releases[component] = &Release{
+			Version: version, Source: source, component: component, rows: map[Kind]map[string]string{},
+		}
 		byShortName[strings.TrimPrefix(string(component), "kube-")] = releases[component]
 	}
 	for line := range strings.Lines(text) {

@@ -47,12 +47,14 @@ func (c *checker) parseArguments() bool {
 		}
 	}
 	if command.Opaque != "" {
-		c.report(ruleArgumentOpaque, Info, c.container().field("command").at, "the flags were not checked: %s", command.Opaque).
+		c.report(ruleArgumentOpaque, Info, c.container().field("command").at,
+			"the flags were not checked: %s", command.Opaque).
 			hint("list the program and its flags under command")
 		return false
 	}
 	if size := sizeOf(command.Args); size > maxArguments {
-		c.report(ruleArgumentOpaque, Warning, c.container().field("command").at, "the flags were not checked: they have %d items and list entries", size).
+		c.report(ruleArgumentOpaque, Warning, c.container().field("command").at,
+			"the flags were not checked: they have %d items and list entries", size).
 			hint("look for a runaway template: a real component needs far fewer than %d", maxArguments)
 		return false
 	}
@@ -104,7 +106,9 @@ func (c *checker) parseFlag(text string, word argv.Word, rest []argv.Word) []arg
 		// A string flag takes the next flag as its value, and the program starts. Any other type fails to parse.
 		isText := f.Type == catalog.String || f.Type == catalog.List || f.Type == catalog.Repeated
 		fails := len(rest) == 0 || !isText || c.readsFile(name)
-		c.report(ruleFlagValue, errorIf(fails), c.at(f), "--%s has no value, and takes whatever follows it for one", name).hint("write --%s=VALUE", name)
+		c.report(ruleFlagValue, errorIf(fails), c.at(f),
+			"--%s has no value, and takes whatever follows it for one", name).
+			hint("write --%s=VALUE", name)
 		return rest
 	default:
 		f.value, f.valueWord, rest = rest[0].Text, rest[0], rest[1:]
@@ -117,11 +121,13 @@ func (c *checker) parseFlag(text string, word argv.Word, rest []argv.Word) []arg
 }
 
 func (c *checker) reportOpaque(word argv.Word) {
-	c.report(ruleArgumentOpaque, Info, c.within(word, "$"), "%s is known only at run time, so it was not checked", word.Text)
+	c.report(ruleArgumentOpaque, Info, c.within(word, "$"),
+		"%s is known only at run time, so it was not checked", word.Text)
 }
 
 func (c *checker) reportStrayArgument(word argv.Word) {
-	r := c.report(ruleArgumentStray, Error, c.within(word, ""), "%s takes only flags, and %+q is not one", c.component, word.Text).
+	r := c.report(ruleArgumentStray, Error, c.within(word, ""),
+		"%s takes only flags, and %+q is not one", c.component, word.Text).
 		hint("join it to its flag with \"=\", or delete it")
 	name, _, _ := strings.Cut(word.Text, "=")
 	flags := c.arguments.flags
@@ -142,12 +148,16 @@ func (c *checker) checkDuplicateFlags() {
 		switch {
 		case !seen || f.Type == "":
 		case f.name == "service-account-issuer" && f.value == earlier.value:
-			c.report(ruleFlagDuplicate, errorIf(c.target.covered), c.at(f), "the issuer %s is already on line %d", f.value, c.at(earlier).Line).hint("delete one")
+			c.report(ruleFlagDuplicate, errorIf(c.target.covered), c.at(f),
+				"the issuer %s is already on line %d", f.value, c.at(earlier).Line).
+				hint("delete one")
 		case f.Type.Repeats():
 		case f.value == earlier.value:
-			c.report(ruleFlagDuplicate, Info, c.at(f), "--%s repeats line %d", f.name, c.at(earlier).Line).hint("delete one")
+			c.report(ruleFlagDuplicate, Info, c.at(f), "--%s repeats line %d", f.name, c.at(earlier).Line).
+				hint("delete one")
 		default:
-			c.report(ruleFlagDuplicate, Warning, c.at(f), "--%s overrides the value %q on line %d", f.name, earlier.value, c.at(earlier).Line).
+			c.report(ruleFlagDuplicate, Warning, c.at(f),
+				"--%s overrides the value %q on line %d", f.name, earlier.value, c.at(earlier).Line).
 				hint("keep the one you mean: only the last counts")
 		}
 	}

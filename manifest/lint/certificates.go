@@ -48,18 +48,22 @@ func (c *checker) checkCertificates() {
 		}
 		certificates := certificatesIn(data)
 		if len(certificates) == 0 {
-			c.report(ruleCertificateInvalid, Error, c.atValue(f), "%s holds no PEM certificate", onNode).hint("correct the path, or restore the file")
+			c.report(ruleCertificateInvalid, Error, c.atValue(f), "%s holds no PEM certificate", onNode).
+				hint("correct the path, or restore the file")
 			continue
 		}
 		if names.key != "" {
 			certificates = certificates[:1] // the rest is its chain
 		}
 		// A CA bundle works for as long as one of its certificates is valid.
-		latest := slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+		latest := slices.MaxFunc(certificates, func(a, b *x509.Certificate) int {
+			return a.NotAfter.Compare(b.NotAfter)
+		})
 		c.checkValidity(f, onNode, latest, names.essential)
 		if keyFlag, keyOnNode, key, ok := c.readInput(names.key); ok {
 			if _, err := tls.X509KeyPair(data, key); err != nil {
-				c.report(ruleCertificateInvalid, Error, c.atValue(keyFlag), "%s is not the key of %s: %s", keyOnNode, onNode, err).
+				c.report(ruleCertificateInvalid, Error, c.atValue(keyFlag),
+					"%s is not the key of %s: %s", keyOnNode, onNode, err).
 					hint("use the key that was issued with the certificate, or issue both again")
 			}
 		}
@@ -86,10 +90,12 @@ func (c *checker) checkKubeconfigCertificate() {
 func (c *checker) checkValidity(f flag, onNode string, certificate *x509.Certificate, essential bool) {
 	switch now := cmp.Or(c.opts.Now, time.Now()); {
 	case now.After(certificate.NotAfter):
-		c.report(ruleCertificateExpired, errorIf(essential), c.atValue(f), "the certificate in %s expired on %s", onNode, certificate.NotAfter.Format(time.DateOnly)).
+		c.report(ruleCertificateExpired, errorIf(essential), c.atValue(f),
+			"the certificate in %s expired on %s", onNode, certificate.NotAfter.Format(time.DateOnly)).
 			hint("renew it; `kubeadm certs renew all` renews all but the authorities")
 	case now.Before(certificate.NotBefore):
-		c.report(ruleCertificateExpired, Warning, c.atValue(f), "the certificate in %s is not valid until %s", onNode, certificate.NotBefore.Format(time.RFC3339)).
+		c.report(ruleCertificateExpired, Warning, c.atValue(f),
+			"the certificate in %s is not valid until %s", onNode, certificate.NotBefore.Format(time.RFC3339)).
 			hint("check the node's clock")
 	}
 }

@@ -114,7 +114,8 @@ func (c *checker) checkComponent() {
 // report adds a finding in the manifest.
 func (c *checker) report(rule Rule, severity Severity, at source.Position, format string, args ...any) *result {
 	r := &result{Finding: Finding{
-		Rule: rule, Severity: severity, File: c.file.Name(), Line: at.Line, Column: at.Column, Message: fmt.Sprintf(format, args...),
+		Rule: rule, Severity: severity, File: c.file.Name(), Line: at.Line, Column: at.Column,
+		Message: fmt.Sprintf(format, args...),
 	}}
 	if at.Line > 0 {
 		r.Source = c.doc().Line(at.Line)

@@ -40,7 +40,8 @@ func (c *checker) checkConfigs() {
 		file := configFile{c, f, onNode, document, placeOf(document.Root)}
 		if err != nil {
 			line := errorLine(document, err)
-			file.report(ruleConfigInvalid, Error, firstCharacter(line, document.Line(line)), "--%s cannot read this file: %s", name, plainError(err)).
+			file.report(ruleConfigInvalid, Error, firstCharacter(line, document.Line(line)),
+				"--%s cannot read this file: %s", name, plainError(err)).
 				hint("correct the file's YAML")
 			continue
 		}
@@ -108,7 +109,9 @@ func (f configFile) checkFormat() {
 		f.report(ruleConfigVersion, a.severity, apiVersion.at, "the apiVersion %q %s", apiVersion.text(), a.predicate).
 			hint("convert the file to %s", strings.Join(accepted, " or "))
 	case kind.text() != config.Kind:
-		f.report(ruleConfigVersion, Error, kind.at, "--%s takes the kind %s, not %q", f.flag.name, config.Kind, kind.text()).hint("correct the kind, or the flag's path")
+		f.report(ruleConfigVersion, Error, kind.at,
+			"--%s takes the kind %s, not %q", f.flag.name, config.Kind, kind.text()).
+			hint("correct the kind, or the flag's path")
 	default:
 		f.checkKeys(f.top.node, "", config, map[*yaml.Node]bool{})
 	}
@@ -138,11 +141,13 @@ func (f configFile) checkKeys(node *yaml.Node, prefix string, config catalog.Con
 		case pair[0].Tag == "!!merge":
 			f.checkKeys(pair[1], prefix, config, seen)
 		case given[name]:
-			f.report(ruleConfigField, errorIf(config.Strict), at, "%s%s is given twice", prefix, name).hint("merge the two")
+			f.report(ruleConfigField, errorIf(config.Strict), at, "%s%s is given twice", prefix, name).
+				hint("merge the two")
 		case slices.Contains(known, name):
 			f.checkKeys(pair[1], prefix+name+".", config, seen)
 		default:
-			f.report(ruleConfigField, errorIf(config.Strict), at, "%s has no field %s%s, so %s %s", config.Kind, prefix, name, f.title(), consequence).
+			f.report(ruleConfigField, errorIf(config.Strict), at,
+				"%s has no field %s%s, so %s %s", config.Kind, prefix, name, f.title(), consequence).
 				hint("delete it, or check its indentation").suggest("", name, known)
 		}
 		given[name] = true
@@ -166,7 +171,9 @@ func (f configFile) checkAnonymous() {
 		return
 	}
 	if other, ok := f.arguments.last("anonymous-auth"); ok {
-		f.checker.report(ruleFlagConflict, Error, f.at(other), "--anonymous-auth and the field anonymous in %s exclude each other", f.onNode).hint("delete the flag")
+		f.checker.report(ruleFlagConflict, Error, f.at(other),
+			"--anonymous-auth and the field anonymous in %s exclude each other", f.onNode).
+			hint("delete the flag")
 		return
 	}
 	var enabled bool
@@ -178,7 +185,8 @@ func (f configFile) checkAnonymous() {
 		path, _, _ := strings.Cut(p.HTTPGet.Path, "?")
 		listed := slices.ContainsFunc(conditions, func(c place) bool { return c.field("path").text() == path })
 		if !enabled || len(conditions) > 0 && !listed {
-			f.report(ruleProbeRefused, p.severity(), anonymous.at, "anonymous requests for %s are refused, so the %s fails", path, p.name).
+			f.report(ruleProbeRefused, p.severity(), anonymous.at,
+				"anonymous requests for %s are refused, so the %s fails", path, p.name).
 				hint("enable them, with %s among the conditions", path)
 		}
 	}

@@ -38,7 +38,8 @@ func (c *checker) checkDuplicatePod(index int) {
 	c.report(rulePodDuplicate, Error, c.root().field("metadata", "name").at,
 		"this file and %s both define the pod %s; the kubelet uses %s, which sorts last",
 		c.directory[original].Name(), c.file.PodID(), c.directory[winner].Name()).
-		hint("move the one you do not want out of the directory: the kubelet reads every file whose name does not start with a dot")
+		hint("move the one you do not want out of the directory: " +
+			"the kubelet reads every file whose name does not start with a dot")
 }
 
 // nameScore ranks how much a file's name looks like that of the real manifest.
@@ -77,6 +78,7 @@ func (c *checker) isStray() bool {
 }
 
 func (c *checker) reportStray() {
-	c.report(ruleFileStray, Warning, source.Position{}, "the kubelet takes this file for a manifest, and logs an error each time: %s", plainError(c.file.Err)).
+	c.report(ruleFileStray, Warning, source.Position{},
+		"the kubelet takes this file for a manifest, and logs an error each time: %s", plainError(c.file.Err)).
 		hint("move it out of the directory")
 }

@@ -94,7 +94,8 @@ func (c *checker) checkExperimental(f flag) bool {
 		return false
 	}
 	if s.given {
-		r := c.report(ruleFlagConflict, Error, c.at(f), "%s refuses --%s together with its new form, %s", c.title(), f.name, s.text)
+		r := c.report(ruleFlagConflict, Error, c.at(f),
+			"%s refuses --%s together with its new form, %s", c.title(), f.name, s.text)
 		return c.offerEtcdRename(r, f)
 	}
 	r := c.report(ruleFlagDeprecated, Warning, c.at(f), "--%s is deprecated in %s, and gone in 3.7", f.name, c.title())
@@ -124,7 +125,8 @@ func (c *checker) configuredElsewhere() bool {
 	if c.component != manifest.Etcd || !ok {
 		return c.inEnvironment("config-file")
 	}
-	c.report(ruleArgumentOpaque, Info, c.at(f), "etcd takes all of its settings from this file, whose content was not checked")
+	c.report(ruleArgumentOpaque, Info, c.at(f),
+		"etcd takes all of its settings from this file, whose content was not checked")
 	c.checkInput(c.inputOf(f, f.value), true)
 	return true
 }
@@ -132,7 +134,9 @@ func (c *checker) configuredElsewhere() bool {
 func (c *checker) checkEtcdEnvironment() {
 	for _, f := range c.arguments.flags {
 		if c.inEnvironment(f.name) {
-			c.report(ruleFlagConflict, Error, c.at(f), "etcd refuses --%s together with the variable %s", f.name, etcdVariable(f.name)).hint("delete one of them")
+			c.report(ruleFlagConflict, Error, c.at(f),
+				"etcd refuses --%s together with the variable %s", f.name, etcdVariable(f.name)).
+				hint("delete one of them")
 		}
 	}
 }

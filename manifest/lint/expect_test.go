@@ -42,7 +42,7 @@ func check(file manifest.File, opts lint.Options) []lint.Finding {
 	return lint.Check([]manifest.File{file}, opts)
 }
 
-// expect holds the findings against want, which has one line for each: its
+// expect compares the findings with want, which has one line for each: its
 // severity and rule, and after a colon part of its position, message or hint.
 func expect(t *testing.T, findings []lint.Finding, want string) {
 	t.Helper()

@@ -71,7 +71,8 @@ func (w fieldWalk) mapping(node *yaml.Node, path string, types []reflect.Type) {
 		}
 		name := source.Resolve(key).Value
 		if first := earlier[name]; first != nil {
-			w.report(ruleKeyDuplicate, Warning, placeOf(key).at, "%q is given twice, and the kubelet drops the one on line %d", name, first.Line).
+			w.report(ruleKeyDuplicate, Warning, placeOf(key).at,
+				"%q is given twice, and the kubelet drops the one on line %d", name, first.Line).
 				hint("merge the two, or add the \"- \" that starts a new list item")
 		}
 		earlier[name] = key
@@ -108,7 +109,9 @@ func (w fieldWalk) unknown(key *yaml.Node, path string, types []reflect.Type) {
 	_, losesSource := fieldsOf(reflect.TypeFor[corev1.VolumeSource]())[nearest(name, names)]
 	losesSource = losesSource && types[len(types)-1] == reflect.TypeFor[corev1.Volume]()
 
-	r := w.report(ruleFieldUnknown, errorIf(losesSource), placeOf(key).at, "a pod has no field %s, so the kubelet drops it", path).hint("delete it")
+	r := w.report(ruleFieldUnknown, errorIf(losesSource), placeOf(key).at,
+		"a pod has no field %s, so the kubelet drops it", path).
+		hint("delete it")
 	if losesSource {
 		r.Message += " and mounts an empty directory"
 	}

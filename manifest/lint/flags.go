@@ -23,9 +23,11 @@ func (c *checker) checkFlagNames() {
 		case f.Type == "":
 			c.reportAbsentFlag(f)
 		case c.checkExperimental(f):
-		// The scheduler calls every flag that its configuration file can replace deprecated, kubeadm's --kubeconfig included.
+		// The scheduler marks as deprecated every flag that its configuration file can replace, including the
+		// --kubeconfig that kubeadm sets.
 		case f.Deprecation != "" && !strings.Contains(f.Deprecation, "ignored if a config file"):
-			c.report(ruleFlagDeprecated, Warning, c.at(f), "--%s is deprecated in %s", f.name, c.title()).hint("%s says: %s", c.component, f.Deprecation)
+			c.report(ruleFlagDeprecated, Warning, c.at(f), "--%s is deprecated in %s", f.name, c.title()).
+				hint("%s says: %s", c.component, f.Deprecation)
 		}
 	}
 }

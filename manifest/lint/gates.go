@@ -29,7 +29,9 @@ func (c *checker) gateEntries() []gateSetting {
 		name, value, _ := strings.Cut(e.text, "=")
 		enabled, err := strconv.ParseBool(strings.TrimSpace(value))
 		if strings.TrimSpace(e.text) != "" {
-			settings = append(settings, gateSetting{e, strings.TrimPrefix(strings.TrimSpace(name), "kube:"), enabled, err == nil})
+			settings = append(settings, gateSetting{
+				e, strings.TrimPrefix(strings.TrimSpace(name), "kube:"), enabled, err == nil,
+			})
 		}
 	}
 	return settings
@@ -53,10 +55,12 @@ func (c *checker) checkGates() {
 	settings, conflicting := c.gateSettings(), map[string]bool{}
 	for _, s := range c.gateEntries() {
 		if !s.valid {
-			c.report(ruleFlagValue, Error, c.atEntry(s.entry), "%+q is not NAME=true or NAME=false", s.text).hint("correct the entry")
+			c.report(ruleFlagValue, Error, c.atEntry(s.entry), "%+q is not NAME=true or NAME=false", s.text).
+				hint("correct the entry")
 		} else if last := settings[s.name]; last.enabled != s.enabled {
 			conflicting[s.name] = true
-			c.report(ruleFlagDuplicate, Warning, c.atEntry(last.entry), "this overrides %s on line %d", s.text, c.atEntry(s.entry).Line).
+			c.report(ruleFlagDuplicate, Warning, c.atEntry(last.entry),
+				"this overrides %s on line %d", s.text, c.atEntry(s.entry).Line).
 				hint("keep the one you mean: only the last counts")
 		}
 	}
@@ -95,10 +99,13 @@ func (c *checker) checkGateState(s gateSetting) {
 			"the feature gate %s is locked to %t in %s", s.name, gate.Default, release.Version.Series()).
 			hint("make sure that nothing relies on %s=%t, then delete it", s.name, s.enabled)
 	case gate.Locked:
-		c.report(ruleGateDeprecated, Info, c.atEntry(s.entry), "the feature gate %s is always %t in %s, and a later release will refuse it", s.name, gate.Default, release.Version.Series()).
+		c.report(ruleGateDeprecated, Info, c.atEntry(s.entry),
+			"the feature gate %s is always %t in %s, and a later release will refuse it",
+			s.name, gate.Default, release.Version.Series()).
 			hint("delete it")
 	case gate.Stage == "DEPRECATED":
-		c.report(ruleGateDeprecated, Warning, c.atEntry(s.entry), "the feature gate %s is deprecated in %s", s.name, release.Version.Series()).
+		c.report(ruleGateDeprecated, Warning, c.atEntry(s.entry),
+			"the feature gate %s is deprecated in %s", s.name, release.Version.Series()).
 			hint("plan to do without it: a later release will refuse it")
 	}
 }

@@ -55,13 +55,17 @@ func (c *checker) checkHostVolumes() {
 		switch info, err := fs.Stat(c.opts.Host, fsName(onNode)); {
 		case !checked:
 		case err == nil && info.Mode().Type() != kind.mode:
-			c.report(ruleHostPathType, Error, at, "the volume's type is %s, but %s is not %s", declared, onNode, kind.noun).
+			c.report(ruleHostPathType, Error, at,
+				"the volume's type is %s, but %s is not %s", declared, onNode, kind.noun).
 				hint("correct the type or the path; an earlier mount of a missing file may have left an empty directory there")
 		case isMissing(err) && !kind.created:
-			c.report(ruleHostPathType, Error, at, "the volume's type is %s, but %s does not exist", declared, onNode).hint("create it, or correct the path")
+			c.report(ruleHostPathType, Error, at, "the volume's type is %s, but %s does not exist", declared, onNode).
+				hint("create it, or correct the path")
 		case isMissing(err) && declared == corev1.HostPathFileOrCreate:
 			if _, err := fs.Stat(c.opts.Host, fsName(path.Dir(onNode))); isMissing(err) {
-				c.report(ruleHostPathType, Error, at, "FileOrCreate does not create directories, and %s does not exist", path.Dir(onNode)).hint("create it, or correct the path")
+				c.report(ruleHostPathType, Error, at,
+					"FileOrCreate does not create directories, and %s does not exist", path.Dir(onNode)).
+					hint("create it, or correct the path")
 			}
 		}
 	}
@@ -69,8 +73,9 @@ func (c *checker) checkHostVolumes() {
 
 // isMounted reports whether a container uses a volume. The kubelet sets up no others.
 func (c *checker) isMounted(volume string) bool {
-	return slices.ContainsFunc(slices.Concat(c.file.Pod.Spec.InitContainers, c.file.Pod.Spec.Containers), func(container corev1.Container) bool {
-		return slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
+	spec := c.file.Pod.Spec
+	return slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
 	})
 }
 
@@ -104,7 +109,8 @@ func (c *checker) checkHostFile(in input, required bool) {
 	severity := errorIf(required && len(c.file.Pod.Spec.InitContainers) == 0)
 	onNode, escaped := c.onNode(in.path)
 	if escaped != "" {
-		in.report(rulePathUnmounted, severity, "%s is a symbolic link to %s, which no volume mount provides", in.path, escaped).
+		in.report(rulePathUnmounted, severity,
+			"%s is a symbolic link to %s, which no volume mount provides", in.path, escaped).
 			hint("mount the link's target too, or replace the link with a copy")
 	}
 	if onNode == "" {
@@ -112,7 +118,8 @@ func (c *checker) checkHostFile(in input, required bool) {
 	}
 	switch info, err := fs.Stat(c.opts.Host, fsName(onNode)); {
 	case isMissing(err):
-		in.report(rulePathMissing, severity, "%s needs %s, which is not on this node", in.namedBy, onNode).hint("put the file there, or correct the path")
+		in.report(rulePathMissing, severity, "%s needs %s, which is not on this node", in.namedBy, onNode).
+			hint("put the file there, or correct the path")
 	case err == nil && info.IsDir():
 		in.report(rulePathMissing, severity, "%s needs a file, but %s is a directory", in.namedBy, onNode).
 			hint("mounting a missing file leaves an empty directory: remove that, and put the file there")
@@ -129,7 +136,8 @@ func (c *checker) checkHostFile(in input, required bool) {
 }
 
 func reportUnreadable(in input, onNode string, err error) {
-	in.report(rulePathUnreadable, Warning, "%s was not checked: %s", onNode, cmp.Or(errors.Unwrap(err), err)).hint("run as root")
+	in.report(rulePathUnreadable, Warning, "%s was not checked: %s", onNode, cmp.Or(errors.Unwrap(err), err)).
+		hint("run as root")
 }
 
 // readInput returns the content of the file that a flag names. If it cannot, checkPaths has already reported why.

@@ -26,11 +26,15 @@ func (c *checker) checkAdmissionPlugins() {
 		for _, e := range c.arguments.entries(name) {
 			if c.target.Has(catalog.AdmissionPlugins, e.text) {
 				if name == "disable-admission-plugins" && c.arguments.lists("enable-admission-plugins", e.text) {
-					c.report(ruleFlagConflict, Error, c.atEntry(e), "the admission plugin %s is both enabled and disabled", e.text).hint("delete one of them")
+					c.report(ruleFlagConflict, Error, c.atEntry(e),
+						"the admission plugin %s is both enabled and disabled", e.text).
+						hint("delete one of them")
 				}
 				continue
 			}
-			switch r, a := c.reportAbsent(ruleAdmissionUnknown, c.atEntry(e), "the admission plugin", catalog.AdmissionPlugins, e.text); {
+			r, a := c.reportAbsent(ruleAdmissionUnknown, c.atEntry(e),
+				"the admission plugin", catalog.AdmissionPlugins, e.text)
+			switch {
 			case e.text == "":
 				r.hint("delete the extra comma")
 			case a.last == nil:
@@ -72,7 +76,8 @@ func (c *checker) checkAPIs() {
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		enabled, err := strconv.ParseBool(value)
 		if value != "" && err != nil {
-			c.report(ruleFlagValue, errorIf(!strings.HasPrefix(key, "api/")), c.atEntry(e), "%+q is not GROUP/VERSION=true or GROUP/VERSION=false", e.text).
+			c.report(ruleFlagValue, errorIf(!strings.HasPrefix(key, "api/")), c.atEntry(e),
+				"%+q is not GROUP/VERSION=true or GROUP/VERSION=false", e.text).
 				hint("correct the entry")
 			continue
 		}
@@ -83,15 +88,18 @@ func (c *checker) checkAPIs() {
 			continue
 		}
 		rule := ruleAPIGroupUnknown
-		if slices.ContainsFunc(c.target.Names(catalog.APIs), func(known string) bool { return strings.HasPrefix(known, group+"/") }) {
+		sameGroup := func(known string) bool { return strings.HasPrefix(known, group+"/") }
+		if slices.ContainsFunc(c.target.Names(catalog.APIs), sameGroup) {
 			rule = ruleAPIVersionUnknown
 		}
-		switch r, a := c.reportAbsent(rule, c.atEntry(e), "the API", catalog.APIs, strings.TrimSuffix(name, "/")); {
+		r, a := c.reportAbsent(rule, c.atEntry(e), "the API", catalog.APIs, strings.TrimSuffix(name, "/"))
+		switch {
 		case a.last == nil:
 		case value != "" && !enabled:
 			r.offerRemoval(e)
 		default:
-			r.hint("move its clients and stored objects to a version that %s serves, then delete it", c.target.version.Series())
+			r.hint("move its clients and stored objects to a version that %s serves, then delete it",
+				c.target.version.Series())
 		}
 	}
 }

@@ -23,7 +23,9 @@ var (
 		"pv-recycler-pod-template-filepath-hostpath", "pv-recycler-pod-template-filepath-nfs",
 	}
 	// optionalInputs are read only when some other feature is in use.
-	optionalInputs = []string{"cloud-config", "allow-metric-labels-manifest", "peer-ca-file", "client-crl-file", "peer-crl-file"}
+	optionalInputs = []string{
+		"cloud-config", "allow-metric-labels-manifest", "peer-ca-file", "client-crl-file", "peer-crl-file",
+	}
 	// imagePaths are provided by the images or the runtime, and need no volume.
 	imagePaths = []string{"/dev", "/proc", "/etc/ssl/certs/ca-certificates.crt"}
 )
@@ -84,7 +86,8 @@ func (c *checker) checkInput(in input, required bool) {
 		c.checkHostFile(in, required)
 	} else if !isInImage(in.path) {
 		// An image of unknown make may have the file built in.
-		in.report(rulePathUnmounted, errorIf(required && !c.target.version.IsZero()), "%s names %s, which no volume mount provides", in.namedBy, in.path).
+		in.report(rulePathUnmounted, errorIf(required && !c.target.version.IsZero()),
+			"%s names %s, which no volume mount provides", in.namedBy, in.path).
 			hint("add a hostPath volume and a volumeMount for it, or move it under a directory that is mounted")
 	}
 }
@@ -96,19 +99,24 @@ func (c *checker) checkOutput(f flag, what string, persistent bool) {
 	switch {
 	case isInImage(f.value):
 	case mount.ReadOnly:
-		c.report(rulePathUnwritable, Error, c.atValue(f), "--%s writes to %s, which is mounted read-only", f.name, f.value).
+		c.report(rulePathUnwritable, Error, c.atValue(f),
+			"--%s writes to %s, which is mounted read-only", f.name, f.value).
 			hint("give it a mount of its own, without readOnly")
 	case !mounted && rootIsReadOnly:
-		c.report(rulePathUnwritable, Error, c.atValue(f), "--%s writes to %s, on the container's read-only root", f.name, f.value).
+		c.report(rulePathUnwritable, Error, c.atValue(f),
+			"--%s writes to %s, on the container's read-only root", f.name, f.value).
 			hint("mount a hostPath volume there")
 	case !mounted || persistent && c.isEmptyDir(mount.Name):
-		c.report(rulePathUnwritable, errorIf(persistent), c.atValue(f), "no hostPath volume holds %s, so %s is lost whenever the pod is replaced", f.value, what).
+		c.report(rulePathUnwritable, errorIf(persistent), c.atValue(f),
+			"no hostPath volume holds %s, so %s is lost whenever the pod is replaced", f.value, what).
 			hint("mount a hostPath volume there")
 	}
 }
 
 func (c *checker) isEmptyDir(name string) bool {
-	return slices.ContainsFunc(c.file.Pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == name && v.EmptyDir != nil })
+	return slices.ContainsFunc(c.file.Pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Name == name && v.EmptyDir != nil
+	})
 }
 
 // isInImage reports whether a path is, or is below, one of imagePaths.

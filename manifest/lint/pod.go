@@ -30,13 +30,16 @@ func (c *checker) checkPod() {
 		}
 	}
 	if pod.UID != "" {
-		c.report(rulePodUID, Warning, metadata.field("uid").at, "a fixed uid keeps the kubelet from telling one version of this pod from the next").
+		c.report(rulePodUID, Warning, metadata.field("uid").at,
+			"a fixed uid keeps the kubelet from telling one version of this pod from the next").
 			hint("delete it; it usually comes from `kubectl get -o yaml`")
 	}
 	if len(pod.Spec.Containers) == 0 {
-		c.invalid(c.spec().field("containers"), "the pod has no containers").hint("check the indentation of spec.containers")
+		c.invalid(c.spec().field("containers"), "the pod has no containers").
+			hint("check the indentation of spec.containers")
 	}
-	checkOneOf(c, c.spec().field("restartPolicy"), pod.Spec.RestartPolicy, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
+	checkOneOf(c, c.spec().field("restartPolicy"), pod.Spec.RestartPolicy, corev1.RestartPolicyAlways,
+		corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 
 	volumes := c.checkVolumes()
 	names := map[string]bool{}
@@ -65,9 +68,11 @@ func (c *checker) invalid(where place, format string, args ...any) *result {
 func (c *checker) checkName(where place, what, name string, validate func(string) []string, taken map[string]bool) {
 	switch {
 	case name == "":
-		c.invalid(where, "%s has no name", what).hint("add one, or look for a \"- \" or an indentation that splits the item in two")
+		c.invalid(where, "%s has no name", what).
+			hint("add one, or look for a \"- \" or an indentation that splits the item in two")
 	case len(validate(name)) > 0:
-		c.invalid(where, "%+q is not a valid name for %s", name, what).hint("use lower-case letters, digits and inner hyphens")
+		c.invalid(where, "%+q is not a valid name for %s", name, what).
+			hint("use lower-case letters, digits and inner hyphens")
 	case taken[name]:
 		c.invalid(where, "the name %s is used twice", name).hint("rename or delete one")
 	case taken != nil:
@@ -83,7 +88,8 @@ func checkOneOf[T ~string](c *checker, where place, value T, choices ...T) {
 	for _, choice := range choices {
 		names = append(names, string(choice))
 	}
-	c.invalid(where, "%+q is not a choice here", value).hint("use one of %s", strings.Join(names, ", ")).suggest("", string(value), names)
+	c.invalid(where, "%+q is not a choice here", value).
+		hint("use one of %s", strings.Join(names, ", ")).suggest("", string(value), names)
 }
 
 // countSet counts the alternatives that are given in a struct of pointers, of which the API allows one.
@@ -106,16 +112,19 @@ func (c *checker) checkVolumes() []string {
 		names = append(names, volume.Name)
 		c.checkName(where.field("name"), "the volume", volume.Name, validation.IsDNS1123Label, taken)
 		if countSet(reflect.ValueOf(volume.VolumeSource)) > 1 {
-			c.invalid(where, "the volume %s has more than one source", volume.Name).hint("start each volume with \"- \"")
+			c.invalid(where, "the volume %s has more than one source", volume.Name).
+				hint("start each volume with \"- \"")
 		}
 		if volume.HostPath == nil {
 			continue
 		}
 		if path := volume.HostPath.Path; path == "" || slices.Contains(strings.Split(path, "/"), "..") {
-			c.invalid(where.field("hostPath", "path"), "a hostPath needs a path, without \"..\"").hint("give the full path on the node")
+			c.invalid(where.field("hostPath", "path"), "a hostPath needs a path, without \"..\"").
+				hint("give the full path on the node")
 		}
 		if volume.HostPath.Type != nil {
-			checkOneOf(c, where.field("hostPath", "type"), *volume.HostPath.Type, slices.Sorted(maps.Keys(hostPathKinds))...)
+			checkOneOf(c, where.field("hostPath", "type"), *volume.HostPath.Type,
+				slices.Sorted(maps.Keys(hostPathKinds))...)
 		}
 	}
 	return names
@@ -123,27 +132,35 @@ func (c *checker) checkVolumes() []string {
 
 func (c *checker) checkContainer(container corev1.Container, where place) {
 	if container.Image == "" {
-		c.invalid(where, "the container has no image").hint("add one, or look for a \"- \" or an indentation that splits the item in two")
+		c.invalid(where, "the container has no image").
+			hint("add one, or look for a \"- \" or an indentation that splits the item in two")
 	} else if _, err := manifest.ParseImage(container.Image); err != nil {
 		c.invalid(where.field("image"), "%s", err).hint("correct the reference")
 	}
-	checkOneOf(c, where.field("imagePullPolicy"), container.ImagePullPolicy, corev1.PullIfNotPresent, corev1.PullAlways, corev1.PullNever)
+	checkOneOf(c, where.field("imagePullPolicy"), container.ImagePullPolicy, corev1.PullIfNotPresent, corev1.PullAlways,
+		corev1.PullNever)
 	for i, port := range container.Ports {
 		if c.file.Pod.Spec.HostNetwork && port.HostPort != 0 && port.HostPort != port.ContainerPort {
-			c.invalid(where.field("ports").item(i).field("hostPort"), "with hostNetwork, hostPort must equal containerPort").hint("delete hostPort")
+			c.invalid(where.field("ports").item(i).field("hostPort"),
+				"with hostNetwork, hostPort must equal containerPort").
+				hint("delete hostPort")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(container.Resources.Requests)) {
 		request := container.Resources.Requests[name]
 		if limit, ok := container.Resources.Limits[name]; ok && request.Cmp(limit) > 0 {
-			c.invalid(where.field("resources", "limits", string(name)), "the %s limit is below the request of %s", name, &request).hint("raise the limit, or lower the request")
+			c.invalid(where.field("resources", "limits", string(name)),
+				"the %s limit is below the request of %s", name, &request).
+				hint("raise the limit, or lower the request")
 		}
 	}
 	for _, p := range probesOf(container) {
 		if countSet(reflect.ValueOf(p.ProbeHandler)) != 1 {
-			c.invalid(where.field(p.name), "the %s needs exactly one of httpGet, tcpSocket, exec and grpc", p.name).hint("check its indentation")
+			c.invalid(where.field(p.name), "the %s needs exactly one of httpGet, tcpSocket, exec and grpc", p.name).
+				hint("check its indentation")
 		} else if p.HTTPGet != nil {
-			checkOneOf(c, where.field(p.name, "httpGet", "scheme"), p.HTTPGet.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS)
+			checkOneOf(c, where.field(p.name, "httpGet", "scheme"), p.HTTPGet.Scheme, corev1.URISchemeHTTP,
+				corev1.URISchemeHTTPS)
 		}
 	}
 }
@@ -153,7 +170,8 @@ func (c *checker) checkMounts(container corev1.Container, where place, volumes [
 	for i, mount := range container.VolumeMounts {
 		item := where.field("volumeMounts").item(i)
 		if !slices.Contains(volumes, mount.Name) {
-			c.report(ruleMountWithoutVolume, Error, item.field("name").at, "the pod has no volume named %q", mount.Name).
+			c.report(ruleMountWithoutVolume, Error, item.field("name").at,
+				"the pod has no volume named %q", mount.Name).
 				hint("add it under spec.volumes").suggest("", mount.Name, volumes)
 		}
 		if mount.MountPath == "" {
@@ -170,7 +188,8 @@ func (c *checker) checkPullPolicy() {
 	floating := image.Tag() == "latest" || image.Tag() == "" && !image.Pinned()
 	if policy == corev1.PullAlways || policy == "" && floating && image != "" {
 		c.report(rulePullPolicy, Warning, c.container().field("imagePullPolicy").at,
-			"the kubelet asks the registry at every start, even with the image on the node, so %s stays down while the registry is", c.component).
+			"the kubelet asks the registry at every start, even with the image on the node, "+
+				"so %s stays down while the registry is", c.component).
 			hint("set imagePullPolicy: IfNotPresent")
 	}
 }

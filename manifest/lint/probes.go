@@ -57,7 +57,8 @@ func (c *checker) listeners() ([]listener, bool) {
 	}
 	number, err := strconv.ParseInt(port.value, 0, 32)
 	address, _ := c.arguments.last("bind-address")
-	return []listener{{specificIP(address.value), int(number), true}}, err == nil && (given || !c.mayHave("secure-port"))
+	known := err == nil && (given || !c.mayHave("secure-port"))
+	return []listener{{ip: specificIP(address.value), port: int(number), tls: true}}, known
 }
 
 func (c *checker) etcdListeners() ([]listener, bool) {
@@ -96,7 +97,8 @@ func (c *checker) checkProbes() {
 	}
 	if f, _ := c.arguments.last("anonymous-auth"); c.component == manifest.APIServer && c.isOff("anonymous-auth") {
 		if probes := c.anonymousProbes(); len(probes) > 0 {
-			c.report(ruleProbeRefused, probes[0].severity(), c.at(f), "the kubelet's probes are anonymous, so the %s gets 401 and fails", probes[0].name).
+			c.report(ruleProbeRefused, probes[0].severity(), c.at(f),
+				"the kubelet's probes are anonymous, so the %s gets 401 and fails", probes[0].name).
 				hint("allow anonymous requests for the probes' paths alone with --authentication-config, or probe with tcpSocket")
 		}
 	}
@@ -106,7 +108,9 @@ func (c *checker) checkProbes() {
 func (c *checker) anonymousProbes() []probe {
 	return slices.DeleteFunc(probesOf(c.file.Container()), func(p probe) bool {
 		return p.HTTPGet == nil || p.HTTPGet.Scheme != corev1.URISchemeHTTPS ||
-			slices.ContainsFunc(p.HTTPGet.HTTPHeaders, func(h corev1.HTTPHeader) bool { return strings.EqualFold(h.Name, "Authorization") })
+			slices.ContainsFunc(p.HTTPGet.HTTPHeaders, func(h corev1.HTTPHeader) bool {
+				return strings.EqualFold(h.Name, "Authorization")
+			})
 	})
 }
 
@@ -124,7 +128,8 @@ func (c *checker) checkProbeAddress(p probe, listeners []listener) {
 	}
 	port := c.portNumber(target)
 	if port == 0 {
-		c.report(ruleProbeAddress, p.severity(), where.field("port").at, "the %s asks for the port %q, which the container's ports do not name", p.name, target.String()).
+		c.report(ruleProbeAddress, p.severity(), where.field("port").at,
+			"the %s asks for the port %q, which the container's ports do not name", p.name, target.String()).
 			hint("give the port's number")
 		return
 	}
@@ -142,11 +147,13 @@ func (c *checker) checkProbeAddress(p probe, listeners []listener) {
 		// A sidecar may answer for the component, and releases before the catalog had a second, insecure port.
 		hasSidecar := len(c.file.Pod.Spec.Containers)+len(c.file.Pod.Spec.InitContainers) > 1
 		if !hasSidecar && (c.target.covered || usesTLS) {
-			c.report(ruleProbeAddress, p.severity(), where.field("port").at, "the %s asks port %d, but %s listens on %s", p.name, port, c.component, portsOf(listeners)).
+			c.report(ruleProbeAddress, p.severity(), where.field("port").at,
+				"the %s asks port %d, but %s listens on %s", p.name, port, c.component, portsOf(listeners)).
 				hint("make the probe, the container's ports and the flag agree")
 		}
 	case reachable < 0:
-		c.report(ruleProbeAddress, p.severity(), where.field("host").at, "the %s asks %s, but %s listens only on %s", p.name, cmp.Or(host, "the pod's address"), c.component, onPort[0].ip).
+		c.report(ruleProbeAddress, p.severity(), where.field("host").at, "the %s asks %s, but %s listens only on %s",
+			p.name, cmp.Or(host, "the pod's address"), c.component, onPort[0].ip).
 			hint("set the probe's host to %s", onPort[0].ip)
 	case p.HTTPGet == nil:
 	case onPort[reachable].tls != usesTLS:
@@ -154,9 +161,12 @@ func (c *checker) checkProbeAddress(p probe, listeners []listener) {
 		if usesTLS {
 			scheme = corev1.URISchemeHTTP
 		}
-		c.report(ruleProbeAddress, p.severity(), where.field("scheme").at, "port %d speaks %s, and the %s does not", port, scheme, p.name).hint("set scheme: %s", scheme)
+		c.report(ruleProbeAddress, p.severity(), where.field("scheme").at,
+			"port %d speaks %s, and the %s does not", port, scheme, p.name).
+			hint("set scheme: %s", scheme)
 	case c.component == manifest.Etcd && onPort[reachable].tls && c.needsClientCertificate():
-		c.report(ruleProbeRefused, p.severity(), where.field("port").at, "etcd wants a client certificate on port %d, and the %s has none", port, p.name).
+		c.report(ruleProbeRefused, p.severity(), where.field("port").at,
+			"etcd wants a client certificate on port %d, and the %s has none", port, p.name).
 			hint("probe an http address given in --listen-metrics-urls")
 	}
 }

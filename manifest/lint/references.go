@@ -45,6 +45,7 @@ func (c *checker) checkReferences() {
 }
 
 func referencedObject(volume corev1.Volume) string {
+	needsAPI := func(p corev1.VolumeProjection) bool { return p.DownwardAPI == nil }
 	switch {
 	case volume.Secret != nil:
 		return "a Secret"
@@ -54,7 +55,7 @@ func referencedObject(volume corev1.Volume) string {
 		return "a volume claim"
 	case volume.CSI != nil:
 		return "a CSI driver"
-	case volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, func(p corev1.VolumeProjection) bool { return p.DownwardAPI == nil }):
+	case volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, needsAPI):
 		return "a projected API object"
 	}
 	return ""

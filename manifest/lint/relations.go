@@ -21,7 +21,9 @@ type requirement struct {
 	needs []term
 }
 
-var servingPair = []requirement{{"tls-cert-file", []term{"tls-private-key-file"}}, {"tls-private-key-file", []term{"tls-cert-file"}}}
+var servingPair = []requirement{
+	{"tls-cert-file", []term{"tls-private-key-file"}}, {"tls-private-key-file", []term{"tls-cert-file"}},
+}
 
 var requirements = map[manifest.Component][]requirement{
 	manifest.APIServer: append([]requirement{
@@ -56,7 +58,9 @@ var conflicts = map[manifest.Component][][2]term{
 
 func (c *checker) find(t term) (flag, bool) {
 	if prefix, ok := strings.CutSuffix(string(t), "*"); ok {
-		i := slices.IndexFunc(c.arguments.flags, func(f flag) bool { return strings.HasPrefix(f.name, prefix) && f.value != "" })
+		i := slices.IndexFunc(c.arguments.flags, func(f flag) bool {
+			return strings.HasPrefix(f.name, prefix) && f.value != ""
+		})
 		if i < 0 {
 			return flag{}, false
 		}
@@ -72,7 +76,9 @@ func (c *checker) find(t term) (flag, bool) {
 func (c *checker) mayHave(t term) bool {
 	f, ok := c.find(t)
 	return ok || f.opaque() || c.arguments.incomplete || c.inEnvironment(string(t)) ||
-		slices.ContainsFunc(c.arguments.flags, func(f flag) bool { return f.Type == "" && nearest(f.name, []string{string(t)}) != "" })
+		slices.ContainsFunc(c.arguments.flags, func(f flag) bool {
+			return f.Type == "" && nearest(f.name, []string{string(t)}) != ""
+		})
 }
 
 func (c *checker) checkRelations() {
@@ -83,15 +89,19 @@ func (c *checker) checkRelations() {
 			continue
 		}
 		if r.when == "" {
-			c.report(ruleFlagMissing, severity, c.container().field("command").at, "%s needs --%s", c.component, r.needs[0]).hint("add the flag")
+			c.report(ruleFlagMissing, severity, c.container().field("command").at,
+				"%s needs --%s", c.component, r.needs[0]).
+				hint("add the flag")
 		} else {
-			c.report(ruleFlagMissing, severity, c.at(f), "--%s needs --%s", r.when, r.needs[0]).hint("add the one, or delete the other")
+			c.report(ruleFlagMissing, severity, c.at(f), "--%s needs --%s", r.when, r.needs[0]).
+				hint("add the one, or delete the other")
 		}
 	}
 	for _, pair := range conflicts[c.component] {
 		first, hasFirst := c.find(pair[0])
 		if second, hasSecond := c.find(pair[1]); hasFirst && hasSecond {
-			c.report(ruleFlagConflict, severity, c.at(second), "--%s and --%s on line %d exclude each other", second.name, first.name, c.at(first).Line).
+			c.report(ruleFlagConflict, severity, c.at(second),
+				"--%s and --%s on line %d exclude each other", second.name, first.name, c.at(first).Line).
 				hint("keep one of the two ways to configure this")
 		}
 	}
@@ -102,7 +112,8 @@ func (c *checker) checkRelations() {
 	case manifest.Etcd:
 		c.checkEtcdEnvironment()
 		if !c.mayHave("data-dir") && c.file.Container().WorkingDir == "" {
-			c.report(ruleFlagMissing, Error, c.container().field("command").at, "without --data-dir, etcd starts empty and keeps its data inside the container").
+			c.report(ruleFlagMissing, Error, c.container().field("command").at,
+				"without --data-dir, etcd starts empty and keeps its data inside the container").
 				hint("add the flag, with a directory that a hostPath volume provides")
 		}
 	}
@@ -112,7 +123,8 @@ func (c *checker) checkAuthorizationModes() {
 	seen := map[string]bool{}
 	for _, e := range c.arguments.entries("authorization-mode") {
 		if seen[e.text] {
-			c.report(ruleFlagDuplicate, Error, c.atEntry(e), "the authorization mode %s is given twice", e.text).hint("list each mode once: repeats of this flag add up")
+			c.report(ruleFlagDuplicate, Error, c.atEntry(e), "the authorization mode %s is given twice", e.text).
+				hint("list each mode once: repeats of this flag add up")
 		}
 		seen[e.text] = true
 	}
@@ -121,7 +133,8 @@ func (c *checker) checkAuthorizationModes() {
 func (c *checker) checkAuditing() {
 	for _, name := range []string{"audit-log-path", "audit-webhook-config-file"} {
 		if f, ok := c.arguments.last(name); ok && !c.mayHave("audit-policy-file") {
-			c.report(ruleFlagMissing, Warning, c.at(f), "--%s records nothing without --audit-policy-file", name).hint("add a policy")
+			c.report(ruleFlagMissing, Warning, c.at(f), "--%s records nothing without --audit-policy-file", name).
+				hint("add a policy")
 		}
 	}
 }

@@ -26,7 +26,8 @@ func (f configFile) checkScheduler() {
 	kubeconfig := f.top.field("clientConnection", "kubeconfig")
 	f.checkNamedFile(kubeconfig, true)
 	if kubeconfig.text() == "" && !f.mayHave("master") {
-		f.report(ruleConfigField, errorIf(f.target.covered), kubeconfig.at, "clientConnection.kubeconfig is not set, and with --config the scheduler ignores --kubeconfig").
+		f.report(ruleConfigField, errorIf(f.target.covered), kubeconfig.at,
+			"clientConnection.kubeconfig is not set, and with --config the scheduler ignores --kubeconfig").
 			hint("set it; kubeadm's is /etc/kubernetes/scheduler.conf")
 	}
 	if !f.target.covered {
@@ -52,7 +53,9 @@ func (f configFile) checkPlugin(field place) {
 		return
 	}
 	if successor, ok := removedPlugins[name]; ok {
-		f.report(ruleSchedulerPlugin, Error, field.at, "the plugin %s was removed before kubescheduler.config.k8s.io/v1", name).hint("use %s", successor)
+		f.report(ruleSchedulerPlugin, Error, field.at,
+			"the plugin %s was removed before kubescheduler.config.k8s.io/v1", name).
+			hint("use %s", successor)
 		return
 	}
 	a := f.absenceOf(catalog.SchedulerPlugins, name)
@@ -61,5 +64,6 @@ func (f configFile) checkPlugin(field place) {
 		a.severity = Warning
 	}
 	f.report(ruleSchedulerPlugin, a.severity, field.at, "the plugin %s %s", name, a.predicate).
-		hint("delete it, unless it is built into this image").suggest("", name, f.target.Names(catalog.SchedulerPlugins))
+		hint("delete it, unless it is built into this image").
+		suggest("", name, f.target.Names(catalog.SchedulerPlugins))
 }

@@ -76,7 +76,9 @@ func (c *checker) correctSpelling(word argv.Word) string {
 		return word.Text
 	}
 	text = "--" + strings.TrimLeft(text, "-")
-	c.report(ruleFlagSpelling, Error, c.within(word, culprit), "%s cannot read this as a flag: %s", c.component, problem).hint("retype it as %s", text)
+	c.report(ruleFlagSpelling, Error, c.within(word, culprit),
+		"%s cannot read this as a flag: %s", c.component, problem).
+		hint("retype it as %s", text)
 	return text
 }
 
@@ -87,7 +89,8 @@ func (c *checker) checkProgramSpelling(program string) bool {
 	if !runsOn && !strings.ContainsFunc(program, func(r rune) bool { return isInvisible(r) || isDashLookalike(r) }) {
 		return false
 	}
-	c.report(ruleFlagSpelling, Error, c.container().field("command").item(0).at, "the runtime will look for a program named %+q", program).
+	c.report(ruleFlagSpelling, Error, c.container().field("command").item(0).at,
+		"the runtime will look for a program named %+q", program).
 		hint("make %s an item of its own, and line up each flag's \"- \" under its", c.component)
 	return true
 }
@@ -102,7 +105,8 @@ func (c *checker) checkValueSpelling() {
 		}
 		at := c.atInValue(f, offset)
 		i := slices.IndexFunc(c.results, func(r *result) bool {
-			return r.Severity == Error && r.File == c.file.Name() && r.Line == at.Line && r.repair == nil && r.Rule != ruleFlagSpelling
+			return r.Severity == Error && r.File == c.file.Name() && r.Line == at.Line && r.repair == nil &&
+				r.Rule != ruleFlagSpelling
 		})
 		if i >= 0 {
 			c.results[i].hint("the value %s; %s", problem, remedy)
@@ -119,10 +123,12 @@ func valueMistake(f flag) (problem, remedy string, offset int) {
 		return fmt.Sprintf("has the invisible character %U", []rune(value[i:])[0]), "retype it", i
 	}
 	if span := anotherFlag.FindStringIndex(value); span != nil {
-		return "runs on into another flag", "give each flag an item of its own, with its \"- \" in line with the others", 0
+		return "runs on into another flag",
+			"give each flag an item of its own, with its \"- \" in line with the others", 0
 	}
 	if span := unexpanded.FindStringIndex(value); span != nil && !f.valueWord.InScript && !f.valueWord.Expanded {
-		return "keeps " + value[span[0]:span[1]] + " as it is", "only $(NAME) is expanded, and only if env defines NAME", span[0]
+		return "keeps " + value[span[0]:span[1]] + " as it is",
+			"only $(NAME) is expanded, and only if env defines NAME", span[0]
 	}
 	readAsCSV := f.Type == catalog.List && strings.HasPrefix(value, `"`)
 	if strings.TrimLeft(value, quotes) != value && !readAsCSV {

@@ -90,7 +90,8 @@ func (c *checker) checkYAML() bool {
 	case quoteProblem.MatchString(problem):
 		r.hint("look for a quote or bracket that is not closed, here or just above")
 	default:
-		r.hint("compare the indentation of this line and the one above with their neighbours, and quote any value that holds \": \"")
+		r.hint("compare the indentation of this line and the one above with their neighbours, " +
+			"and quote any value that holds \": \"")
 	}
 	return true
 }
@@ -108,7 +109,8 @@ func (c *checker) reportTabs(from int) bool {
 	found := 0
 	for line, last := max(from, 1), c.doc().At(len(c.doc().Text)).Line; line <= last && found < maxReports; line++ {
 		if text := c.doc().Line(line); tabIndent.MatchString(text) {
-			c.report(ruleManifestInvalid, Error, source.Position{Line: line, Column: strings.Index(text, "\t") + 1}, "invalid YAML: a tab in the indentation").
+			c.report(ruleManifestInvalid, Error, source.Position{Line: line, Column: strings.Index(text, "\t") + 1},
+				"invalid YAML: a tab in the indentation").
 				hint("indent with spaces only")
 			found++
 		}
@@ -137,7 +139,9 @@ func errorLine(d *source.Document, err error) int {
 	// This parser reads further ahead than the kubelet's, and may report a later error with the same cause.
 	problems := []string{problemIn(d.Text), plainError(err)}
 	lines := strings.SplitAfter(d.Text, "\n")
-	return 1 + sort.Search(len(lines)-1, func(i int) bool { return slices.Contains(problems, problemIn(strings.Join(lines[:i+1], ""))) })
+	return 1 + sort.Search(len(lines)-1, func(i int) bool {
+		return slices.Contains(problems, problemIn(strings.Join(lines[:i+1], "")))
+	})
 }
 
 func (c *checker) checkExtraDocument() {
@@ -152,7 +156,8 @@ func (c *checker) checkExtraDocument() {
 			return
 		}
 		if !first && len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
-			c.report(ruleDocumentExtra, Warning, placeOf(&document).at, "the kubelet ignores everything after a file's first document").
+			c.report(ruleDocumentExtra, Warning, placeOf(&document).at,
+				"the kubelet ignores everything after a file's first document").
 				hint("give each pod a file of its own")
 			return
 		}

@@ -32,11 +32,13 @@ func (c *checker) chooseTarget() {
 		return
 	}
 	known := catalog.Versions(c.component)
-	why := fmt.Sprintf("the catalog covers %s %s to %s, not %s", c.component, known[0].Series(), known[len(known)-1].Series(), version.Series())
+	why := fmt.Sprintf("the catalog covers %s %s to %s, not %s",
+		c.component, known[0].Series(), known[len(known)-1].Series(), version.Series())
 	if version.IsZero() {
 		why = "the image's tag names no version of " + string(c.component)
 	}
-	c.report(ruleVersionNotCovered, Info, c.container().field("image").at, "%s, so names of flags, gates and plugins were not checked against it", why).
+	c.report(ruleVersionNotCovered, Info, c.container().field("image").at,
+		"%s, so names of flags, gates and plugins were not checked against it", why).
 		hint("name a covered version with %s; on a node, the image itself is asked", option)
 }
 
@@ -59,9 +61,11 @@ func (c *checker) absenceOf(kind catalog.Kind, name string) absence {
 	switch {
 	case history.Next != nil:
 		// A patch newer than any on record may have had the name backported.
-		backportable := c.target.version.Compare(c.target.Version) > 0 && kind == catalog.Gates && history.Next.Version.MinorsAfter(c.target.version) == 1
+		backportable := c.target.version.Compare(c.target.Version) > 0 && kind == catalog.Gates &&
+			history.Next.Version.MinorsAfter(c.target.version) == 1
 		return absence{
-			predicate: fmt.Sprintf("is not in %s; %s has it", c.title(), history.Next.Version), severity: errorIf(certain && !backportable),
+			predicate: fmt.Sprintf("is not in %s; %s has it", c.title(), history.Next.Version),
+			severity:  errorIf(certain && !backportable),
 		}
 	case history.Last == nil:
 		return absence{predicate: "is unknown to " + c.title(), severity: errorIf(certain)}
@@ -70,13 +74,16 @@ func (c *checker) absenceOf(kind catalog.Kind, name string) absence {
 	a.noGap = history.Gone.Version.MinorsAfter(history.Last.Version) <= 1
 	a.predicate = "was removed in " + history.Gone.Version.Series()
 	if !a.noGap {
-		a.predicate = fmt.Sprintf("was removed after %s, by %s", history.Last.Version.Series(), history.Gone.Version.Series())
+		a.predicate = fmt.Sprintf("was removed after %s, by %s",
+			history.Last.Version.Series(), history.Gone.Version.Series())
 	}
 	return a
 }
 
 // reportAbsent reports a name that the target lacks, with a suggestion unless it is one that was removed.
-func (c *checker) reportAbsent(rule Rule, at source.Position, what string, kind catalog.Kind, name string) (*result, absence) {
+func (c *checker) reportAbsent(
+	rule Rule, at source.Position, what string, kind catalog.Kind, name string,
+) (*result, absence) {
 	a := c.absenceOf(kind, name)
 	shown := name
 	if !plainName.MatchString(name) {

@@ -37,16 +37,21 @@ func (c *checker) checkTypes() bool {
 		if kind.text() == "Pod" {
 			kind = version
 		}
-		c.report(ruleManifestInvalid, Error, kind.at, "%s", notAPod(root)).hint("a static pod starts with \"apiVersion: v1\" and \"kind: Pod\"")
+		c.report(ruleManifestInvalid, Error, kind.at, "%s", notAPod(root)).
+			hint("a static pod starts with \"apiVersion: v1\" and \"kind: Pod\"")
 		return false
 	}
 	faults, onlyQuotes := 0, true
 	mistyped := func(node *yaml.Node, path string, want reflect.Type, err error) {
 		faults++
-		r := c.report(ruleManifestInvalid, Error, placeOf(node).at, "%s must be %s, but YAML reads %s", path, describeType(want), describeNode(node))
+		r := c.report(ruleManifestInvalid, Error, placeOf(node).at,
+			"%s must be %s, but YAML reads %s", path, describeType(want), describeNode(node))
 		if text, ok := meantAsText(node); ok && want.Kind() == reflect.String {
 			r.hint("put it in quotes: %q", text)
-			*node = yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: yaml.DoubleQuotedStyle, Value: text, Anchor: node.Anchor, Line: node.Line, Column: node.Column}
+			*node = yaml.Node{
+				Kind: yaml.ScalarNode, Tag: "!!str",
+				Style: yaml.DoubleQuotedStyle, Value: text, Anchor: node.Anchor, Line: node.Line, Column: node.Column,
+			}
 			return
 		}
 		onlyQuotes = false
@@ -61,7 +66,8 @@ func (c *checker) checkTypes() bool {
 	fieldWalk{checker: c, seen: map[*yaml.Node]bool{}, mistyped: mistyped}.value(root.node, "", []reflect.Type{podType})
 
 	if faults == 0 {
-		c.report(ruleManifestInvalid, Error, source.Position{}, "the kubelet cannot decode the file: %s", plainError(c.file.Err)).
+		c.report(ruleManifestInvalid, Error, source.Position{},
+			"the kubelet cannot decode the file: %s", plainError(c.file.Err)).
 			hint("restore the file from a backup")
 	}
 	if faults == 0 || !onlyQuotes {
@@ -80,7 +86,8 @@ func notAPod(root place) string {
 	if root.node.Kind != yaml.MappingNode {
 		return "not a pod: the file holds " + describeNode(root.node)
 	}
-	return fmt.Sprintf("not a pod: apiVersion is %q and kind is %q", root.field("apiVersion").text(), root.field("kind").text())
+	return fmt.Sprintf("not a pod: apiVersion is %q and kind is %q",
+		root.field("apiVersion").text(), root.field("kind").text())
 }
 
 // meantAsText recovers the text of an unquoted number, or of an item that a colon turned into a map.

@@ -49,12 +49,16 @@ var forms = map[catalog.Type]form{
 	catalog.Duration: {"a duration such as 90s or 24h", parses(time.ParseDuration)},
 	catalog.Quantity: {"a size such as 64Ki", parses(resource.ParseQuantity)},
 	catalog.Ports:    {"a range such as 30000-32767", portRange.MatchString},
-	catalog.IP:       {"an IP address", func(s string) bool { return s == "" || net.ParseIP(strings.TrimSpace(s)) != nil }},
+	catalog.IP:       {"an IP address", isIPOrEmpty},
 	catalog.URLs:     {"URLs such as https://127.0.0.1:2379, separated by commas", areEtcdURLs},
 	catalog.List: {"a list with no stray quotes", func(s string) bool {
 		_, err := csv.NewReader(strings.NewReader(s)).Read()
 		return s == "" || err == nil
 	}},
+}
+
+func isIPOrEmpty(value string) bool {
+	return value == "" || net.ParseIP(strings.TrimSpace(value)) != nil
 }
 
 func areEtcdURLs(value string) bool {
@@ -104,7 +108,8 @@ var (
 )
 
 func cipherSuites() []string {
-	names := []string{"TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305", "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305"} // Go's former names
+	// These two are Go's former names, which the components still accept.
+	names := []string{"TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305", "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305"}
 	for _, suite := range slices.Concat(tls.CipherSuites(), tls.InsecureCipherSuites()) {
 		names = append(names, suite.Name)
 	}
@@ -124,7 +129,8 @@ func (c *checker) checkValues() {
 }
 
 func (c *checker) reportValue(f flag, want string) *result {
-	return c.report(ruleFlagValue, Error, c.atValue(f), "--%s takes %s, not %+q", f.name, want, f.value).hint("correct the value")
+	return c.report(ruleFlagValue, Error, c.atValue(f), "--%s takes %s, not %+q", f.name, want, f.value).
+		hint("correct the value")
 }
 
 func (c *checker) checkChoice(f flag) {
@@ -136,10 +142,12 @@ func (c *checker) checkChoice(f flag) {
 		return
 	}
 	for _, e := range c.arguments.entries(f.name) {
-		if slices.Contains(choices, e.text) || f.name == "log-level" && slices.Contains(choices, strings.ToLower(e.text)) {
+		if slices.Contains(choices, e.text) ||
+			f.name == "log-level" && slices.Contains(choices, strings.ToLower(e.text)) {
 			continue
 		}
-		r := c.report(ruleFlagValue, errorIf(c.isRead(f.name)), c.atEntry(e), "%+q is not a choice of --%s", e.text, f.name)
+		r := c.report(ruleFlagValue, errorIf(c.isRead(f.name)), c.atEntry(e),
+			"%+q is not a choice of --%s", e.text, f.name)
 		r.hint("use one of %s", strings.Join(choices, ", "))
 		if len(choices) > 10 {
 			r.hint("`%s --help` lists the choices", c.component)
@@ -181,7 +189,8 @@ func (c *checker) checkMeaning(f flag) {
 	case "service-cluster-ip-range":
 		for text := range strings.SplitSeq(f.value, ",") {
 			if _, _, err := net.ParseCIDR(text); err != nil {
-				c.reportValue(f, "one or two ranges such as 10.96.0.0/12").Severity = errorIf(c.component == manifest.APIServer)
+				r := c.reportValue(f, "one or two ranges such as 10.96.0.0/12")
+				r.Severity = errorIf(c.component == manifest.APIServer)
 				break
 			}
 		}
@@ -191,7 +200,8 @@ func (c *checker) checkMeaning(f flag) {
 		}
 	case "show-hidden-metrics-for-version":
 		if previous := fmt.Sprintf("%d.%d", version.Major, version.Minor-1); f.value != previous {
-			c.reportValue(f, "only the previous minor, "+previous).hint("set it to %s if you need that release's hidden metrics, or delete it", previous)
+			c.reportValue(f, "only the previous minor, "+previous).
+				hint("set it to %s if you need that release's hidden metrics, or delete it", previous)
 		}
 	case "emulated-version":
 		const firstEmulable, furthestBack = 31, 3
