@@ -43,7 +43,7 @@ func Listeners(address string) []Process {
 	}
 	host, port, _ := net.SplitHostPort(address)
 	ip := net.ParseIP(host)
-	// Reading the tables takes about 0.2 s with 18,000 sockets, which is acceptable once for each new container.
+	// Reading the tables takes about 0.3 s with 18,000 sockets, which is acceptable once for each new container.
 	v4, _ := proc.NetTCP()  //nolint:staticcheck // deprecated for netlink, which needs a parser and a kernel module
 	v6, _ := proc.NetTCP6() //nolint:staticcheck // the same
 	var sockets []string
