@@ -107,6 +107,19 @@ func TestReadDirSeesWhatTheKubeletSees(t *testing.T) {
 	}
 }
 
+func TestEmulatedVersion(t *testing.T) {
+	for _, flags := range []string{
+		"--emulated-version=1.33",
+		"'--emulated-version=other=1.1,kube=1.33'",
+		"--emulated-version=kube=1.33, --emulated-version=other=1.1",
+	} {
+		file := manifest.Parse("pod", []byte(strings.Replace(scheduler, "--v=2", flags, 1)))
+		if got := file.EmulatedVersion(); got.String() != "1.33.0" {
+			t.Errorf("%s: got %s", flags, got)
+		}
+	}
+}
+
 func TestHostPath(t *testing.T) {
 	file := manifest.Parse("pod", []byte(scheduler+`    volumeMounts:
     - {name: host, mountPath: /etc/}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"kubestep/manifest"
+	"kubestep/manifest/argv"
 )
 
 // Access says how to reach a cluster from this node. Paths are the host's.
@@ -120,16 +121,10 @@ func External(apiServer manifest.File) (Access, error) {
 type etcdFlags struct{ manifest.File }
 
 func (f etcdFlags) get(name string) string {
-	value, ok := f.Flag(name)
-	if ok {
+	if value, ok := f.Flag(name); ok {
 		return value
 	}
-	for _, variable := range f.Container().Env {
-		if variable.Name == "ETCD_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")) {
-			value = variable.Value
-		}
-	}
-	return value
+	return argv.Environment(f.Container())["ETCD_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))]
 }
 
 func (f etcdFlags) hostPath(name string) string {

@@ -90,7 +90,7 @@ func (c *checker) reportAbsentGate(s gateSetting, conflicting bool) {
 
 func (c *checker) checkGateState(s gateSetting) {
 	release := c.target.Release
-	if emulated := c.emulatedVersion(); !emulated.IsZero() {
+	if emulated := c.file.EmulatedVersion(); !emulated.IsZero() {
 		release, _ = catalog.Nearest(c.component, emulated) // a gate keeps the lock that it had then
 	}
 	switch gate, _ := release.Gate(s.name); {

@@ -206,7 +206,7 @@ func (c *checker) checkMeaning(f flag) {
 	case "emulated-version":
 		const firstEmulable, furthestBack = 31, 3
 		oldest := max(firstEmulable, version.Minor-furthestBack)
-		emulated := c.emulatedVersion()
+		emulated := c.file.EmulatedVersion()
 		if !emulated.IsZero() && (emulated.Minor < oldest || emulated.MinorsAfter(version) > 0) {
 			c.reportValue(f, fmt.Sprintf("1.%d to %s", oldest, version.Series()))
 		}
@@ -216,14 +216,4 @@ func (c *checker) checkMeaning(f flag) {
 			c.reportValue(f, `only "external" since 1.31`).hint("move to the provider's cloud controller manager first")
 		}
 	}
-}
-
-// emulatedVersion returns the release that the component is told to behave as, or the zero Version.
-func (c *checker) emulatedVersion() manifest.Version {
-	for _, e := range c.arguments.entries("emulated-version") {
-		if version, err := manifest.ParseVersion(strings.TrimPrefix(e.text, "kube=") + ".0"); err == nil {
-			return version
-		}
-	}
-	return manifest.Version{}
 }
