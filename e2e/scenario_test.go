@@ -38,6 +38,7 @@ func runIsolated(t *testing.T, options lab.Options, scenarios ...scenario) {
 // setUp, unless it is nil, prepares each fresh cluster.
 func runShared(t *testing.T, options lab.Options, setUp func(*lab.Cluster), scenarios ...scenario) {
 	reservation := lab.Reserve(t)
+	defer reservation.Release()
 	var reusable *lab.Cluster
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {

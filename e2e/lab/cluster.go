@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"sync"
 
 	"kubestep/internal/labtest"
 )
@@ -55,22 +56,26 @@ func Boot(t T, options Options) *Cluster {
 }
 
 // A Reservation is the right to use the lab. Subtests can boot one cluster after another under it.
-type Reservation struct{}
+type Reservation struct {
+	// Release takes the lab down, unless LAB_KEEP is set, and frees it for others. The end of the test does so too.
+	Release func()
+}
 
-// Reserve waits for the lab to be free and holds it until the test ends. The lab is then taken down,
-// unless LAB_KEEP is set.
+// Reserve waits for the lab to be free, and holds it.
 func Reserve(t T) Reservation {
 	t.Helper()
 	RequireHost(t)
-	lock(t)
-	t.Cleanup(func() {
+	unlock := lock(t)
+	release := sync.OnceFunc(func() {
+		defer unlock()
 		if os.Getenv("LAB_KEEP") != "" {
 			t.Logf("the lab is still up: try `scripts/lab/lab exec cp1 bash`, then `scripts/lab/lab down`")
 			return
 		}
 		mustLab(t, "down")
 	})
-	return Reservation{}
+	t.Cleanup(release)
+	return Reservation{Release: release}
 }
 
 // Start is Boot, with the kubestep under test on every node's PATH.

@@ -3,21 +3,16 @@ package lab
 import (
 	"os"
 	"path/filepath"
-	"sync"
 	"syscall"
 
 	"kubestep/internal/labtest"
 )
 
-var inUse sync.Mutex
-
-// lock holds the lab until the test ends. Under `lab hold`, other processes are kept out already.
-func lock(t T) {
+// lock waits for the lab and holds it. Under `lab hold`, other processes are kept out already.
+func lock(t T) (unlock func()) {
 	t.Helper()
-	inUse.Lock()
-	t.Cleanup(inUse.Unlock)
 	if os.Getenv("LAB_HELD") != "" {
-		return
+		return func() {}
 	}
 	if err := os.MkdirAll(labtest.Home(), 0o755); err != nil {
 		t.Fatalf("making the lab's home: %v", err)
@@ -26,12 +21,14 @@ func lock(t T) {
 	if err != nil {
 		t.Fatalf("opening the lab's lock: %v", err)
 	}
-	t.Cleanup(func() { _ = file.Close() })
+	unlock = func() { _ = file.Close() }
 	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-		return
+		return unlock
 	}
 	t.Logf("waiting for whoever holds %s", file.Name())
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		unlock()
 		t.Fatalf("locking %s: %v", file.Name(), err)
 	}
+	return unlock
 }
