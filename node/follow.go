@@ -24,7 +24,8 @@ const (
 )
 
 // Wait returns when Observe may show something new, and after limit at the latest.
-// Nothing announces the result of a probe, so a caller that waits for one must pass a short limit.
+// Nothing announces the result of a probe or a port that closes, so a caller that waits for one must pass a
+// short limit. A caller with a deadline of its own must pass no more than the time that remains.
 func (n *Node) Wait(ctx context.Context, limit time.Duration) {
 	if !n.following.Load() || n.runtimeDown {
 		limit = min(limit, pollInterval)

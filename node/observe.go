@@ -60,7 +60,7 @@ func (n *Node) pods(ctx context.Context, sandboxes []cri.Sandbox) ([]watch.Pod, 
 					return nil, err
 				}
 				slog.DebugContext(ctx, "container state", "pod", n.podIDs[sandbox.UID], "uid", sandbox.UID,
-					"container", listed.ID, "state", listed.State, "exitCode", container.ExitCode)
+					"container", listed.ID, "state", listed.State.String(), "exitCode", container.ExitCode)
 			}
 			if exists {
 				described[listed] = container

@@ -13,7 +13,7 @@ import (
 
 // Done logs a call that began at start and has just ended with err, which may be nil.
 func Done(ctx context.Context, call string, start time.Time, err error, attrs ...any) {
-	attrs = append(attrs, "took", time.Since(start))
+	attrs = append(attrs, "duration", time.Since(start))
 	if err != nil {
 		attrs = append(attrs, "error", err)
 	}
