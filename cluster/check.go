@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	ruleUnreachable    lint.Rule = "cluster-unreachable"
+	// RuleUnreachable is the rule of the finding that Unreachable returns.
+	RuleUnreachable    lint.Rule = "cluster-unreachable"
 	ruleNodeUnknown    lint.Rule = "cluster-node-unknown"
 	rulePeerUnhealthy  lint.Rule = "apiserver-unhealthy"
 	ruleVersionUnknown lint.Rule = "member-version-unknown"
@@ -26,7 +27,7 @@ const (
 // Unreachable returns the refusal for an error of Connect or Inventory.
 func Unreachable(err error) lint.Finding {
 	return lint.Finding{
-		Rule: ruleUnreachable, Severity: lint.Error, Component: manifest.APIServer, Message: err.Error(),
+		Rule: RuleUnreachable, Severity: lint.Error, Component: manifest.APIServer, Message: err.Error(),
 		Hint: `run "kubestep doctor" on a control-plane node, or name working credentials with --kubeconfig`,
 	}
 }

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"kubestep/manifest"
 )
 
 const proofName = "kubestep-proof"
@@ -27,13 +30,26 @@ func (c *Client) Prove(ctx context.Context) ([]Leader, error) {
 	writeErr := await(ctx, c.proveWrite)
 	waiting.Wait()
 	if writeErr != nil { // which is then also why no lease is renewed
-		return nil, fmt.Errorf("no write to the API succeeds: %w", writeErr)
+		return nil, &ProofError{manifest.APIServer, fmt.Errorf("no write to the API succeeds: %w", writeErr)}
 	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
+	failed := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+	switch {
+	case failed < 0:
+		return leaders, nil
+	case slices.Contains(errs, nil):
+		return nil, &ProofError{elected[failed], errs[failed]}
 	}
-	return leaders, nil
+	return nil, &ProofError{manifest.APIServer, errors.Join(errs...)} // it is what they have in common
 }
+
+// A ProofError says which component keeps the cluster from working.
+type ProofError struct {
+	Component manifest.Component
+	Err       error
+}
+
+func (e *ProofError) Error() string { return e.Err.Error() }
+func (e *ProofError) Unwrap() error { return e.Err }
 
 // proveWrite creates a lease and deletes it. One that an interrupted proof left
 // behind is only deleted, which is a write too.

@@ -7,31 +7,34 @@ import (
 
 	"kubestep/cluster"
 	"kubestep/manifest"
+	"kubestep/upgrade/model"
 )
 
 // FollowUps lists, after a plan or a run, what remains before the whole cluster is at this node's version.
 func (s *Session) FollowUps(ctx context.Context) ([]cluster.FollowUp, error) {
-	if s.api == nil {
+	if s.cluster == nil || s.cluster.api == nil {
 		return nil, errors.New("the cluster has not been reached")
 	}
-	files, _, err := readDirectory(s.opts.ManifestsDir)
+	files, _, err := model.ReadManifests(s.opts.ManifestsDir)
 	if err != nil {
 		return nil, err
 	}
-	inventory, err := s.api.Inventory(ctx)
-	apiServer, _ := files.component(manifest.APIServer)
-	if err != nil || apiServer.Version().IsZero() {
+	inventory, err := s.cluster.api.Inventory(ctx)
+	apiServer, _ := files.Component(manifest.APIServer)
+	node, version := s.kubelet.NodeName, apiServer.Version()
+	if err != nil || version.IsZero() {
 		return nil, err
 	}
-	inventory.Override(cluster.LocalMembers(s.nodeName, files)...)
-	var chores []cluster.FollowUp
-	// A repair is planned without the cluster, and so without this step.
-	if version := apiServer.Version(); inventory.Config != nil && inventory.Config.Version().Compare(version) != 0 && inventory.LastToReach(s.nodeName, manifest.APIServer, version) &&
-		!slices.ContainsFunc(inventory.Instances, func(i cluster.Instance) bool { return i.Component.IsKubernetes() && i.Version.Compare(version) != 0 }) {
-		chores = append(chores, cluster.FollowUp{What: "record the version in kubeadm-config", Nodes: []string{s.nodeName}, Commands: []string{"kubestep upgrade --to " + version.String()}})
+	inventory.Override(cluster.LocalMembers(node, files)...)
+	followUps := inventory.FollowUps(version)
+
+	// A repair is planned without the cluster, and so without kubeadm-config's step.
+	atOtherVersion := func(i cluster.Instance) bool { return i.Component.IsKubernetes() && i.Version.Compare(version) != 0 }
+	allAtVersion := inventory.LastToReach(node, manifest.APIServer, version) && !slices.ContainsFunc(inventory.Instances, atOtherVersion)
+	if allAtVersion && inventory.Config != nil && inventory.Config.Version().Compare(version) != 0 {
+		followUps = slices.Insert(followUps, 0, cluster.FollowUp{
+			What: "record the version in kubeadm-config", Nodes: []string{node}, Commands: []string{"kubestep upgrade --to " + version.String()},
+		})
 	}
-	for _, task := range inventory.FollowUps(apiServer.Version()) {
-		chores = append(chores, task)
-	}
-	return chores, nil
+	return followUps, nil
 }

@@ -11,66 +11,94 @@ import (
 	"kubestep/internal/disk"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/standin"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/planner"
+	"kubestep/upgrade/steps"
 )
 
-// preflight makes the checks that have to ask something about the plan, all at once.
-func (s *Session) preflight(ctx context.Context, p *planner) {
-	if !slices.ContainsFunc(p.tasks, (*task).pending) {
-		return
+// preflight makes the checks that have to ask something about the plan, all at once. It adds to the earlier findings.
+func (s *Session) preflight(ctx context.Context, facts *planner.Facts, plan *planner.Plan, earlier model.Findings) model.Findings {
+	if !slices.ContainsFunc(plan.Record.Steps, (*model.StepState).Pending) {
+		return earlier
 	}
-	var ofCluster, ofNode findings
+	var ofCluster, ofNode model.Findings
 	var checking sync.WaitGroup
-	checking.Go(func() { ofCluster = s.checkCluster(ctx, p) })
-	checking.Go(func() { ofNode = slices.Concat(s.checkRoom(p), s.checkStandIn(p)) })
-	ofImages := s.checkImages(ctx, p)
+	checking.Go(func() { ofCluster = s.checkCluster(ctx, facts, plan) })
+	checking.Go(func() {
+		ofNode = slices.Concat(s.checkDiskSpace(facts, plan), s.checkStandIn(plan), s.checkEtcdData(facts, plan))
+	})
+	ofImages := s.checkImages(ctx, plan, earlier)
 	checking.Wait()
-	p.findings = slices.Concat(ofImages, ofCluster, ofNode)
+	return slices.Concat(ofImages, ofCluster, ofNode)
 }
 
-func (s *Session) checkCluster(ctx context.Context, p *planner) findings {
-	ahead := p.ahead()
-	if p.inventory == nil || len(ahead) == 0 {
+func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *planner.Plan) model.Findings {
+	if plan.Inventory == nil || len(plan.Unstarted) == 0 {
 		return nil
 	}
 	var from, to manifest.Version
-	for _, t := range ahead {
-		if t.Component == manifest.APIServer && t.From != t.To {
-			from, to = manifest.Image(t.From).Version(), t.Version
+	for _, step := range plan.Unstarted {
+		if step.Component == manifest.APIServer && step.From != step.To {
+			from, to = plan.APIServerVersion, step.Version
 		}
 	}
-	if apiServer, ok := p.files.component(manifest.APIServer); ok && !to.IsZero() {
-		from = p.version(apiServer)
-	}
-	found := s.api.Check(ctx, p.inventory, p.node, from, to)
-	onlyRepairs := p.repairs() && !slices.ContainsFunc(ahead, func(t *task) bool { return t.carriesOthers() && !t.repairs() })
+	found := s.cluster.api.Check(ctx, plan.Inventory, facts.NodeName, from, to)
+	stopsWorkingAPI := func(step *model.StepState) bool { return step.InterruptsAPI() && !step.IsRepair() }
+	onlyRepairs := plan.BeginsWithRepair && !slices.ContainsFunc(plan.Unstarted, stopsWorkingAPI)
 	for i := range found {
 		// Two nodes that are both down must not each wait for the other.
 		if found[i].Severity == lint.Error && onlyRepairs {
 			found[i].Severity = lint.Warning
 		}
 	}
-	if slices.ContainsFunc(ahead, (*task).restartsPod) {
-		found = append(found, cluster.SSHOverVIP(p.files, s.outside.sshConnection)...)
+	if slices.ContainsFunc(plan.Unstarted, (*model.StepState).StopsPod) {
+		found = append(found, cluster.SSHOverVIP(facts.Manifests, s.deps.sshConnection)...)
 	}
 	return found
 }
 
-// checkRoom adds up what the run will write to each file system.
-func (s *Session) checkRoom(p *planner) (found findings) {
+func (s *Session) checkStandIn(plan *planner.Plan) (found model.Findings) {
+	for _, step := range plan.Unstarted {
+		if step.StandIn {
+			found = append(found, standin.Check(step.Before, step.After, s.node.StandInFacts(step.Before))...)
+		}
+	}
+	return found
+}
+
+// checkEtcdData refuses a plan after which etcd would lack writes that it has acknowledged.
+func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found model.Findings) {
+	local, _ := facts.Etcd.Local()
+	for _, step := range plan.Unstarted {
+		if step.Component == manifest.Etcd && step.StartsPod() && step.Action != model.ActionRestore {
+			found = append(found, s.deps.Etcd.Data.Check(step.Before, step.After, local)...)
+		}
+	}
+	if record := plan.Record; plan.RollsBack && steps.RestoredDataHasWrites(s.deps.Etcd, record, record.LastBegun()) {
+		found.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
+			"the cluster has written to the data that run %s restored, and undoing the restore would lose those writes", record.ID).
+			Hint("finish the run with\n  %s", record.Command)
+	}
+	return found
+}
+
+// checkDiskSpace adds up what the run will write to each file system.
+func (s *Session) checkDiskSpace(facts *planner.Facts, plan *planner.Plan) (found model.Findings) {
 	const spare = 4 << 20 // for the record, which is rewritten at every step
 	type need struct {
 		path  string
 		bytes int64
 	}
 	needs := []need{{s.opts.ManifestsDir, spare / 4}, {s.opts.StateDir, spare}}
-	for _, t := range p.ahead() {
-		needs[1].bytes += int64(len(t.Before) + len(t.After))
-		if t.TakeSnapshot {
-			needs[1].bytes += p.etcd.DBSize()
+	for _, step := range plan.Unstarted {
+		needs[1].bytes += int64(len(step.Before.Data) + len(step.After.Data))
+		if step.TakeSnapshot {
+			needs[1].bytes += facts.Etcd.DBSize()
 		}
-		if access, err := etcd.Local(t.after(s.opts.ManifestsDir)); err == nil && t.Action == ActionRestore {
+		if access, err := etcd.Local(step.After); err == nil && step.Action == model.ActionRestore {
 			const newLog = 128 << 20
-			needs = append(needs, need{access.Member.DataDir, p.snapshot.Size + newLog})
+			needs = append(needs, need{access.Member.DataDir, facts.Snapshot.Size + newLog})
 		}
 	}
 	taken := map[uint64]uint64{}
@@ -79,12 +107,12 @@ func (s *Session) checkRoom(p *planner) (found findings) {
 		taken[space.Device] += uint64(n.bytes)
 		switch {
 		case err != nil:
-			found.add(lint.Error, ruleDiskSpace, aboutKubestep, "the free space cannot be measured: %v", err).hint("check --manifests-dir and --state-dir")
+			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "the free space cannot be measured: %v", err).Hint("check --manifests-dir and --state-dir")
 		case space.ReadOnly:
-			found.add(lint.Error, ruleDiskSpace, aboutKubestep, "%s is on a read-only file system", n.path).hint("mount it for writing")
+			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "%s is on a read-only file system", n.path).Hint("mount it for writing")
 		case space.Free < taken[space.Device]:
-			found.add(lint.Error, ruleDiskSpace, aboutKubestep, "%s has %s free, and the run needs %s", n.path, mebibytes(space.Free), mebibytes(taken[space.Device])).
-				hint("free some space, or name another disk with --state-dir")
+			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "%s has %s free, and the run needs %s", n.path, mebibytes(space.Free), mebibytes(taken[space.Device])).
+				Hint("free some space, or name another disk with --state-dir")
 		}
 	}
 	return found

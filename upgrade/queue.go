@@ -7,23 +7,26 @@ import (
 	"time"
 
 	"kubestep/cluster"
+	"kubestep/upgrade/model"
 )
 
 // queueEvery is how often a queued command tries the lock.
 const queueEvery = 3 * time.Second
 
 // gatherInTurn is gather that, with Options.Wait, queues behind other runs.
-func (s *Session) gatherInTurn(ctx context.Context, req Request) (*facts, error) {
+func (s *Session) gatherInTurn(ctx context.Context, req model.Request) (*gathered, error) {
 	for {
-		f, err := s.gather(ctx, req)
-		if err != nil || !f.locked || !s.opts.Wait {
-			return f, err
+		g, err := s.gather(ctx, req)
+		if err != nil || !g.locked || !s.opts.Wait {
+			return g, err
 		}
-		if held, ok := errors.AsType[*cluster.HeldError](f.unreachable); !ok {
-			s.events.activityf("waiting: %s", f.findings[len(f.findings)-1].Message)
+		held, byOtherNode := errors.AsType[*cluster.HeldError](g.Unreachable)
+		if !byOtherNode {
+			// This is not logged, since it quotes the other run's command line.
+			s.progress.Send(model.Event{Kind: model.Activity, Text: "waiting: " + g.findings[len(g.findings)-1].Message})
 			_ = sleep(ctx, queueEvery)
-		} else if err := s.awaitClusterLock(ctx, f.files, held); err != nil {
-			return &facts{blocked: true, findings: findings{cluster.Unreachable(err)}}, ctx.Err()
+		} else if err := s.awaitClusterLock(ctx, held); err != nil {
+			return &gathered{blocked: true, findings: model.Findings{cluster.Unreachable(err)}}, ctx.Err()
 		}
 	}
 }
@@ -32,13 +35,13 @@ func (s *Session) gatherInTurn(ctx context.Context, req Request) (*facts, error)
 //
 // It looks at nothing but the lock. The holder's steps can take the API away and make this node's
 // probes fail, and that must not end the wait, still less pass for a fault to repair without the lock.
-func (s *Session) awaitClusterLock(ctx context.Context, files directory, held *cluster.HeldError) error {
+func (s *Session) awaitClusterLock(ctx context.Context, held *cluster.HeldError) error {
 	for heard := time.Now(); ; {
-		s.events.activityf("waiting: %v", held)
+		s.progress.Activityf("waiting: %v", held)
 		if err := sleep(ctx, queueEvery); err != nil {
 			return err
 		}
-		_, err := s.joinCluster(ctx, files)
+		_, err := s.cluster.join(ctx)
 		if _, left := errors.AsType[*cluster.UnfinishedError](err); err == nil || left {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 
 	"kubestep/cluster"
 	"kubestep/manifest/lint"
+	"kubestep/upgrade/model"
 )
 
 func TestAQueuedCommand(t *testing.T) {
@@ -36,35 +37,35 @@ func TestAQueuedCommand(t *testing.T) {
 		{name: "stops behind a run that died", turns: []turn{cp2, {otherNode: &cluster.UnfinishedError{}}}, waits: []string{"cp2"}, refusal: "cluster-run-unfinished"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.otherNode = c.turns[0].otherNode
+			simulate(t, func(n *simNode) {
+				n.otherNode = c.turns[0].otherNode
 				over := make(chan struct{})
 				go func() {
 					defer close(over)
 					for _, turn := range c.turns {
-						ask(w, func() bool { w.otherNode, w.noQuorum = turn.otherNode, turn.noQuorum; return true })
+						ask(n, func() bool { n.otherNode, n.noQuorum = turn.otherNode, turn.noQuorum; return true })
 						time.Sleep(turn.lasts)
 					}
 				}()
 				var waits []string
-				w.onEvent = func(e Event) {
+				n.onEvent = func(e model.Event) {
 					if rest, ok := strings.CutPrefix(e.Text, "waiting: "); ok {
 						waits = append(waits, strings.Fields(rest)[0])
 					}
-					if e.Kind == StepBegan && ask(w, func() bool { return w.otherNode != nil }) {
-						w.broken("a step began while another node had the lock")
+					if e.Kind == model.StepBegan && ask(n, func() bool { return n.otherNode != nil }) {
+						n.failf("a step began while another node had the lock")
 					}
 				}
-				plan, run := w.command(to("1.33.5"), Options{Wait: true}, fault{}, nil)
+				run := n.command(to("1.33.5"), model.Options{Wait: true})
 				<-over
 
 				if !slices.Equal(waits, c.waits) {
-					w.broken("it said that it waits for %q, want %q", waits, c.waits)
+					n.failf("it said that it waits for %q, want %q", waits, c.waits)
 				}
 				if c.refusal == "" {
-					w.want(run, OutcomeDone, Done, Done, Done, Done)
-				} else if !plan.Refused() || refusalOf(plan, c.refusal).Rule == "" || w.tags() != startTags {
-					w.broken("want it refused for %s, with nothing changed", c.refusal)
+					n.want(run, model.OutcomeDone, model.Done, model.Done, model.Done, model.Done)
+				} else if refusalOf(run.plan, c.refusal).Rule == "" || n.tags() != startTags {
+					n.failf("want it refused for %s, with nothing changed", c.refusal)
 				}
 			})
 		})

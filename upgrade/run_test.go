@@ -4,160 +4,131 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/upgrade/model"
 )
 
-// simulate runs a test on a fresh simulated node.
-func simulate(t *testing.T, test func(*world)) {
-	synctest.Test(t, func(t *testing.T) { test(newWorld(t)) })
-}
-
-func (w *world) want(run Run, outcome Outcome, results ...Result) {
-	w.t.Helper()
-	var got []Result
-	for _, step := range run.Steps {
-		got = append(got, step.Result)
-	}
-	if run.Outcome != outcome || !slices.Equal(got, results) {
-		w.broken("got %s %v, want %s %v", run.Outcome, got, outcome, results)
-	}
-}
-
-func (w *world) wantText(text, part string) {
-	w.t.Helper()
-	if !strings.Contains(text, part) {
-		w.broken("%q does not say %q", text, part)
-	}
-}
-
-// when has something happen at the first event that says a text.
-func (w *world) when(text string, do func()) {
-	w.onEvent = func(e Event) {
-		if strings.Contains(e.Text, text) {
-			w.onEvent = nil
-			do()
-		}
-	}
-}
-
-func (w *world) replaceInManifest(component manifest.Component, from, to string) {
-	w.handEdit(component, []byte(strings.Replace(w.text(component), from, to, 1)))
-}
-
-// withImage upgrades to a version, but for one component.
-func withImage(target string, component manifest.Component, tag string) Request {
-	req := to(target)
-	req.Images = map[manifest.Component]manifest.Image{component: manifest.Image("k8s.io/" + string(component) + ":" + tag)}
-	return req
-}
-
 func TestNoPodWaitsForTheKubeletsRequeue(t *testing.T) {
-	simulate(t, func(w *world) {
-		runs := []Run{w.run(to("1.33.5")), w.run(Request{Kind: KindRollback}), w.run(to("1.33.91")), w.run(Request{Kind: KindUpgrade, Etcd: version("3.6.12")})}
-		for _, run := range runs {
-			for _, step := range run.Steps {
-				if took := step.Ended.Sub(step.Started); took >= 12*time.Second {
-					w.broken("%s of %s took %s of simulated time", run.Kind, step.Component, took)
-				}
+	simulate(t, func(n *simNode) {
+		for _, tc := range []struct {
+			req     model.Request
+			outcome model.Outcome
+		}{
+			{to("1.33.5"), model.OutcomeDone}, {rollback, model.OutcomeDone}, {to("1.33.91"), model.OutcomeUndone}, {etcdTo("3.6.12"), model.OutcomeDone},
+		} {
+			start := n.kubelet.requeues
+			if run := n.run(tc.req); run.Outcome != tc.outcome || run.Steps[0].Ended.IsZero() {
+				n.failf("got %q, want a run that ends as %s", run.Outcome, tc.outcome)
+			}
+			if n.kubelet.requeues > start {
+				n.failf("a pod that is no interim one was requeued during %s", tc.req.Kind)
 			}
 		}
 	})
 }
 
 func TestProvedStepsStayWhenALaterOneFails(t *testing.T) {
-	simulate(t, func(w *world) {
-		w.want(w.run(withImage("1.34.3", manifest.ControllerManager, "v1.34.91")), OutcomeUndone, Done, RolledBack, Skipped)
-		w.wantAtRest("3.5.32-0 v1.34.3 v1.33.4 v1.33.4")
-		if w.snapshots != 1 || w.config.KubernetesVersion != "v1.33.4" {
-			w.broken("want one snapshot and kubeadm's records as they were; got %d and %s", w.snapshots, w.config.KubernetesVersion)
+	simulate(t, func(n *simNode) {
+		n.want(n.run(withImage("1.34.3", manifest.ControllerManager, "v1.34.91")), model.OutcomeUndone, model.Done, model.RolledBack, model.Skipped)
+		n.wantAtRest("3.5.32-0 v1.34.3 v1.33.4 v1.33.4")
+		if len(n.snapshots) != 1 || n.config.KubernetesVersion != "v1.33.4" {
+			n.failf("want one snapshot and kubeadm's records as they were; got %d and %s", len(n.snapshots), n.config.KubernetesVersion)
 		}
 	})
 }
 
 func TestAnEarlierStepStaysUnderWatch(t *testing.T) {
 	t.Run("within a minor it is undone by itself", func(t *testing.T) {
-		simulate(t, func(w *world) {
-			_, run := w.command(withImage("1.33.5", manifest.ControllerManager, "v1.33.92"), Options{Settle: 20 * time.Second}, fault{}, nil)
-			if run.Outcome != OutcomeUndone || run.Steps[0].Result != Done || run.Steps[1].Result != RolledBack {
-				w.broken("got %+v", run)
+		simulate(t, func(n *simNode) {
+			run := n.command(withImage("1.33.5", manifest.ControllerManager, "v1.33.92"), settling)
+			if run.Outcome != model.OutcomeUndone || run.Steps[0].Result != model.Done || run.Steps[1].Result != model.RolledBack {
+				n.failf("got %+v", run)
 			}
-			w.wantText(run.Error, "it came back, but then")
+			n.wantText(run.Error, "it came back, but then")
 		})
 	})
-	t.Run("across a minor its clients go back first", func(t *testing.T) {
-		simulate(t, func(w *world) {
-			w.when("settling", func() { ask(w, func() bool { w.kubelet.serving(manifest.APIServer).exit(1); return true }) })
-			_, run := w.command(to("1.34.3"), Options{Settle: 20 * time.Second}, fault{}, nil)
-			w.want(run, OutcomeUndone, RolledBack, RolledBack, RolledBack, Skipped)
-			w.wantAtRest(startTags)
+	t.Run("across a minor it stays, and must settle again", func(t *testing.T) {
+		simulate(t, func(n *simNode) {
+			n.when("settling", func() { n.do(func() { n.inject(apiServerExits, "") }) })
+			n.want(n.command(to("1.34.3"), settling), model.OutcomeDone, model.Done, model.Done, model.Done, model.Done)
+			if age := time.Since(n.kubelet.serving(manifest.APIServer).running().Started); age < settling.Settle {
+				n.failf("the restarted API server was watched for only %s", age)
+			}
+			n.wantAtRest("3.5.32-0 v1.34.3 v1.34.3 v1.34.3")
+		})
+	})
+	t.Run("across a minor it stays even if it keeps failing", func(t *testing.T) {
+		simulate(t, func(n *simNode) {
+			run := n.command(to("1.34.92", manifest.APIServer), settling)
+			n.want(run, model.OutcomeFailed, model.Failed)
+			n.wantText(run.Hint, "rollback --allow-minor-downgrade")
+			n.wantText(n.tags(), "v1.34.92")
 		})
 	})
 }
 
 func TestTheWaitForSeveralPodsIsSaidOnce(t *testing.T) {
-	simulate(t, func(w *world) {
+	simulate(t, func(n *simNode) {
 		var said []string
-		w.when("settling", func() {
-			ask(w, func() bool {
+		n.when("settling", func() {
+			ask(n, func() bool {
 				for _, name := range []manifest.Component{manifest.ControllerManager, manifest.Scheduler} {
-					w.kubelet.serving(name).running().Started = w.kubelet.now.Add(5 * time.Second) // it fails its probes until then
+					n.kubelet.serving(name).running().Started = n.kubelet.now.Add(5 * time.Second) // it fails its probes until then
 				}
 				return true
 			})
-			w.onEvent = func(e Event) {
+			n.onEvent = func(e model.Event) {
 				if strings.Contains(e.Text, "healthy again") {
 					said = append(said, e.Text)
 				}
 			}
 		})
-		w.command(to("1.33.5", manifest.APIServer), Options{Settle: 20 * time.Second}, fault{}, nil)
+		n.command(to("1.33.5", manifest.APIServer), settling)
 		if want := []string{"waiting for kube-controller-manager and kube-scheduler to be healthy again"}; !slices.Equal(said, want) {
-			w.broken("got %q, want %q", said, want)
+			n.failf("got %q, want %q", said, want)
 		}
 	})
 }
 
 func TestATimeoutSaysWhatItSawLast(t *testing.T) {
-	simulate(t, func(w *world) {
-		_, run := w.command(to("1.33.93", manifest.Scheduler), Options{Timeout: 10 * time.Second}, fault{}, nil)
-		w.want(run, OutcomeUndone, RolledBack)
-		w.wantText(run.Error, "timed out after 10s waiting for it to pass its probes; last seen: connection refused")
-		w.wantAtRest(startTags)
+	simulate(t, func(n *simNode) {
+		run := n.command(to("1.33.93", manifest.Scheduler), model.Options{Timeout: 10 * time.Second})
+		n.want(run, model.OutcomeUndone, model.RolledBack)
+		n.wantText(run.Error, "timed out after 10s waiting for it to pass its probes; last seen: connection refused")
+		n.wantAtRest(startTags)
 	})
 }
 
 func TestEtcdIsNeverPutBackPastThePointOfNoReturn(t *testing.T) {
-	simulate(t, func(w *world) {
-		_, run := w.command(Request{Kind: KindUpgrade, Etcd: version("3.6.92")}, Options{Settle: 20 * time.Second}, fault{}, nil)
-		w.want(run, OutcomeFailed, Failed, Skipped)
-		w.wantText(run.Hint, "kubestep etcd restore "+run.Steps[0].Snapshot)
-		w.wantText(w.tags(), "3.6.92-0")
+	simulate(t, func(n *simNode) {
+		run := n.command(model.Request{Kind: model.KindUpgrade, Etcd: version("3.6.92")}, settling)
+		n.want(run, model.OutcomeFailed, model.Failed, model.Skipped)
+		n.wantText(run.Hint, "kubestep etcd restore "+run.Steps[0].Snapshot)
+		n.wantText(n.tags(), "3.6.92-0")
 
-		plan, _ := w.command(Request{Kind: KindRollback}, Options{}, fault{}, nil)
-		w.wantText(refusalOf(plan, "etcd-downgrade").Hint, run.Steps[0].Snapshot)
+		plan := n.command(rollback, model.Options{}).plan
+		n.wantText(refusalOf(plan, "etcd-downgrade").Hint, run.Steps[0].Snapshot)
 
-		w.restoring = true
-		w.want(w.run(Request{Kind: KindRestore, Path: run.Steps[0].Snapshot}), OutcomeDone, Done, Done, Done)
-		w.wantAtRest(startTags)
+		n.want(n.run(model.Request{Kind: model.KindRestore, Path: run.Steps[0].Snapshot}), model.OutcomeDone, model.Done, model.Done, model.Done)
+		n.wantAtRest(startTags)
 	})
 }
 
 func TestAnInterruptedRestoreCanBeRolledBack(t *testing.T) {
-	simulate(t, func(w *world) {
-		w.restoring = true
-		restore := Request{Kind: KindRestore, Path: w.run(Request{Kind: KindUpgrade, Etcd: version("3.6.12")}).Steps[0].Snapshot}
-		w.when("starting etcd", func() { w.fault = fault{sigkill, len(w.effects) + 1} })
-		w.run(restore)
-		if plan, _ := w.command(to("1.33.5"), Options{}, fault{}, nil); !plan.Refused() {
-			w.broken("an upgrade was let in")
+	simulate(t, func(n *simNode) {
+		restore := model.Request{Kind: model.KindRestore, Path: n.run(model.Request{Kind: model.KindUpgrade, Etcd: version("3.6.12")}).Steps[0].Snapshot}
+		n.when("starting etcd", func() { n.killAtNextEffect() })
+		n.run(restore)
+		if plan := n.run(to("1.33.5")).plan; !plan.Refused() {
+			n.failf("an upgrade was let in")
 		}
-		if run := w.run(Request{Kind: KindRollback}); run.Outcome != OutcomeUndone || run.Error != "" {
-			w.broken("got %+v", run)
+		if run := n.run(rollback); run.Outcome != model.OutcomeUndone || run.Error != "" {
+			n.failf("got %+v", run)
 		}
-		w.wantAtRest("3.6.12-0 v1.33.4 v1.33.4 v1.33.4")
+		n.wantAtRest("3.6.12-0 v1.33.4 v1.33.4 v1.33.4")
 	})
 }
 
@@ -165,158 +136,157 @@ func TestSomeoneElsesEditIsKept(t *testing.T) {
 	for _, tc := range []struct {
 		cue     string
 		edited  manifest.Component
-		results []Result
+		results []model.Result
 	}{
-		{"draining", manifest.APIServer, []Result{Failed, Skipped, Skipped, Skipped}},
-		{"starting kube-apiserver", manifest.APIServer, []Result{Failed, Skipped, Skipped, Skipped}},
-		{"starting kube-apiserver", manifest.Scheduler, []Result{Done, Skipped, Skipped, Skipped}},
-		{"starting kube-controller-manager", manifest.APIServer, []Result{Done, Done, Skipped, Skipped}},
+		{"is shutting down", manifest.APIServer, []model.Result{model.Failed, model.Skipped, model.Skipped, model.Skipped}},
+		{"starting kube-apiserver", manifest.APIServer, []model.Result{model.Failed, model.Skipped, model.Skipped, model.Skipped}},
+		{"starting kube-apiserver", manifest.Scheduler, []model.Result{model.Done, model.Skipped, model.Skipped, model.Skipped}},
+		{"starting kube-controller-manager", manifest.APIServer, []model.Result{model.Done, model.Done, model.Skipped, model.Skipped}},
 	} {
 		t.Run(tc.cue+", "+string(tc.edited), func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.when(tc.cue, func() { w.replaceInManifest(tc.edited, "spec:", "# mine\nspec:") })
-				run := w.run(to("1.33.5"))
-				w.want(run, OutcomeFailed, tc.results...)
-				w.wantText(run.Error, "someone else changed "+string(tc.edited))
-				w.wantText(w.text(tc.edited), "# mine")
+			simulate(t, func(n *simNode) {
+				n.when(tc.cue, func() { n.replaceInManifest(tc.edited, "spec:", "# mine\nspec:") })
+				run := n.run(to("1.33.5"))
+				n.want(run, model.OutcomeFailed, tc.results...)
+				n.wantText(run.Error, "someone else changed "+string(tc.edited))
+				n.wantText(n.text(tc.edited), "# mine")
 
-				w.pass(time.Minute)
-				w.run(to("1.33.5"))
-				w.wantAtRest("3.5.32-0 v1.33.5 v1.33.5 v1.33.5")
-				w.wantText(w.text(tc.edited), "# mine")
+				n.pass(time.Minute)
+				n.run(to("1.33.5"))
+				n.wantAtRest("3.5.32-0 v1.33.5 v1.33.5 v1.33.5")
+				n.wantText(n.text(tc.edited), "# mine")
 			})
 		})
 	}
 }
 
 func TestStopFinishesTheCurrentStep(t *testing.T) {
-	simulate(t, func(w *world) {
-		stop := make(chan struct{})
-		w.when("draining", func() { close(stop) })
-		_, run := w.command(to("1.33.5"), Options{}, fault{}, stop)
-		w.want(run, OutcomeUnfinished, Done, Planned, Planned, Planned)
-		if plan, _ := w.command(to("1.33.6"), Options{}, fault{}, nil); refusalOf(plan, ruleRunUnfinished).Rule == "" || w.mark != run.ID {
-			w.broken("the unfinished run stands in nobody's way")
+	simulate(t, func(n *simNode) {
+		n.stop = make(chan struct{})
+		n.when("is shutting down", func() { close(n.stop) })
+		run := n.run(to("1.33.5"))
+		n.stop = nil
+		n.want(run, model.OutcomeUnfinished, model.Done, model.Planned, model.Planned, model.Planned)
+		if plan := n.command(to("1.33.6"), model.Options{}).plan; refusalOf(plan, model.RuleRunUnfinished).Rule == "" || n.mark != run.ID {
+			n.failf("the unfinished run stands in nobody's way")
 		}
-		w.want(w.run(to("1.33.5")), OutcomeDone, Done, Done, Done, Done)
+		n.want(n.run(to("1.33.5")), model.OutcomeDone, model.Done, model.Done, model.Done, model.Done)
 	})
 }
 
 func TestADownAPIServerIsRepaired(t *testing.T) {
 	for name, tag := range map[string]string{"crashing": "v1.33.91", "after a reboot": "v1.33.91", "a typo that never ran": "v1.43.91"} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(w *world) {
-				w.images["k8s.io/kube-apiserver:v1.33.91"] = true
-				w.replaceInManifest(manifest.APIServer, "v1.33.4", tag)
-				w.pass(time.Minute)
+			simulate(t, func(n *simNode) {
+				n.images["k8s.io/kube-apiserver:v1.33.91"] = true
+				n.replaceInManifest(manifest.APIServer, "v1.33.4", tag)
+				n.pass(time.Minute)
 				if name == "after a reboot" {
-					w.cutPower(true)
+					n.cutPower(true)
 				}
-				if plan, _ := w.command(to("1.33.5", manifest.Scheduler), Options{}, fault{}, nil); refusalOf(plan, "cluster-unreachable").Rule == "" {
-					w.broken("what is no repair went ahead without the cluster")
+				if plan := n.command(to("1.33.5", manifest.Scheduler), model.Options{}).plan; refusalOf(plan, "cluster-unreachable").Rule == "" {
+					n.failf("what is no repair went ahead without the cluster")
 				}
-				w.lenient = true
-				w.want(w.run(to("1.33.5")), OutcomeDone, Done, Done, Done)
-				w.wantAtRest("3.5.32-0 v1.33.5 v1.33.5 v1.33.5")
+				n.brokenByHand = true
+				n.want(n.run(to("1.33.5")), model.OutcomeDone, model.Done, model.Done, model.Done)
+				n.wantAtRest("3.5.32-0 v1.33.5 v1.33.5 v1.33.5")
 			})
 		})
 	}
 }
 
 func TestAKubeletThatOnlySeemsToHaveSynced(t *testing.T) {
-	simulate(t, func(w *world) {
-		w.when("draining", func() {
-			ask(w, func() bool {
-				w.kubelet.synced, w.kubelet.claimsSync = false, true
+	simulate(t, func(n *simNode) {
+		n.when("is shutting down", func() {
+			ask(n, func() bool {
+				n.kubelet.synced, n.kubelet.claimsSync = false, true
 				return true
 			})
 		})
-		w.want(w.run(to("1.33.5", manifest.APIServer)), OutcomeDone, Done)
-		w.wantAtRest("3.5.32-0 v1.33.5 v1.33.4 v1.33.4")
+		n.want(n.run(to("1.33.5", manifest.APIServer)), model.OutcomeDone, model.Done)
+		n.wantAtRest("3.5.32-0 v1.33.5 v1.33.4 v1.33.4")
 	})
 }
 
 func TestADryRunHasNoEffect(t *testing.T) {
-	simulate(t, func(w *world) {
-		plan, _ := w.command(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, Options{DryRun: true}, fault{}, nil)
-		if !plan.Changes() || len(w.effects) > 0 {
-			w.broken("effects: %v", w.effects)
+	simulate(t, func(n *simNode) {
+		plan := n.command(model.Request{Kind: model.KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, model.Options{DryRun: true}).plan
+		if !plan.Changes() || len(n.process.effects) > 0 {
+			n.failf("effects: %v", n.process.effects)
 		}
-		_, run := w.command(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, Options{ExpectPlan: plan.Fingerprint}, fault{}, nil)
-		w.want(run, OutcomeDone, Done, Done, Done, Done, Done)
-		again, _ := w.command(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, Options{ExpectPlan: plan.Fingerprint}, fault{}, nil)
+		run := n.command(model.Request{Kind: model.KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, model.Options{ExpectPlan: plan.Fingerprint})
+		n.want(run, model.OutcomeDone, model.Done, model.Done, model.Done, model.Done, model.Done)
+		again := n.command(model.Request{Kind: model.KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12")}, model.Options{ExpectPlan: plan.Fingerprint}).plan
 		if again.Refused() || again.Changes() {
-			w.broken("the same command again is not a quiet success")
+			n.failf("the same command again is not a quiet success")
 		}
 		for _, step := range plan.Steps[:4] {
-			if w.text(step.Component) != string(step.After) {
-				w.broken("%s is not as the plan showed", step.File)
+			if n.text(step.Component) != string(step.After.Data) {
+				n.failf("%s is not as the plan showed", step.File)
 			}
 		}
 	})
 }
 
 func TestRollbackOfSeveralMinors(t *testing.T) {
-	simulate(t, func(w *world) {
-		w.want(w.run(Request{Kind: KindUpgrade, Via: []manifest.Version{version("1.34.3")}, To: version("1.35.1")}), OutcomeDone, slices.Repeat([]Result{Done}, 9)...)
-		if plan, _ := w.command(Request{Kind: KindRollback}, Options{}, fault{}, nil); refusalOf(plan, ruleDowngrade).Rule == "" {
-			w.broken("it went back a minor without consent")
+	simulate(t, func(n *simNode) {
+		n.want(n.run(model.Request{Kind: model.KindUpgrade, Via: []manifest.Version{version("1.34.3")}, To: version("1.35.1")}), model.OutcomeDone, slices.Repeat([]model.Result{model.Done}, 9)...)
+		if plan := n.command(rollback, model.Options{}).plan; refusalOf(plan, model.RuleDowngrade).Rule == "" {
+			n.failf("it went back a minor without consent")
 		}
 		for _, changes := range []bool{true, false} {
-			if _, run := w.command(Request{Kind: KindRollback}, Options{Skip: skipping(ruleDowngrade)}, fault{}, nil); run.Changed() != changes || run.Outcome != OutcomeDone {
-				w.broken("got %+v", run)
+			if run := n.command(rollback, model.Options{Skip: []lint.Rule{model.RuleDowngrade}}); run.Changed() != changes || run.Outcome != model.OutcomeDone {
+				n.failf("got %+v", run)
 			}
-			w.wantAtRest(startTags)
+			n.wantAtRest(startTags)
 		}
-		w.wantText(w.config.KubernetesVersion, "v1.33.4")
+		n.wantText(n.config.KubernetesVersion, "v1.33.4")
 	})
 }
 
 func TestPruningKeepsTheLastGoodRun(t *testing.T) {
-	simulate(t, func(w *world) {
-		for _, req := range []Request{to("1.33.5", manifest.Scheduler), to("1.33.6", manifest.Scheduler), to("1.33.91", manifest.Scheduler),
-			{Kind: KindRestart, Components: []manifest.Component{manifest.Scheduler}}, to("1.33.91", manifest.Scheduler)} {
-			w.command(req, Options{Keep: 2}, fault{}, nil)
+	simulate(t, func(n *simNode) {
+		for _, req := range []model.Request{to("1.33.5", manifest.Scheduler), to("1.33.6", manifest.Scheduler), to("1.33.91", manifest.Scheduler),
+			{Kind: model.KindRestart, Components: []manifest.Component{manifest.Scheduler}}, to("1.33.91", manifest.Scheduler)} {
+			n.command(req, model.Options{Keep: 2})
 		}
-		runs, err := History(w.stateDir)
 		var ids []string
-		for _, run := range runs {
+		for _, run := range n.history() {
 			ids = append(ids, run.ID)
 		}
-		if want := []string{"2", "4", "5"}; err != nil || !slices.Equal(ids, want) {
-			w.broken("kept %v (%v), want %v", ids, err, want)
+		if want := []string{"2", "4", "5"}; !slices.Equal(ids, want) {
+			n.failf("kept %v, want %v", ids, want)
 		}
 		// The last run left nothing, which is no reason to undo the one before.
-		if w.run(Request{Kind: KindRollback}).Changed() {
-			w.broken("rollback reached past the last run")
-		}
+		n.want(n.run(rollback), model.OutcomeDone)
+		n.wantAtRest("3.5.32-0 v1.33.4 v1.33.4 v1.33.6")
 	})
 }
 
 func TestAnotherPodComesAndGoes(t *testing.T) {
 	const name = "second-scheduler"
-	apply := func(w *world, tag string) Run {
-		w.lenient = true // a new file has a mode of its own
-		text := strings.Replace(string(simManifestText(w.root, manifest.Scheduler, tag)), "{name: kube-scheduler,", "{name: "+name+",", 1)
-		return w.run(Request{Kind: KindApply, Path: "new.yaml", Content: []byte(text)})
+	add := func(n *simNode, tag string) result {
+		n.removedByHand = true // a new file has a mode of its own
+		text := strings.Replace(string(simManifestText(n.root, manifest.Scheduler, tag)), "{name: kube-scheduler,", "{name: "+name+",", 1)
+		return n.run(apply(text))
 	}
-	wantGone := func(w *world) {
-		if w.text(name) != "" || slices.ContainsFunc(w.kubelet.pods, func(p *simPod) bool { return p.file.Pod.Name == name && p.running() != nil }) {
-			w.broken("%s is still there", name)
+	wantGone := func(n *simNode) {
+		if n.text(name) != "" || slices.ContainsFunc(n.kubelet.pods, func(p *simPod) bool { return p.file.Pod.Name == name && p.running() != nil }) {
+			n.failf("%s is still there", name)
 		}
-		w.wantAtRest(startTags)
+		n.wantAtRest(startTags)
 	}
 	t.Run("rolled back", func(t *testing.T) {
-		simulate(t, func(w *world) {
-			w.want(apply(w, "v1.33.4"), OutcomeDone, Done)
-			w.want(w.run(Request{Kind: KindRollback}), OutcomeDone, Done)
-			wantGone(w)
+		simulate(t, func(n *simNode) {
+			n.want(add(n, "v1.33.4"), model.OutcomeDone, model.Done)
+			n.want(n.run(rollback), model.OutcomeDone, model.Done)
+			wantGone(n)
 		})
 	})
 	t.Run("undone", func(t *testing.T) {
-		simulate(t, func(w *world) {
-			w.want(apply(w, "v1.33.91"), OutcomeUndone, RolledBack)
-			wantGone(w)
+		simulate(t, func(n *simNode) {
+			n.want(add(n, "v1.33.91"), model.OutcomeUndone, model.RolledBack)
+			wantGone(n)
 		})
 	})
 }

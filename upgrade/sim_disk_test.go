@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"kubestep/internal/disk"
@@ -15,6 +16,8 @@ type inode struct {
 	mode   os.FileMode
 	link   string
 	synced bool
+	// etcd is set on a member's database, and on a snapshot.
+	etcd *simData
 	// names is nil unless it is a directory.
 	names, durableNames map[string]*inode
 }
@@ -25,7 +28,7 @@ func newDirInode() *inode {
 
 // simDisk changes real files, and remembers which changes have been synced.
 type simDisk struct {
-	w    *world
+	n    *simNode
 	root *inode
 	// renames are those between directories that are not yet durable. A journal commits both ends at once.
 	renames []simRename
@@ -39,7 +42,7 @@ type simRename struct {
 
 func (d *simDisk) lookup(path string) *inode {
 	node := d.root
-	for name := range strings.SplitSeq(strings.TrimPrefix(path, d.w.root), "/") {
+	for name := range strings.SplitSeq(strings.TrimPrefix(path, d.n.root), "/") {
 		if name != "" && node != nil {
 			node = node.names[name]
 		}
@@ -48,7 +51,7 @@ func (d *simDisk) lookup(path string) *inode {
 }
 
 func (d *simDisk) change(what, path string, real func() error, model func(parent *inode, name string)) error {
-	return d.w.effect(what+" "+strings.TrimPrefix(path, d.w.root), func() error {
+	return d.n.effect(what+" "+strings.TrimPrefix(path, d.n.root), func() error {
 		err := real()
 		if parent := d.lookup(filepath.Dir(path)); err == nil && parent != nil {
 			model(parent, filepath.Base(path))
@@ -75,14 +78,36 @@ func (d *simDisk) Symlink(target, path string) error {
 }
 
 func (d *simDisk) Remove(path string) error {
-	if !exists(path) && !d.w.isDead() {
+	if !disk.Exists(path) && !d.n.isDead() {
 		return nil // no effect
 	}
-	return d.change("remove", path, func() error { return os.RemoveAll(path) }, func(parent *inode, name string) { delete(parent.names, name) })
+	return d.change("remove", path, func() error { return os.RemoveAll(path) }, func(parent *inode, name string) {
+		if parent.names[name].holdsWrites() {
+			d.n.failf("%s was deleted, with data that etcd had served", path)
+		}
+		delete(parent.names, name)
+	})
+}
+
+func (i *inode) holdsWrites() bool {
+	return i != nil && (i.etcd != nil && i.etcd.hasWrites || slices.ContainsFunc(slices.Collect(maps.Values(i.names)), (*inode).holdsWrites))
+}
+
+// take removes a file or tree durably, as another program would, and returns it.
+func (d *simDisk) take(path string) *inode {
+	parent, name := d.lookup(filepath.Dir(path)), filepath.Base(path)
+	taken := parent.names[name]
+	delete(parent.names, name)
+	delete(parent.durableNames, name)
+	d.n.must(os.RemoveAll(path))
+	return taken
 }
 
 func (d *simDisk) Rename(from, to string) error {
 	return d.change("rename to", to, func() error { return os.Rename(from, to) }, func(parent *inode, name string) {
+		if parent.names[name].holdsWrites() {
+			d.n.failf("%s was overwritten, with data that etcd had served", to)
+		}
 		source := d.lookup(filepath.Dir(from))
 		parent.names[name] = source.names[filepath.Base(from)]
 		delete(source.names, filepath.Base(from))
@@ -93,10 +118,10 @@ func (d *simDisk) Rename(from, to string) error {
 }
 
 func (d *simDisk) Sync(path string) error {
-	if !strings.HasPrefix(path, d.w.root) {
+	if !strings.HasPrefix(path, d.n.root) {
 		return nil
 	}
-	return d.w.effect("sync "+strings.TrimPrefix(path, d.w.root), func() error {
+	return d.n.effect("sync "+strings.TrimPrefix(path, d.n.root), func() error {
 		node := d.lookup(path)
 		if node == nil {
 			return os.ErrNotExist
@@ -112,9 +137,9 @@ func (d *simDisk) Sync(path string) error {
 }
 
 // put makes a durable file, as another program would.
-func (d *simDisk) put(path string, data []byte, mode os.FileMode) {
+func (d *simDisk) put(path string, data []byte, mode os.FileMode) *inode {
 	node := d.root
-	names := strings.Split(strings.TrimPrefix(path, d.w.root+"/"), "/")
+	names := strings.Split(strings.TrimPrefix(path, d.n.root+"/"), "/")
 	for i, name := range names {
 		if i == len(names)-1 {
 			node.names[name] = &inode{data: data, mode: mode, synced: true}
@@ -123,11 +148,12 @@ func (d *simDisk) put(path string, data []byte, mode os.FileMode) {
 		}
 		node.durableNames[name], node = node.names[name], node.names[name]
 	}
-	d.w.must(os.MkdirAll(filepath.Dir(path), 0o700))
-	d.w.must(os.WriteFile(path, data, mode))
+	d.n.must(os.MkdirAll(filepath.Dir(path), 0o700))
+	d.n.must(os.WriteFile(path, data, mode))
+	return node
 }
 
-// read follows one link, and gives nil for a file that is not there.
+// read follows one link, and returns nil for a file that is not there.
 func (d *simDisk) read(path string) []byte {
 	node := d.lookup(path)
 	if node != nil && node.link != "" {
@@ -144,28 +170,28 @@ func (d *simDisk) cutPower(keepNames bool) {
 	delete(d.root.names, "run")
 	delete(d.root.durableNames, "run")
 	d.renames = nil
-	entries, _ := os.ReadDir(d.w.root)
+	entries, _ := os.ReadDir(d.n.root)
 	for _, entry := range entries {
-		d.w.must(os.RemoveAll(filepath.Join(d.w.root, entry.Name())))
+		d.n.must(os.RemoveAll(filepath.Join(d.n.root, entry.Name())))
 	}
-	d.rebuild(d.w.root, d.root, keepNames)
+	d.rebuild(d.n.root, d.root, keepNames)
 }
 
 func (d *simDisk) rebuild(path string, node *inode, keepNames bool) {
 	switch {
 	case node.link != "":
-		d.w.must(os.Symlink(node.link, path))
+		d.n.must(os.Symlink(node.link, path))
 	case node.names == nil:
 		if !node.synced {
 			node.data, node.synced = []byte{}, true
 		}
-		d.w.must(os.WriteFile(path, node.data, node.mode))
+		d.n.must(os.WriteFile(path, node.data, node.mode))
 	default:
 		if !keepNames {
 			node.names = node.durableNames
 		}
 		node.durableNames = maps.Clone(node.names)
-		d.w.must(os.MkdirAll(path, 0o700))
+		d.n.must(os.MkdirAll(path, 0o700))
 		for name, child := range node.names {
 			d.rebuild(filepath.Join(path, name), child, keepNames)
 		}

@@ -12,13 +12,14 @@ import (
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/upgrade/model"
 	"kubestep/watch"
 )
 
 // simKubelet behaves as the real one was seen to in the lab: it requeues a pod whose
 // predecessor has not gone, lets an API server linger, and stops nothing before its first sync.
 type simKubelet struct {
-	w       *world
+	n       *simNode
 	now     time.Time
 	started time.Time
 	synced  bool
@@ -27,8 +28,12 @@ type simKubelet struct {
 
 	pods     []*simPod
 	requeued map[string]time.Time // by UID
+	// requeues counts how often a pod other than an interim one was requeued.
+	requeues int
 	events   []watch.Event
 	serial   int
+	// lastAPI is when this node's API server last served.
+	lastAPI time.Time
 }
 
 type simPod struct {
@@ -38,6 +43,8 @@ type simPod struct {
 	stopping, stopped, restartAt time.Time
 	// orphan says that the kubelet has restarted since, and knows nothing of it.
 	orphan bool
+	// data is what etcd's running container has open.
+	data *simData
 }
 
 type simManifest struct {
@@ -76,9 +83,9 @@ func (p *simPod) exit(code int) {
 
 func (k *simKubelet) wanted() []simManifest {
 	var all []simManifest
-	dir := k.w.disk.lookup(k.w.manifestsDir)
+	dir := k.n.disk.lookup(k.n.manifestsDir)
 	for _, name := range slices.Sorted(maps.Keys(dir.names)) {
-		if data := k.w.disk.read(filepath.Join(k.w.manifestsDir, name)); data != nil && !strings.HasPrefix(name, ".") {
+		if data := k.n.disk.read(filepath.Join(k.n.manifestsDir, name)); data != nil && !strings.HasPrefix(name, ".") {
 			if m := readSimManifest(data); m.file.Pod != nil {
 				all = append(all, m)
 			}
@@ -98,7 +105,12 @@ func (k *simKubelet) catchUp() {
 				return !slices.ContainsFunc(wanted, func(m simManifest) bool { return m.uid == uid })
 			})
 		}
-		k.synced = k.synced || k.serves(manifest.APIServer)
+		if k.serves(manifest.APIServer) {
+			k.lastAPI = k.now
+		}
+		k.synced = k.synced || k.n.apiErr() == nil
+		k.n.injectDueFaults()
+		k.n.runEtcd()
 		for _, p := range k.pods {
 			if slices.ContainsFunc(wanted, func(m simManifest) bool { return m.uid == p.uid }) && p.stopping.IsZero() {
 				p.orphan = false
@@ -126,6 +138,9 @@ func (k *simKubelet) admit(m simManifest) {
 	case k.now.Before(k.requeued[m.uid]):
 	case blocked:
 		k.requeued[m.uid] = k.now.Add(12 * time.Second)
+		if _, label := model.WithoutInterimLabel(m.file); label == "" {
+			k.requeues++
+		}
 	default:
 		k.pods = append(k.pods, &simPod{simManifest: m, restartAt: k.now.Add(300 * time.Millisecond)})
 		k.events = append(k.events, watch.Event{At: k.now, Cause: watch.Began, Pod: m.file.PodID(), UID: m.uid})
@@ -158,8 +173,8 @@ func (k *simKubelet) keepRunning(p *simPod) {
 			ID: fmt.Sprint("c", k.serial), Name: p.file.Container().Name, Running: true, Started: k.now, Image: image, ImageID: "id:" + image,
 			Args: p.file.Container().Command,
 		})
-		if p.component == manifest.Etcd && k.w.disk.read(k.w.etcdVersionFile()) == nil {
-			k.w.broken("etcd started with no data, and would have founded an empty cluster")
+		if p.component == manifest.Etcd {
+			p.data = k.n.openData(p.file)
 		}
 	case c != nil && k.crashes(p, k.now.Sub(c.Started)):
 		p.exit(1)
@@ -167,8 +182,6 @@ func (k *simKubelet) keepRunning(p *simPod) {
 			p.restartAt = k.now.Add(10 * time.Second)
 			k.events = append(k.events, watch.Event{At: k.now, Cause: watch.CrashLoop, Pod: p.file.PodID(), UID: p.uid, Text: "CrashLoopBackOff"})
 		}
-	case c != nil && p.component == manifest.Etcd && k.healthy(p) && p.version.MinorsAfter(k.w.etcdData()) > 0:
-		k.w.disk.put(k.w.etcdVersionFile(), []byte(p.version.Series()+".0"), 0o600)
 	}
 }
 
@@ -177,21 +190,52 @@ const (
 	crashesAtOnce = 91
 	crashesLater  = 92
 	neverServes   = 93
+	neverLeads    = 94
+	// crashesUnderLoad is for etcd, which then fails only once an API server runs.
+	crashesUnderLoad = 95
 )
 
 func (k *simKubelet) crashes(p *simPod, age time.Duration) bool {
-	version := p.version
-	portTaken := slices.ContainsFunc(k.pods, func(other *simPod) bool {
-		return other != p && other.file.Pod.Name == p.file.Pod.Name && other.running() != nil && other.running().Started.Before(p.running().Started)
-	})
-	return version.Patch == crashesAtOnce || version.Patch == crashesLater && age > 5*time.Second || portTaken ||
-		p.component == manifest.Etcd && version.MinorsAfter(k.w.etcdData()) < 0
+	started := p.running().Started
+	other := func(is func(*simPod) bool) bool {
+		return slices.ContainsFunc(k.pods, func(o *simPod) bool { return o != p && o.running() != nil && is(o) })
+	}
+	switch patch := p.version.Patch; {
+	case patch == crashesAtOnce, patch == crashesLater && age > 5*time.Second:
+		return true
+	case other(func(o *simPod) bool { return o.file.Pod.Name == p.file.Pod.Name && o.running().Started.Before(started) }):
+		return true // its port is taken
+	case p.component == manifest.Etcd:
+		loaded := other(func(o *simPod) bool { return o.component == manifest.APIServer })
+		return p.version.MinorsAfter(p.data.version) < 0 || patch == crashesUnderLoad && loaded
+	}
+	// A leader that cannot renew its lease exits.
+	return p.component != manifest.APIServer && started.Before(k.lastAPI) && k.now.Sub(k.lastAPI) > 10*time.Second && !k.n.steered
+}
+
+// up reports whether a pod has started and would serve, given what it depends on.
+func (k *simKubelet) up(p *simPod) bool {
+	c := p.running()
+	return c != nil && p.stopping.IsZero() && k.now.Sub(c.Started) >= 700*time.Millisecond && p.version.Patch != neverServes
 }
 
 func (k *simKubelet) healthy(p *simPod) bool {
-	c := p.running()
-	return c != nil && p.stopping.IsZero() && k.now.Sub(c.Started) >= 700*time.Millisecond && p.version.Patch != neverServes &&
-		(p.component != manifest.APIServer || k.serves(manifest.Etcd) && !k.w.noQuorum)
+	needsEtcd := p.component == manifest.APIServer || p.component == manifest.Etcd
+	return k.up(p) && (!needsEtcd || k.n.localMember() != nil && k.n.hasQuorum())
+}
+
+// signature changes whenever the real node would announce a change: not when a port opens.
+func (k *simKubelet) signature() (s [4]int) {
+	s[0], s[1] = k.serial, len(k.pods)
+	for _, p := range k.pods {
+		if p.running() != nil {
+			s[2]++
+		}
+		if !p.stopped.IsZero() {
+			s[3]++
+		}
+	}
+	return s
 }
 
 // serving returns the healthy pod of a name, or nil.

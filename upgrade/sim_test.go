@@ -4,127 +4,172 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/upgrade/model"
 )
 
-var simSeed = flag.Uint64("seed", 1, "seed of the simulation's choices")
+var (
+	simSeed = flag.Uint64("seed", 1, "seed of the simulation's choices")
+	long    = flag.Bool("long", false, "run many more random sequences, from a fresh seed unless -seed is given")
+)
 
-const startTags = "3.5.32-0 v1.33.4 v1.33.4 v1.33.4"
+func TestMain(m *testing.M) {
+	flag.Parse()
+	seedGiven := false
+	flag.Visit(func(f *flag.Flag) { seedGiven = seedGiven || f.Name == "seed" })
+	if *long && !seedGiven {
+		*simSeed = rand.Uint64N(1e9)
+		fmt.Printf("the simulation's seed is %d; repeat it with -long -seed %[1]d\n", *simSeed)
+	}
+	os.Exit(m.Run())
+}
 
-// A scene is a command, and where it must leave the node however it is interrupted.
-type scene struct {
-	name    string
-	request func(*world) Request
-	opts    Options
-	outcome Outcome
+// A scenario is a command, and where it must leave the node however it is interrupted.
+type scenario struct {
+	name string
+	// request sets the node up, and returns the command.
+	request func(*simNode) model.Request
+	opts    model.Options
+	outcome model.Outcome
 	tags    string
 	// oneWay says that rollback may be refused, or has nothing to do with the command.
 	oneWay bool
+	// leavesEtcdDown says that the node does not recover by itself from an interruption.
+	leavesEtcdDown bool
+	// check, if set, looks at the node in the end.
+	check func(*simNode)
 }
 
-func to(text string, components ...manifest.Component) Request {
-	return Request{Kind: KindUpgrade, To: version(text), Components: components}
+func just(req model.Request) func(*simNode) model.Request {
+	return func(*simNode) model.Request { return req }
 }
 
-func just(req Request) func(*world) Request { return func(*world) Request { return req } }
-
-var scenes = []scene{
-	{name: "patch", request: just(to("1.33.5")), outcome: OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.5 v1.33.5"},
-	{name: "crash", request: just(to("1.33.91", manifest.APIServer)), outcome: OutcomeUndone, tags: startTags},
+var scenarios = []scenario{
+	{name: "patch", request: just(to("1.33.5")), outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.5 v1.33.5"},
+	{name: "crash", request: just(to("1.33.91", manifest.APIServer)), outcome: model.OutcomeUndone, tags: startTags},
 	{
-		name: "hooks", request: just(to("1.33.5", manifest.Scheduler)), opts: Options{BeforeStep: "drain", AfterStep: "undrain"},
-		outcome: OutcomeDone, tags: "3.5.32-0 v1.33.4 v1.33.4 v1.33.5",
+		name: "hooks", request: just(to("1.33.5", manifest.Scheduler)), opts: model.Options{BeforeStep: leaveBalancer, AfterStep: joinBalancer},
+		outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.4 v1.33.4 v1.33.5",
 	},
 	{
-		name: "stand-in", request: just(Request{Kind: KindUpgrade, To: version("1.33.5"), Components: []manifest.Component{manifest.APIServer}, StandIn: true}),
-		opts: Options{Drain: new(defaultDrain)}, outcome: OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4",
+		name: "stand-in", request: just(with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.StandIn = true })),
+		opts: model.Options{ShutdownTimeout: new(model.DefaultShutdownTimeout)}, outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4",
 	},
 	{
-		name: "minor with etcd", request: just(Request{Kind: KindUpgrade, To: version("1.34.3"), Etcd: version("3.6.12"), Components: []manifest.Component{manifest.APIServer}}),
-		outcome: OutcomeDone, tags: "3.6.12-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
+		name: "minor with etcd", request: just(with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.Etcd = version("3.6.12") })),
+		outcome: model.OutcomeDone, tags: "3.6.12-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
 	},
-	{name: "etcd crash", request: just(Request{Kind: KindUpgrade, Etcd: version("3.6.91")}), outcome: OutcomeUndone, tags: startTags},
+	{name: "etcd crash", request: just(etcdTo("3.6.91")), outcome: model.OutcomeUndone, tags: startTags},
 	{
-		name: "rollback", outcome: OutcomeDone, tags: startTags, oneWay: true,
-		request: func(w *world) Request {
-			w.run(to("1.33.5", manifest.APIServer))
-			return Request{Kind: KindRollback}
+		name: "etcd on three nodes", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.33.4 v1.33.4 v1.33.4",
+		request: func(n *simNode) model.Request {
+			n.addPeers("3.5.32")
+			return etcdTo("3.6.12")
 		},
 	},
 	{
-		name: "restore", outcome: OutcomeDone, tags: startTags, oneWay: true,
-		request: func(w *world) Request {
-			w.restoring = true
-			return Request{Kind: KindRestore, Path: w.run(Request{Kind: KindUpgrade, Etcd: version("3.6.12")}).Steps[0].Snapshot}
+		name: "rollback", outcome: model.OutcomeDone, tags: startTags, oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.run(to("1.33.5", manifest.APIServer))
+			return rollback
+		},
+	},
+	{
+		name: "restore", outcome: model.OutcomeDone, tags: startTags, oneWay: true, leavesEtcdDown: true,
+		request: func(n *simNode) model.Request { return restore(n.run(etcdTo("3.6.12")).Steps[0].Snapshot) },
+		check: func(n *simNode) {
+			kept, _ := filepath.Glob(filepath.Join(n.dataDir(), "*", "old-member", "db"))
+			if len(kept) == 0 || n.dataAt(kept[0]).version.Minor != 6 || n.dataAt(databaseIn(n.dataDir())).version.Minor != 5 {
+				n.failf("want the snapshot in place and the earlier data kept, in one of %v", kept)
+			}
 		},
 	},
 }
 
-// TestEveryFaultAtEveryEffect strikes each scene at each of its effects in each way.
-// The world checks the promises as it goes, and one more command must put things right.
+// TestEveryFaultAtEveryEffect injects each kind of fault at each effect of each scenario.
+// The node checks the promises as it goes, and one more command must put things right.
 func TestEveryFaultAtEveryEffect(t *testing.T) {
-	for _, s := range scenes {
+	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			var effects []string
-			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t)
-				if _, run := w.command(s.request(w), s.opts, fault{}, nil); run.Outcome != s.outcome {
-					w.broken("undisturbed, it ends as %q", run.Outcome)
+			var hasPeers bool
+			simulate(t, func(n *simNode) {
+				if run := n.command(s.request(n), s.opts); run.Outcome != s.outcome {
+					n.failf("undisturbed, it ends as %q", run.Outcome)
 				}
-				effects = w.effects
-				w.wantAtRest(s.tags)
+				effects, hasPeers = n.process.effects, len(n.peers) > 0
+				n.wantAtRest(s.tags)
 			})
-			strikes := 0
+			var faults []fault
 			for i, effect := range effects {
-				for _, kind := range []faultKind{sigkill, powerCut, oneError, diskFull, kubeletRestart} {
+				for _, kind := range append(slices.Clone(processFaults), peerFails) {
 					// A disk fills only when something is created, and the kubelet cares only for manifests.
-					if !t.Failed() && (kind != diskFull || strings.HasPrefix(effect, "create")) && (kind != kubeletRestart || strings.Contains(effect, "/manifests")) {
-						strikes++
-						synctest.Test(t, func(t *testing.T) { s.strike(t, fault{kind, i + 1}) })
+					switch {
+					case kind == diskFull && !strings.HasPrefix(effect, "create"):
+					case kind == kubeletRestart && !strings.Contains(effect, "/manifests"):
+					case kind == peerFails && !hasPeers:
+					default:
+						faults = append(faults, fault{kind: kind, at: i + 1})
 					}
 				}
 			}
-			t.Logf("%d effects, %d strikes", len(effects), strikes)
+			for i, f := range faults {
+				if !t.Failed() && (!testing.Short() || i%shortSample == 0) {
+					simulate(t, func(n *simNode) { s.runWithFault(n, f) })
+				}
+			}
+			t.Logf("%d effects, %d faults", len(effects), len(faults))
 		})
 	}
 }
 
-func (s scene) strike(t *testing.T, f fault) {
+// shortSample is how many cases -short passes over for each one that it runs. It is for the race detector.
+const shortSample = 23
+
+func (s scenario) runWithFault(n *simNode, f fault) {
 	random := rand.New(rand.NewPCG(*simSeed, uint64(f.at)<<8|uint64(len(f.kind))))
-	w := newWorld(t)
-	req := s.request(w)
-	w.trace = []string{fmt.Sprintf("%s at effect %d, seed %d", f.kind, f.at, *simSeed)}
-	w.command(req, s.opts, f, nil)
+	req := s.request(n)
+	n.trace = []string{fmt.Sprintf("seed %d", *simSeed)}
+	n.command(req, s.opts, f)
 	if f.kind == powerCut {
-		w.cutPower(random.IntN(2) == 0)
+		n.cutPower(random.IntN(2) == 0)
 	}
+	n.repairPeers()
 
 	// Left alone, a node with good images comes back by itself.
-	if delay := []time.Duration{0, 3 * time.Second, time.Minute}[random.IntN(3)]; delay > 0 {
-		if w.pass(delay); delay == time.Minute && s.outcome == OutcomeDone && !w.restoring {
-			w.wantServing()
-		}
+	delay := []time.Duration{0, 3 * time.Second, time.Minute}[random.IntN(3)]
+	n.pass(delay)
+	if delay == time.Minute && s.outcome == model.OutcomeDone && !s.leavesEtcdDown {
+		n.wantServing()
 	}
 
 	tags := s.tags
-	if runs, _ := History(w.stateDir); len(runs) > 0 && !s.oneWay && s.opts.AfterStep == "" && random.IntN(4) == 0 {
-		req, tags = Request{Kind: KindRollback}, startTags
+	if len(n.history()) > 0 && !s.oneWay && s.opts.AfterStep == "" && random.IntN(4) == 0 {
+		req, tags = rollback, startTags
 	}
-	if _, run := w.command(req, s.opts, fault{}, nil); run.Outcome != s.outcome && run.Outcome != OutcomeDone {
-		w.broken("the next command ends as %q", run.Outcome)
+	run := n.command(req, s.opts)
+	if run.Outcome == model.OutcomeUndone && s.outcome == model.OutcomeDone && run.plan.Resumes != "" {
+		run = n.command(req, s.opts) // the fault made a step fail, and that command finished its undo
 	}
-	w.wantAtRest(tags)
-	if w.restoring {
-		kept, _ := filepath.Glob(filepath.Join(w.root, "etcd", "*", "old-member", "version"))
-		if len(kept) == 0 || string(w.disk.read(kept[0])) != "3.6.0" || w.etcdData().Minor != 5 {
-			w.broken("want the snapshot in place and the earlier data kept, in one of %v", kept)
-		}
+	if run.Outcome != s.outcome && run.Outcome != model.OutcomeDone {
+		n.failf("the next command ends as %q", run.Outcome)
 	}
+	n.wantAtRest(tags)
+	if s.check != nil {
+		s.check(n)
+	}
+}
+
+// simulate runs a test on a fresh simulated node.
+func simulate(t *testing.T, test func(*simNode)) {
+	synctest.Test(t, func(t *testing.T) { test(newSimNode(t)) })
 }

@@ -29,6 +29,9 @@ func NewProof(goal Goal) *Proof { return &Proof{goal: goal, uids: map[string]boo
 // Extend requires the pod to stay healthy for a further period, starting with the next observation.
 func (p *Proof) Extend(hold time.Duration) { p.goal.Hold, p.since = hold, time.Time{} }
 
+// WasBack reports whether the pod has been Back at some time.
+func (p *Proof) WasBack() bool { return p.wasBack }
+
 // Evidence returns the container whose log best explains a failure, if there is
 // one, and the errors that the kubelet logged about the pod.
 func (p *Proof) Evidence() (Container, []Event) { return p.latest, p.events }

@@ -41,6 +41,8 @@ type LocalMember struct {
 	// InitialPeers are the other members named in --initial-cluster. etcd ignores
 	// that flag once it has data, so they may be long out of date.
 	InitialPeers []string
+	// Joins says that --initial-cluster-state is "existing": with no data, the member asks its peers for theirs.
+	Joins bool
 }
 
 func (m LocalMember) exists() bool { return m.DataDir != "" }
@@ -140,6 +142,7 @@ func (f etcdFlags) member() (LocalMember, error) {
 		Name:     cmp.Or(f.get("name"), "default"),
 		PeerURLs: strings.Split(cmp.Or(f.get("initial-advertise-peer-urls"), "http://localhost:2380"), ","),
 		WALDir:   f.hostPath("wal-dir"),
+		Joins:    f.get("initial-cluster-state") == "existing",
 	}
 	dataDir := cmp.Or(f.get("data-dir"), m.Name+".etcd")
 	m.DataDir, _ = f.HostPath(dataDir)

@@ -14,6 +14,20 @@ import (
 // is the manifest's; what the member runs counts for more, when it says. With
 // from equal to to, it judges a plain restart.
 func Check(cluster Cluster, from, to manifest.Version) []lint.Finding {
+	findings := CheckQuorum(cluster)
+	local, ok := cluster.Local()
+	if !ok {
+		return findings
+	}
+	findings = append(findings, checkAlarms(cluster)...)
+	if to.IsZero() && from.IsZero() {
+		return findings
+	}
+	return append(findings, checkVersions(cluster, cmp.Or(local.Version, from), to)...)
+}
+
+// CheckQuorum says whether the local member may be stopped now.
+func CheckQuorum(cluster Cluster) []lint.Finding {
 	if len(cluster.Members) == 0 {
 		return unreachable(cluster)
 	}
@@ -23,11 +37,7 @@ func Check(cluster Cluster, from, to manifest.Version) []lint.Finding {
 			"this node's etcd is not among the cluster's members, which are "+names(cluster.Members),
 			"if the member was removed, join the node again with kubeadm; otherwise correct --initial-advertise-peer-urls")
 	}
-	findings := slices.Concat(checkQuorum(cluster, local), checkAlarms(cluster))
-	if to.IsZero() && from.IsZero() {
-		return findings
-	}
-	return append(findings, checkVersions(cluster, cmp.Or(local.Version, from), to)...)
+	return checkQuorumWithout(local, cluster)
 }
 
 // CheckExternal judges a cluster that kubestep leaves alone, for a Kubernetes version.
@@ -63,7 +73,7 @@ func unreachable(cluster Cluster) []lint.Finding {
 		"run `kubestep doctor` as root; if a certificate has expired, run `kubeadm certs renew all`")
 }
 
-func checkQuorum(cluster Cluster, local Member) []lint.Finding {
+func checkQuorumWithout(local Member, cluster Cluster) []lint.Finding {
 	others := cluster.others()
 	voters := slices.DeleteFunc(slices.Clone(others), func(m Member) bool { return m.Learner })
 	healthy := len(slices.DeleteFunc(slices.Clone(voters), func(m Member) bool { return m.Health != Healthy }))

@@ -47,7 +47,7 @@ func TestInspectAsMembersFail(t *testing.T) {
 		}
 	}
 	wantFindings(t, Check(whole, from, to), "error etcd-minimum-patch")
-	wantError(t, Rejoined(t.Context(), local.access, to), "still runs 3.5.32, not 3.6.12")
+	wantError(t, Rejoined(t.Context(), local.access, to, 0), "still runs 3.5.32, not 3.6.12")
 
 	external := local.access
 	external.Member, external.Fallbacks = LocalMember{}, nil
@@ -56,7 +56,7 @@ func TestInspectAsMembersFail(t *testing.T) {
 	}
 
 	local.kill()
-	wantError(t, Rejoined(t.Context(), local.access, from), "connection refused")
+	wantError(t, Rejoined(t.Context(), local.access, from, 0), "connection refused")
 	fallbacks := local.access.Fallbacks
 	local.access.Fallbacks = nil // so the data directory is the only way to the others
 	cluster := local.awaitHealths(Stopped, Healthy, Healthy)
@@ -80,7 +80,7 @@ func TestInspectAsMembersFail(t *testing.T) {
 		t.Errorf("without a quorum: %+v", cluster)
 	}
 	eventually(t, func() error {
-		if err := Rejoined(t.Context(), servers[1].access, v("3.5.21")); err == nil || err.Error() != "etcd has no leader" {
+		if err := Rejoined(t.Context(), servers[1].access, v("3.5.21"), 0); err == nil || err.Error() != "etcd has no leader" {
 			return os.ErrInvalid
 		}
 		return nil
@@ -154,7 +154,7 @@ func TestInspectWithBadCertificates(t *testing.T) {
 	}
 	access := s.access
 	access.Clients = append([]KeyPair{expired}, access.Clients...)
-	check(t, Rejoined(t.Context(), access, v("")))
+	check(t, Rejoined(t.Context(), access, v(""), 0))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -11,10 +11,10 @@ import (
 
 // Rejoined looks once at the local member, and says what it still lacks: an
 // answer, the wanted version (any, if that is zero), a leader, the log that it
-// missed, or a linearizable read. When it is the last member to reach a minor,
+// missed, a linearizable read, or the revision that it had before. When it is the last member to reach a minor,
 // the cluster version must have followed too, so that the next step starts from
 // a settled state. It never opens the data directory.
-func Rejoined(ctx context.Context, access Access, want manifest.Version) error {
+func Rejoined(ctx context.Context, access Access, want manifest.Version, minRevision int64) error {
 	d, err := access.dialer()
 	if err != nil {
 		return err
@@ -33,6 +33,8 @@ func Rejoined(ctx context.Context, access Access, want manifest.Version) error {
 		return errors.New("etcd has no leader")
 	case slices.Contains(own.alarms[self.ID], Corrupt):
 		return errors.New("etcd has raised a CORRUPT alarm for this member")
+	case self.Health == Healthy && self.Revision < minRevision:
+		return fmt.Errorf("etcd is at revision %d, but it was at %d before, so it has lost data", self.Revision, minRevision)
 	case self.Health == Healthy && (own.clusterVersion.IsZero() || own.downgrading || own.clusterVersion == series(self.Version)):
 		// The read waited for everything that the leader had committed, so the member has caught up.
 		return nil

@@ -17,6 +17,7 @@ const (
 	ruleMinimumPatch   lint.Rule = "etcd-minimum-patch"
 	ruleVersionUnknown lint.Rule = "etcd-version-unknown"
 	ruleBehind         lint.Rule = "etcd-behind"
+	ruleDataDirectory  lint.Rule = "etcd-data-directory"
 	ruleExternal       lint.Rule = "etcd-external-unhealthy"
 
 	ruleSnapshotForeign lint.Rule = "etcd-snapshot-foreign"

@@ -135,7 +135,7 @@ func (s *server) move(version string, flags ...string) {
 func (s *server) rejoin(version string) {
 	s.t.Helper()
 	want := v(labtest.EtcdVersion(s.t, version))
-	eventually(s.t, func() error { return Rejoined(s.t.Context(), s.access, want) })
+	eventually(s.t, func() error { return Rejoined(s.t.Context(), s.access, want, 0) })
 }
 
 // refusesData starts a version and requires it to exit over the data's version.

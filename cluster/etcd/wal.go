@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,8 @@ type writeAheadLog struct {
 	// clusterVersion is the last one proposed, committed or not: a proposal that
 	// reached the log may be committed as soon as the member is back.
 	clusterVersion manifest.Version
+	// hasWrites says that a client has proposed a change to a key.
+	hasWrites bool
 }
 
 // readLog goes record by record, since the library's ReadAll holds the whole log in memory.
@@ -34,7 +37,7 @@ func readLog(dir string) (writeAheadLog, error) {
 	if err != nil {
 		return log, fmt.Errorf("reading etcd's log: %w", err)
 	}
-	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) != ".wal" })
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !isLogSegment(e) })
 	if len(entries) == 0 {
 		return log, fmt.Errorf("%s holds no log", dir)
 	}
@@ -49,6 +52,8 @@ func readLog(dir string) (writeAheadLog, error) {
 	}
 	return log, nil
 }
+
+func isLogSegment(entry os.DirEntry) bool { return filepath.Ext(entry.Name()) == ".wal" }
 
 func (l *writeAheadLog) readSegment(path string) error {
 	file, err := os.Open(path)
@@ -78,27 +83,30 @@ func (l *writeAheadLog) readSegment(path string) error {
 			if err := proto.Unmarshal(record.Data, &entry); err != nil {
 				return err
 			}
-			if version := proposedVersion(&entry); !version.IsZero() {
-				l.clusterVersion = version
-			}
+			l.readEntry(&entry)
 		}
 	}
 }
 
-func proposedVersion(entry *raftpb.Entry) manifest.Version {
+func (l *writeAheadLog) readEntry(entry *raftpb.Entry) {
 	if entry.GetType() != raftpb.EntryNormal {
-		return manifest.Version{}
+		return
 	}
 	// Up to 3.5 the version is a write to the v2 store, whose request type the library has dropped.
 	const v2Path, v2Value = 3, 4
 	if string(bytesField(entry.Data, v2Path)) == "/0/version" {
-		return parseClusterVersion(string(bytesField(entry.Data, v2Value)))
+		l.clusterVersion = cmp.Or(parseClusterVersion(string(bytesField(entry.Data, v2Value))), l.clusterVersion)
+		return
 	}
 	var request pb.InternalRaftRequest
 	if proto.Unmarshal(entry.Data, &request) != nil {
-		return manifest.Version{}
+		return
 	}
-	return parseClusterVersion(request.GetClusterVersionSet().GetVer())
+	l.clusterVersion = cmp.Or(parseClusterVersion(request.GetClusterVersionSet().GetVer()), l.clusterVersion)
+	// A request to the v2 store can decode as one of these by chance, but it has no header.
+	if request.Header != nil && (request.Put != nil || request.Txn != nil || request.DeleteRange != nil) {
+		l.hasWrites = true
+	}
 }
 
 // bytesField finds a field in a protobuf message without copying, or reading what follows it.

@@ -11,14 +11,14 @@ import (
 
 const unknownHint = "bring that API server back, or delete its Node object if the node is gone for good"
 
-func skippedMinor(before, moved Member) lint.Finding {
-	next := shift(before.Version, 1)
-	if moved.Version.MinorsAfter(before.Version) < 0 {
-		next = shift(before.Version, -1)
+func skippedMinor(moved Member, from, to manifest.Version) lint.Finding {
+	next := shift(from, 1)
+	if to.MinorsAfter(from) < 0 {
+		next = shift(from, -1)
 	}
 	return lint.Finding{
 		Rule: ruleSkippedMinor, Severity: lint.Error, Component: moved.Component,
-		Message: fmt.Sprintf("%s cannot go from %s to %s: no minor may be skipped", name(moved), before.Version, moved.Version),
+		Message: fmt.Sprintf("%s cannot go from %s to %s: no minor may be skipped", name(moved), from, to),
 		Hint:    fmt.Sprintf("take it to a %s release first", next.Series()),
 	}
 }

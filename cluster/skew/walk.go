@@ -8,11 +8,13 @@ import (
 )
 
 // Move changes the version of one member, up or down. A member that the
-// cluster lacks is added. An emulated version stays as it is.
+// cluster lacks is added.
 type Move struct {
 	Node      string
 	Component manifest.Component
 	To        manifest.Version
+	// Emulated is what --emulated-version is afterwards: the zero Version for none, or nil if it stays as it is.
+	Emulated *manifest.Version
 }
 
 // Violation is one way in which one move breaks the policy.
@@ -30,10 +32,13 @@ type Violation struct {
 func (c Cluster) After(moves ...Move) Cluster {
 	c.Members = slices.Clone(c.Members)
 	for _, move := range moves {
-		if i := c.index(move); i >= 0 {
-			c.Members[i].Version = move.To
-		} else {
-			c.Members = append(c.Members, Member{Component: move.Component, Node: move.Node, Version: move.To})
+		if c.index(move) < 0 {
+			c.Members = append(c.Members, Member{Component: move.Component, Node: move.Node})
+		}
+		member := &c.Members[c.index(move)]
+		member.Version = move.To
+		if move.Emulated != nil {
+			member.Emulated = *move.Emulated
 		}
 	}
 	return c
@@ -70,8 +75,13 @@ func (c Cluster) index(move Move) int {
 func (c Cluster) causedBy(before, moved Member) []Violation {
 	var violations []Violation
 	isServer := moved.Component == manifest.APIServer
-	if jump := moved.Version.MinorsAfter(before.Version); isServer && before.known() && moved.known() && (jump > 1 || jump < -1) {
-		violations = append(violations, Violation{Finding: skippedMinor(before, moved)})
+	if isServer && before.known() && moved.known() {
+		switch {
+		case skipsMinor(before.Version, moved.Version):
+			violations = append(violations, Violation{Finding: skippedMinor(moved, before.Version, moved.Version)})
+		case skipsMinor(before.acting(), moved.acting()):
+			violations = append(violations, Violation{Finding: skippedMinor(moved, before.acting(), moved.acting())})
+		}
 	}
 	if before.known() && moved.acting().MinorsAfter(before.acting()) == 0 {
 		return violations
@@ -96,6 +106,10 @@ func (c Cluster) causedBy(before, moved Member) []Violation {
 		violations = append(violations, Violation{Others: others, Finding: c.conflict(moved, others)})
 	}
 	return violations
+}
+
+func skipsMinor(from, to manifest.Version) bool {
+	return to.MinorsAfter(from) > 1 || to.MinorsAfter(from) < -1
 }
 
 // worse compares two results of excess. Going from too old to too new is a new violation.

@@ -48,7 +48,7 @@ func TestWalk(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			var moves []Move
 			for _, m := range parse(test.moves).Members {
-				moves = append(moves, Move{m.Node, m.Component, m.Version})
+				moves = append(moves, Move{Node: m.Node, Component: m.Component, To: m.Version})
 			}
 			c := parse(test.cluster)
 			var got []string
@@ -122,7 +122,7 @@ func drawMove(t *rapid.T, c Cluster) (move Move, skips bool) {
 	m := rapid.SampledFrom(c.Members).Draw(t, "member")
 	by := rapid.SampledFrom([]int{1, 1, 1, 0, -1, -1, 2, -2}).Draw(t, "by")
 	to := manifest.Version{Major: 1, Minor: m.Version.Minor + by, Patch: rapid.IntRange(0, 2).Draw(t, "patch")}
-	return Move{m.Node, m.Component, to}, m.Component == manifest.APIServer && (by > 1 || by < -1)
+	return Move{Node: m.Node, Component: m.Component, To: to}, m.Component == manifest.APIServer && (by > 1 || by < -1)
 }
 
 func TestWalkAcceptsJustTheMovesThatKeepThePolicy(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest/lint"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 // moduleAnswer holds the keys that Ansible itself reads.
@@ -38,10 +38,10 @@ func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
 	}
 	for _, step := range result.Steps {
 		// After a refusal or a failure, what is still planned is not going to happen.
-		wouldChange := step.Result == upgrade.Planned && !answer.Failed
+		wouldChange := step.Result == model.Planned && !answer.Failed
 		answer.Changed = answer.Changed || wouldChange
-		if withDiffs && step.Diff != "" && (wouldChange || step.Result == upgrade.Done) {
-			answer.Diffs = append(answer.Diffs, moduleDiff{step.File, step.File, string(step.Before), string(step.After)})
+		if withDiffs && step.Diff != "" && (wouldChange || step.Result == model.Done) {
+			answer.Diffs = append(answer.Diffs, moduleDiff{step.File, step.File, string(step.Before.Data), string(step.After.Data)})
 		}
 	}
 	return answer
@@ -49,7 +49,7 @@ func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
 
 // moduleMessage says why the command failed, or else what became of each step.
 func moduleMessage(result *envelope) string {
-	var steps []upgrade.Step
+	var steps []model.Step
 	var summary []string
 	for _, step := range result.Steps {
 		steps = append(steps, step.Step)

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"kubestep/manifest"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 func (a *app) applyCommand() *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindApply}, &changeFlags{}
+	req, common := model.Request{Kind: model.KindApply}, &changeFlags{}
 	cmd := &cobra.Command{
 		Use:   "apply FILE",
 		Short: "Put a manifest in place, with lint, proof and undo",
@@ -34,7 +34,7 @@ the manifests directory.`,
 }
 
 func (a *app) restartCommand() *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindRestart}, &changeFlags{}
+	req, common := model.Request{Kind: model.KindRestart}, &changeFlags{}
 	cmd := &cobra.Command{
 		Use:   "restart NAME",
 		Short: "Restart a static pod, and prove that it came back",

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"os"
 	"strings"
 
@@ -14,23 +15,23 @@ func (a *app) canAsk() bool {
 }
 
 // ask puts a question on the terminal. A hang-up or an interrupt is a no.
-func (c *change) ask(question string, byDefault bool) bool {
+func (a *app) ask(ctx context.Context, question string, byDefault bool) bool {
 	choices := "y/N"
 	if byDefault {
 		choices = "Y/n"
 	}
-	c.stderr.Printf("%s [%s] ", question, choices)
+	a.stderr.Printf("%s [%s] ", question, choices)
 	answers := make(chan bool, 1)
 	go func() {
-		line, err := bufio.NewReader(c.streams.In).ReadString('\n')
+		line, err := bufio.NewReader(a.streams.In).ReadString('\n')
 		answer := strings.ToLower(strings.TrimSpace(line))
 		answers <- err == nil && (answer == "y" || answer == "yes" || answer == "" && byDefault)
 	}()
 	select {
 	case yes := <-answers:
 		return yes
-	case <-c.interrupts.ctx.Done():
-		c.stderr.Printf("\n")
+	case <-ctx.Done():
+		a.stderr.Printf("\n")
 		return false
 	}
 }

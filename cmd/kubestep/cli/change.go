@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"os/user"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 	"kubestep/cmd/kubestep/report"
 	"kubestep/internal/shell"
 	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 // A change is one command that plans, asks and runs.
@@ -26,7 +29,7 @@ type change struct {
 }
 
 // change carries out a request.
-func (a *app) change(flags *changeFlags, req upgrade.Request) (output, error) {
+func (a *app) change(flags *changeFlags, req model.Request) (output, error) {
 	c, err := a.openChange(flags)
 	if err != nil {
 		return nil, err
@@ -53,7 +56,7 @@ func (a *app) openChange(flags *changeFlags) (*change, error) {
 	c := &change{app: a, flags: flags, progress: report.NewProgress(a.stderr)}
 	opts := flags.Options
 	opts.ManifestsDir, opts.StateDir, opts.Skip = a.manifestsDir, a.stateDir, a.skip
-	opts.Command, opts.Who, opts.Progress = shell.Join(append([]string{"kubestep"}, a.args...)...), who(), c.hear
+	opts.Command, opts.Who, opts.OnEvent = shell.Join(append([]string{"kubestep"}, a.args...)...), who(), c.onEvent
 	if flags.detach && !flags.DryRun {
 		opts.DryRun, opts.Pull, opts.Wait = true, true, false // the unit plans again, under the locks
 	}
@@ -61,6 +64,12 @@ func (a *app) openChange(flags *changeFlags) (*change, error) {
 	if c.session, err = upgrade.Open(opts); err != nil {
 		return nil, err
 	}
+	log := c.session.Log()
+	if a.verbose {
+		log = io.MultiWriter(log, c.progress)
+	}
+	logTo(log)
+	slog.Debug("kubestep started", "version", describeBinary().Version, "dryRun", opts.DryRun, "timeout", opts.Timeout, "settle", opts.Settle, "skip", opts.Skip)
 	c.interrupts = catchSignals(c.progress)
 	return c, nil
 }
@@ -76,7 +85,7 @@ func (c *change) close() {
 
 var errInterrupted = &exitError{code: exitInterrupted, err: errors.New("interrupted; nothing was changed")}
 
-func (c *change) plan(req upgrade.Request) (*upgrade.Plan, error) {
+func (c *change) plan(req model.Request) (*upgrade.Plan, error) {
 	plan, err := c.session.Plan(c.interrupts.ctx, req)
 	c.progress.Pause()
 	if c.interrupts.ctx.Err() != nil {
@@ -106,7 +115,7 @@ func (c *change) carryOut(plan *upgrade.Plan) (output, error) {
 	} else if !c.yes {
 		out.printPlan(c.stderr)
 	}
-	if plan.Changes() && !c.yes && !c.ask("Go ahead?", false) {
+	if plan.Changes() && !c.yes && !c.ask(c.interrupts.ctx, "Go ahead?", false) {
 		if c.interrupts.ctx.Err() != nil {
 			return out, errInterrupted
 		}
@@ -122,17 +131,17 @@ func (c *change) carryOut(plan *upgrade.Plan) (output, error) {
 		return out, err
 	}
 	out.setRun(run)
-	if run.Outcome == upgrade.OutcomeDone || run.Outcome == upgrade.OutcomeUndone {
+	if run.Outcome == model.OutcomeDone || run.Outcome == model.OutcomeUndone {
 		if out.FollowUps, err = c.session.FollowUps(c.interrupts.ctx); err != nil {
-			c.hear(upgrade.Event{Kind: upgrade.Notice, Text: fmt.Sprintf("the next steps cannot be listed: %v", err)})
+			c.onEvent(model.Event{Kind: model.Notice, Text: fmt.Sprintf("the next steps cannot be listed: %v", err)})
 		}
 	}
 	out.Notices = c.notices
 	return out, c.failureOf(run)
 }
 
-func (c *change) hear(event upgrade.Event) {
-	if event.Kind == upgrade.Notice {
+func (c *change) onEvent(event model.Event) {
+	if event.Kind == model.Notice {
 		c.notices = append(c.notices, event.Text)
 	}
 	c.progress.Show(event)
@@ -145,17 +154,17 @@ func refusal(plan *upgrade.Plan) error {
 	return &exitError{code: exitRefused, err: fmt.Errorf("refused: %w; nothing was changed", verdict(plan.Findings))}
 }
 
-func (c *change) failureOf(run upgrade.Run) error {
+func (c *change) failureOf(run *model.Record) error {
 	if run.Error == "" {
 		return nil
 	}
 	e := &exitError{code: exitNeedsPerson, err: errors.New(run.Error), hint: run.Hint}
 	switch {
-	case run.Outcome == upgrade.OutcomeUndone:
+	case run.Outcome == model.OutcomeUndone:
 		e.code = exitUndone
-	case run.Outcome != upgrade.OutcomeFailed && c.interrupts.stopped():
+	case run.Outcome != model.OutcomeFailed && c.interrupts.stopped():
 		e.code = exitInterrupted
-	case run.Outcome == upgrade.OutcomeRefused:
+	case run.Outcome == model.OutcomeRefused:
 		e.code, e.err = exitRefused, fmt.Errorf("%s; nothing was changed", run.Error)
 	}
 	return e

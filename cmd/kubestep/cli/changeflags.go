@@ -4,20 +4,20 @@ import (
 	"errors"
 	"time"
 
-	"github.com/spf13/cobra"
+	"kubestep/upgrade/model"
 
-	"kubestep/upgrade"
+	"github.com/spf13/cobra"
 )
 
 // changeFlags are what the commands that change a node have in common.
 type changeFlags struct {
-	upgrade.Options
+	model.Options
 	detach bool
 }
 
-// addTo returns a command the flags. Plan takes them all too, so that one command line serves both.
+// addTo adds the flags to a command. Plan takes them all too, so that one command line serves both.
 func (f *changeFlags) addTo(cmd *cobra.Command) {
-	f.Timeout, f.HookTimeout, f.Settle = upgrade.DefaultTimeout, upgrade.DefaultTimeout, 20*time.Second
+	f.Timeout, f.HookTimeout, f.Settle = model.DefaultTimeout, model.DefaultTimeout, 20*time.Second
 	flags := cmd.Flags()
 	if !f.DryRun {
 		flags.BoolVar(&f.DryRun, "dry-run", false, "show the plan and change nothing")
@@ -27,7 +27,7 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.BeforeStep, "before-step", "", "shell `command` to run before each step")
 	flags.StringVar(&f.AfterStep, "after-step", "", "shell `command` to run after each step")
 	flags.Var(durationFlag{&f.HookTimeout, false}, "hook-timeout", "how long each of those commands gets")
-	flags.IntVar(&f.Keep, "keep", upgrade.DefaultKeep, "`number` of runs that the history keeps")
+	flags.IntVar(&f.Keep, "keep", model.DefaultKeep, "`number` of recent runs that the history keeps")
 	if cmd.Name() != "edit" {
 		flags.BoolVar(&f.detach, "detach", false, "run as a transient systemd unit, and return")
 	}
@@ -36,7 +36,7 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.ExpectPlan, "expect-plan", "", "refuse unless the plan has this `fingerprint`")
 	flags.StringVar(&f.Kubeconfig, "kubeconfig", "", "`file` of credentials (default /etc/kubernetes/admin.conf)")
 	flags.BoolVar(&f.Wait, "wait", false, "queue behind another run instead of exiting 6")
-	flags.Var(optionalDuration{&f.Drain}, "drain", "kill a terminating API server after this long")
+	flags.Var(optionalDuration{&f.ShutdownTimeout}, "drain", "kill a terminating API server after this long")
 }
 
 func (f *changeFlags) check() error {
@@ -87,11 +87,11 @@ func (f optionalDuration) String() string {
 	return (*f.value).String()
 }
 
-func addStandInFlag(cmd *cobra.Command, req *upgrade.Request) {
+func addStandInFlag(cmd *cobra.Command, req *model.Request) {
 	cmd.Flags().BoolVar(&req.StandIn, "stand-in", false, "keep a second API server serving during the swap")
 }
 
-func addKubeadmFlags(cmd *cobra.Command, req *upgrade.Request) {
+func addKubeadmFlags(cmd *cobra.Command, req *model.Request) {
 	cmd.Flags().StringArrayVar(&req.Kubeadm, "kubeadm", nil, "`path` of a kubeadm to use (repeatable; default from PATH)")
 	cmd.Flags().StringVar(&req.Patches, "patches", "", "`directory` for kubeadm's --patches when it finishes")
 }

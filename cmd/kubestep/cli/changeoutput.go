@@ -8,6 +8,8 @@ import (
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest"
 	"kubestep/upgrade"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/planner"
 )
 
 // changeOutput is the result of a plan or a run.
@@ -16,12 +18,12 @@ type changeOutput struct {
 	// Fingerprint is what --expect-plan takes.
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Route is set when the target is several minors away.
-	Route []upgrade.Hop `json:"route,omitempty"`
-	// Resumes is the ID of the unfinished run that is picked up.
+	Route []planner.Hop `json:"route,omitempty"`
+	// Resumes is the ID of the unfinished run that is resumed.
 	Resumes string `json:"resumes,omitempty"`
 	// Run is the ID of the run, for history and rollback.
-	Run     string          `json:"run,omitempty"`
-	Outcome upgrade.Outcome `json:"outcome,omitempty"`
+	Run     string        `json:"run,omitempty"`
+	Outcome model.Outcome `json:"outcome,omitempty"`
 	// FollowUps lists what remains to be done after a run.
 	FollowUps []cluster.FollowUp `json:"owed,omitempty"`
 	// Notices are what the run had to say on the way, such as that there is no journal.
@@ -30,7 +32,7 @@ type changeOutput struct {
 	Unit string `json:"unit,omitempty"`
 
 	plan  *upgrade.Plan
-	steps []upgrade.Step
+	steps []model.Step
 	// shown says that the plan has been printed already.
 	shown bool
 }
@@ -43,9 +45,10 @@ func newChangeOutput(plan *upgrade.Plan) *changeOutput {
 	return o
 }
 
-func (o *changeOutput) setRun(run upgrade.Run) {
+func (o *changeOutput) setRun(run *model.Record) {
 	o.Run, o.Outcome, o.Changed = run.ID, run.Outcome, run.Changed()
-	o.steps, o.Steps = run.Steps, stepOutputs(run.Steps)
+	o.steps = run.Describe()
+	o.Steps = stepOutputs(o.steps)
 }
 
 func (o *changeOutput) print(w *report.Writer, f format) {
@@ -60,7 +63,7 @@ func (o *changeOutput) print(w *report.Writer, f format) {
 		w.Printf("\n")
 		w.Evidence(o.steps, 15)
 		w.Results(o.steps)
-		if o.Outcome == upgrade.OutcomeDone {
+		if o.Outcome == model.OutcomeDone {
 			w.Printf("\nRun %s is done.\n", o.Run)
 		}
 	}
@@ -77,7 +80,7 @@ func (o *changeOutput) print(w *report.Writer, f format) {
 
 func (o *changeOutput) printPlan(w *report.Writer) {
 	if o.Resumes != "" {
-		w.Printf("Picking up run %s, which is unfinished.\n\n", o.Resumes)
+		w.Printf("Resuming run %s, which is unfinished.\n\n", o.Resumes)
 	}
 	w.Route(o.Route)
 	w.Steps(o.steps)
@@ -96,9 +99,9 @@ func (o *changeOutput) printPlan(w *report.Writer) {
 
 // printDiff returns each file's net change. A refused plan gives none, lest it be piped into patch.
 func (o *changeOutput) printDiff(w *report.Writer) {
-	steps := slices.DeleteFunc(slices.Clone(o.steps), func(s upgrade.Step) bool { return s.Result != upgrade.Planned || s.File == "" })
+	steps := slices.DeleteFunc(slices.Clone(o.steps), func(s model.Step) bool { return s.Result != model.Planned || s.File == "" })
 	for i, first := range steps {
-		sameFile := func(s upgrade.Step) bool { return s.File == first.File }
+		sameFile := func(s model.Step) bool { return s.File == first.File }
 		if o.plan.Refused() || slices.IndexFunc(steps, sameFile) < i {
 			continue
 		}
@@ -108,7 +111,7 @@ func (o *changeOutput) printDiff(w *report.Writer) {
 				after = later.After
 			}
 		}
-		if diff := manifest.Diff(first.File, first.Before, after); w.IsTerminal() {
+		if diff := manifest.Diff(first.File, first.Before.Data, after.Data); w.IsTerminal() {
 			w.Diff("", diff)
 		} else {
 			w.Printf("%s", diff)

@@ -35,6 +35,7 @@ type app struct {
 	format       format
 	yes          bool
 	skip         []lint.Rule
+	verbose      bool
 
 	// started is set once the command line has been understood.
 	started bool
@@ -84,6 +85,7 @@ back before it touches the next, and undoes a step that fails.`,
 	flags.VarP(&a.format, "output", "o", "`format`: text or json; see the command for more")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before changing anything")
 	flags.Var(listFlag[lint.Rule]{&a.skip, parseSkippable}, "skip-check", "let a `rule`'s findings pass (repeatable)")
+	flags.BoolVar(&a.verbose, "verbose", false, "print each decision and outside call to standard error")
 	root.AddCommand(a.commands()...)
 	return root
 }
@@ -99,6 +101,9 @@ func (a *app) run(do func(cmd *cobra.Command, args []string) (output, error), ex
 			return err
 		}
 		a.started = true
+		if a.verbose {
+			logTo(a.streams.Err)
+		}
 		a.output, err = do(cmd, args)
 		return err
 	}

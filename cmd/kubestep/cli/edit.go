@@ -12,11 +12,11 @@ import (
 
 	"kubestep/internal/shell"
 	"kubestep/manifest"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 func (a *app) editCommand() *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindEdit}, &changeFlags{}
+	req, common := model.Request{Kind: model.KindEdit}, &changeFlags{}
 	cmd := &cobra.Command{
 		Use:   "edit NAME",
 		Short: "Edit a static pod's manifest, with lint, proof and undo",
@@ -40,7 +40,7 @@ manifest's name. An edit that does not end up in place is kept.`,
 	return cmd
 }
 
-func (c *change) edit(req upgrade.Request) (out output, err error) {
+func (c *change) edit(req model.Request) (out output, err error) {
 	original, err := c.session.Locate(req.Components[0])
 	if req.Base, req.Content = original.Data, original.Data; err != nil || original.Data == nil || c.session.Resumes(req) {
 		plan, err := c.plan(req) // it picks the run up, or says what is missing
@@ -79,7 +79,7 @@ func (c *change) edit(req upgrade.Request) (out output, err error) {
 			return c.carryOut(plan)
 		}
 		c.stderr.Findings(plan.Findings)
-		if !c.ask("Edit it again?", true) {
+		if !c.ask(c.interrupts.ctx, "Edit it again?", true) {
 			result := newChangeOutput(plan)
 			result.shown = true
 			return result, refusal(plan)

@@ -13,7 +13,7 @@ import (
 	"kubestep/cmd/kubestep/report"
 	"kubestep/internal/disk"
 	"kubestep/manifest"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 func (a *app) etcdCommand() *cobra.Command {
@@ -28,7 +28,7 @@ func (a *app) etcdCommand() *cobra.Command {
 }
 
 func (a *app) restoreCommand() *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindRestore}, &changeFlags{}
+	req, common := model.Request{Kind: model.KindRestore}, &changeFlags{}
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Put a single etcd member back to a snapshot",

@@ -3,11 +3,11 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 func (a *app) finishCommand() *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindFinish}, &changeFlags{}
+	req, common := model.Request{Kind: model.KindFinish}, &changeFlags{}
 	cmd := &cobra.Command{
 		Use:   "finish",
 		Short: "Have kubeadm do the parts of an upgrade that are not static pods",

@@ -8,7 +8,7 @@ import (
 
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest/lint"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 // format is a value of -o.
@@ -65,12 +65,12 @@ type envelope struct {
 }
 
 type stepOutput struct {
-	upgrade.Step
+	model.Step
 	// Diff is the change to the manifest, as a unified diff.
 	Diff string `json:"diff,omitempty"`
 }
 
-func stepOutputs(steps []upgrade.Step) []stepOutput {
+func stepOutputs(steps []model.Step) []stepOutput {
 	outputs := make([]stepOutput, len(steps))
 	for i, step := range steps {
 		outputs[i] = stepOutput{step, step.Diff()}

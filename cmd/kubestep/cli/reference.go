@@ -12,7 +12,8 @@ func Commands() *cobra.Command { return new(app).rootCommand() }
 func runnable(parent *cobra.Command) []*cobra.Command {
 	var all []*cobra.Command
 	for _, cmd := range parent.Commands() {
-		if cmd.IsAvailableCommand() && cmd.Runnable() && !cmd.HasAvailableSubCommands() {
+		onlyGroups := cmd.HasAvailableSubCommands() && cmd.Use == cmd.Name() // as etcd does, unlike "history [RUN]"
+		if cmd.IsAvailableCommand() && cmd.Runnable() && !onlyGroups {
 			all = append(all, cmd)
 		}
 		all = append(all, runnable(cmd)...)

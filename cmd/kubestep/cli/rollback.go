@@ -3,12 +3,12 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 func (a *app) rollbackCommand() *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindRollback}, &changeFlags{}
-	var allowDowngrade bool
+	req, common := model.Request{Kind: model.KindRollback}, &changeFlags{}
+	var allowDowngrade, allowRemoval bool
 	cmd := &cobra.Command{
 		Use:   "rollback [RUN]",
 		Short: "Undo a run, the last by default",
@@ -22,12 +22,16 @@ over earlier rollbacks, so running it twice does not redo anything.`,
 				req.Run = args[0]
 			}
 			if allowDowngrade {
-				a.skip = append(a.skip, "downgrade-minor")
+				a.skip = append(a.skip, model.RuleDowngrade)
+			}
+			if allowRemoval {
+				a.skip = append(a.skip, model.RuleComponentRemoval)
 			}
 			return a.change(common, req)
 		}, formatDiff),
 	}
 	cmd.Flags().BoolVar(&allowDowngrade, "allow-minor-downgrade", false, "accept the risk of going back a Kubernetes minor")
+	cmd.Flags().BoolVar(&allowRemoval, "allow-component-removal", false, "delete a control-plane manifest that the run added")
 	addStandInFlag(cmd, &req)
 	common.addTo(cmd)
 	return cmd

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"kubestep/cmd/kubestep/report"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 // interrupts turns Ctrl-C and SIGTERM into a run's two ways of stopping.
@@ -34,7 +34,7 @@ func catchSignals(progress *report.Progress) *interrupts {
 		<-signals
 		close(i.stop)
 		if i.running.Load() {
-			progress.Show(upgrade.Event{Kind: upgrade.Notice, Text: "stopping once this step is finished or undone; interrupt again to leave at once"})
+			progress.Show(model.Event{Kind: model.Notice, Text: "stopping once this step is finished or undone; interrupt again to leave at once"})
 			<-signals
 		}
 	}()

@@ -14,7 +14,8 @@ import (
 	"kubestep/cmd/kubestep/status"
 	"kubestep/internal/disk"
 	"kubestep/internal/rulebook"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/store"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -109,11 +110,11 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 func (a *app) interruptedRun() (*status.UnfinishedRun, error) {
 	// The lock is checked before and after the read, so that a run that starts or ends meanwhile is not reported.
 	live := disk.Locked(a.manifestsDir)
-	runs, err := upgrade.History(a.stateDir)
-	if len(runs) == 0 || !runs[len(runs)-1].Unfinished() || live || disk.Locked(a.manifestsDir) {
+	runs, err := store.Store{StateDir: a.stateDir}.Load()
+	last := model.Unfinished(runs)
+	if last == nil || live || disk.Locked(a.manifestsDir) {
 		return nil, err
 	}
-	last := runs[len(runs)-1]
 	return &status.UnfinishedRun{ID: last.ID, Command: last.Command}, err
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kubestep/manifest"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -40,7 +40,7 @@ the same command finishes the job.`,
 }
 
 func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
-	req, common := upgrade.Request{Kind: upgrade.KindUpgrade}, &changeFlags{}
+	req, common := model.Request{Kind: model.KindUpgrade}, &changeFlags{}
 	var images []exactImage
 	flags := cmd.Flags()
 	flags.Var(versionFlag{&req.To}, "to", "Kubernetes `version` to upgrade to")
@@ -70,7 +70,7 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-func checkUpgrade(req upgrade.Request) error {
+func checkUpgrade(req model.Request) error {
 	movesEtcd := !req.Etcd.IsZero() || req.EtcdAuto || req.Images[manifest.Etcd] != ""
 	switch {
 	case req.To.IsZero() && !movesEtcd && len(req.Images) == 0 && req.Repository == "":
@@ -133,7 +133,7 @@ func parseExactImage(text string) (i exactImage, err error) {
 }
 
 // etcdFlag takes a version or "auto".
-type etcdFlag struct{ req *upgrade.Request }
+type etcdFlag struct{ req *model.Request }
 
 func (f etcdFlag) Type() string   { return "version" }
 func (f etcdFlag) String() string { return versionFlag{&f.req.Etcd}.String() }

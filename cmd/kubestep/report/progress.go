@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
 )
 
 // Progress shows a run's events: on a terminal as one live line for each step, and
@@ -34,9 +34,19 @@ func NewProgress(w *Writer) *Progress {
 }
 
 // Show takes an event, and returns at once.
-func (p *Progress) Show(event upgrade.Event) {
+func (p *Progress) Show(event model.Event) {
 	at := time.Now()
 	p.enqueue(func() { p.show(at, event) })
+}
+
+// Write takes a line of the debug log, and returns at once.
+func (p *Progress) Write(line []byte) (int, error) {
+	text := string(line)
+	p.enqueue(func() {
+		p.erase()
+		p.w.Printf("%s", text)
+	})
+	return len(line), nil
 }
 
 // Pause clears the live line and waits, though not for ever, until all has been printed.
@@ -84,21 +94,21 @@ func (p *Progress) print() {
 	}
 }
 
-var resultColors = map[upgrade.Result]Color{upgrade.Done: Green, upgrade.RolledBack: Yellow, upgrade.Failed: Red}
+var resultColors = map[model.Result]Color{model.Done: Green, model.RolledBack: Yellow, model.Failed: Red}
 
-func (p *Progress) show(at time.Time, event upgrade.Event) {
+func (p *Progress) show(at time.Time, event model.Event) {
 	line, step := event.Text, event.Step
 	switch event.Kind {
-	case upgrade.StepBegan:
+	case model.StepBegan, model.UndoBegan:
 		line = fmt.Sprintf("%s: %s", step.Component, Change(step))
-		if step.Error != "" || step.Result == upgrade.Done {
+		if event.Kind == model.UndoBegan {
 			line = fmt.Sprintf("%s: undoing", step.Component)
 		}
 		p.step, p.activity, p.since = string(step.Component), "", step.Started
-	case upgrade.StepEnded:
+	case model.StepEnded:
 		line = fmt.Sprintf("%s: %s in %s", step.Component, step.Result, Seconds(step.Ended.Sub(step.Started)))
 		p.step, p.activity = "", ""
-	case upgrade.Activity:
+	case model.Activity:
 		if p.activity = event.Text; p.step == "" {
 			p.since = at
 		}
@@ -108,9 +118,9 @@ func (p *Progress) show(at time.Time, event upgrade.Event) {
 	switch {
 	case !p.w.IsTerminal():
 		p.w.Paragraph(fmt.Sprintf("[%6s] ", Seconds(at.Sub(p.start))), "         ", line)
-	case event.Kind == upgrade.StepEnded:
+	case event.Kind == model.StepEnded:
 		p.w.Printf("%-23s %6s  %s\n", Clean(string(step.Component)), Seconds(step.Ended.Sub(step.Started)), p.w.Paint(resultColors[step.Result], string(step.Result)))
-	case event.Kind == upgrade.Notice:
+	case event.Kind == model.Notice:
 		p.w.Paragraph(p.w.Paint(Yellow, "note: "), "      ", line)
 	}
 }

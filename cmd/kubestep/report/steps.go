@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"kubestep/manifest"
-	"kubestep/upgrade"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/planner"
 )
 
 // versions returns a step's two sides as briefly as tells them apart.
-func versions(step upgrade.Step) (from, to string) {
+func versions(step model.Step) (from, to string) {
 	before, after := manifest.Image(step.From), manifest.Image(step.To)
 	if step.File == "" || step.From != step.To && before.Tag() == after.Tag() {
 		return step.From, step.To
@@ -20,18 +21,18 @@ func versions(step upgrade.Step) (from, to string) {
 }
 
 // Change says in a few words what a step does.
-func Change(step upgrade.Step) string {
+func Change(step model.Step) string {
 	from, to := versions(step)
 	switch {
-	case step.Result == upgrade.Unchanged:
+	case step.Result == model.Unchanged:
 		return strings.TrimSpace(to + " unchanged")
-	case step.Action == upgrade.ActionRestore:
+	case step.Action == model.ActionRestore:
 		return "restore the snapshot, on " + to
-	case step.Action == upgrade.ActionRemove, step.Action == upgrade.ActionRestart:
+	case step.Action == model.ActionRemove, step.Action == model.ActionRestart:
 		return string(step.Action)
-	case step.Action == upgrade.ActionRenewCerts, step.Action == upgrade.ActionFinish:
+	case step.Action == model.ActionRenewCerts, step.Action == model.ActionFinish:
 		return strings.TrimSpace("run kubeadm " + to)
-	case step.File != "" && step.Before == nil:
+	case step.File != "" && step.Before.Data == nil:
 		return "add, at " + to
 	case step.File != "" && (from == to || from == ""):
 		return "change " + step.File
@@ -40,10 +41,10 @@ func Change(step upgrade.Step) string {
 }
 
 // Steps prints each step with its notes and its diff.
-func (w *Writer) Steps(steps []upgrade.Step) {
+func (w *Writer) Steps(steps []model.Step) {
 	for i, step := range steps {
 		heading := Change(step)
-		if step.Result != upgrade.Planned && step.Result != upgrade.Unchanged {
+		if step.Result != model.Planned && step.Result != model.Unchanged {
 			heading += ": " + string(step.Result)
 		}
 		if !step.Ended.IsZero() {
@@ -57,14 +58,14 @@ func (w *Writer) Steps(steps []upgrade.Step) {
 			w.Paragraph("   - ", "     ", "snapshot: "+step.Snapshot)
 		}
 		w.Diff("   ", step.Diff())
-		if step.Result != upgrade.Unchanged || i == len(steps)-1 {
+		if step.Result != model.Unchanged || i == len(steps)-1 {
 			w.Printf("\n")
 		}
 	}
 }
 
 // Results prints the closing table of a run.
-func (w *Writer) Results(steps []upgrade.Step) {
+func (w *Writer) Results(steps []model.Step) {
 	rows := [][]string{{"COMPONENT", "FROM", "TO", "RESULT", "TIME"}}
 	for _, step := range steps {
 		from, to := versions(step)
@@ -78,7 +79,7 @@ func (w *Writer) Results(steps []upgrade.Step) {
 }
 
 // Evidence prints what failed steps left behind, with at most so many lines of each log.
-func (w *Writer) Evidence(steps []upgrade.Step, most int) {
+func (w *Writer) Evidence(steps []model.Step, most int) {
 	lines := func(heading string, lines []string) {
 		if len(lines) > 0 {
 			w.Printf("%s\n", w.Paint(Bold, Clean(heading)))
@@ -95,7 +96,7 @@ func (w *Writer) Evidence(steps []upgrade.Step, most int) {
 }
 
 // Route prints the way to a target that is several minors off.
-func (w *Writer) Route(route []upgrade.Hop) {
+func (w *Writer) Route(route []planner.Hop) {
 	for i, hop := range route {
 		w.Printf("%s\n", w.Paint(Bold, fmt.Sprintf("Hop %d of %d: Kubernetes %s", i+1, len(route), hop.Series)))
 		for _, note := range hop.Notes {

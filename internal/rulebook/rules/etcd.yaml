@@ -23,6 +23,16 @@ rules:
       More than half of the voting members must be healthy without this one; healthy means serving a linearizable
       read. Learners do not count. A cluster of two never passes. A cluster of one does, with `etcd-outage`, and so
       does the repair of a member that is already stopped.
+  - name: etcd-data-directory
+    severity: error
+    skippable: false
+    summary: etcd would start on a directory that lacks the member's latest data.
+    explanation: |
+      On an empty directory etcd creates a new cluster and reports that it is healthy, and each kubelet then stops
+      every pod. An older copy loses the writes made since, and so does any copy of a member that is still running.
+      The directory must hold this member's database and log, at its latest revision. A stopped member with no data
+      and `--initial-cluster-state=existing` passes, since it gets the data from the other members. To go back to
+      older data on purpose, use `kubestep etcd restore`.
   - name: etcd-outage
     severity: info
     summary: The Kubernetes API is down while the only etcd member restarts.

@@ -93,6 +93,13 @@ rules:
     explanation: |
       Upstream does not support that. The newer minor may have stored objects in a version that the older one cannot
       read, and the older one drops fields that it does not know. `rollback` takes `--allow-minor-downgrade`.
+  - name: component-removal
+    severity: error
+    summary: A rollback would delete the manifest of a control-plane component.
+    explanation: |
+      The run that is rolled back added the manifest, most often to replace one that was lost. Without it the
+      component stops on this node. To undo an earlier run, name it: `kubestep rollback RUN`. To delete the manifest,
+      pass `--allow-component-removal`; for etcd, kubestep then checks the quorum and takes a snapshot first.
   - name: via-several-nodes
     severity: error
     skippable: false

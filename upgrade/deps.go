@@ -1,0 +1,107 @@
+package upgrade
+
+import (
+	"context"
+	"io/fs"
+	"os"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/kubeadm"
+	"kubestep/internal/disk"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/node"
+	"kubestep/node/imagecheck"
+	"kubestep/node/kubelet"
+	"kubestep/node/standin"
+	"kubestep/node/systemd"
+	"kubestep/upgrade/engine"
+	"kubestep/upgrade/steps"
+)
+
+// deps is every system that a session talks to. The simulation has its own of each.
+type deps struct {
+	steps.Outside
+	fs disk.FS
+	// host is the node's root directory, for lint.
+	host          fs.FS
+	sshConnection string
+
+	openNode    func() (nodeClient, kubelet.Config, error)
+	connect     func(cluster.Options) (clusterClient, error)
+	findKubeadm func(ctx context.Context, paths ...string) ([]kubeadm.Binary, error)
+	journal     func(systemd.Priority, string, systemd.Fields) error
+	runHook     func(ctx context.Context, command string, env []string) (output string, err error)
+}
+
+// nodeClient is implemented by node.Node.
+type nodeClient interface {
+	steps.Node
+	Follow(manifestsDir string) (journalErr, inotifyErr error)
+	Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
+	KubeletAge() time.Duration
+	StandInFacts(apiServer manifest.File) standin.Facts
+	Close()
+}
+
+// clusterClient is cluster.Client, with a lock that the simulation can replace.
+type clusterClient interface {
+	steps.API
+	Check(ctx context.Context, inv *cluster.Inventory, node string, from, to manifest.Version) []lint.Finding
+	acquire(ctx context.Context, node, who string) (lease, error)
+}
+
+// lease is implemented by cluster.Lock.
+type lease interface {
+	Mark(ctx context.Context, run string) error
+	Held() bool
+	Release(ctx context.Context) error
+	Leave(ctx context.Context) error
+}
+
+type realCluster struct{ *cluster.Client }
+
+func (c realCluster) acquire(ctx context.Context, node, who string) (lease, error) {
+	lock, err := c.Acquire(ctx, node, who)
+	if err != nil {
+		return nil, err
+	}
+	return lock, nil
+}
+
+func defaultDeps() deps {
+	return deps{
+		Outside: steps.Outside{
+			Etcd: steps.Etcd{
+				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanRead: etcd.CanRead,
+				Snapshot: etcd.Snapshot, Verify: etcd.Verify, Restore: etcd.Restore,
+				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData},
+			},
+			RunDir: "/run/kubestep",
+			ConnectService: func(kubeconfig, server string) (steps.Service, error) {
+				return standin.ConnectService(kubeconfig, server)
+			},
+			RenewCerts: kubeadm.Binary.RenewCerts,
+		},
+		fs: disk.OS{}, host: os.DirFS("/"), sshConnection: os.Getenv("SSH_CONNECTION"),
+		openNode: func() (nodeClient, kubelet.Config, error) {
+			n, err := node.Open()
+			if err != nil {
+				return nil, kubelet.Config{}, err
+			}
+			return n, n.Config, nil
+		},
+		connect: func(o cluster.Options) (clusterClient, error) {
+			client, err := cluster.Connect(o)
+			if err != nil {
+				return nil, err
+			}
+			return realCluster{client}, nil
+		},
+		findKubeadm: kubeadm.Find,
+		journal:     systemd.Log,
+		runHook:     engine.RunShell,
+	}
+}

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"kubestep/internal/shell"
+	"kubestep/upgrade/model"
+)
+
+const editedHint = "see what they changed, then run the command again to continue from there; `kubestep doctor` says what runs now"
+
+// finalize closes the record, unless the run can be resumed.
+func (e *engine) finalize(ctx context.Context, err error) {
+	record := e.record
+	e.stopClusterProof()
+	e.Steps.CleanUp(ctx, err == nil)
+	if ctx.Err() != nil {
+		record.Error, record.Hint = "interrupted", e.resumeHint()
+		return
+	}
+	e.removeLabels(ctx)
+	e.setOutcome(err)
+	for _, state := range record.Steps {
+		if err := e.afterHook(ctx, state); err != nil {
+			e.Progress.Noticef("%v", err)
+		}
+		if state.Result == model.Planned && !record.Unfinished() {
+			state.Result = model.Skipped
+		}
+	}
+	if record.ID == "" {
+		return
+	}
+
+	// The mark goes before the record closes, so that whoever dies between the two is still told to rerun.
+	if !record.Unfinished() {
+		record.Ended = time.Now()
+	}
+	e.Lock.Release(ctx, !record.Unfinished())
+	if err := e.Store.Save(record); err != nil {
+		e.Progress.Noticef("run %s will show as unfinished until the same command is run again: %v", record.ID, err)
+	}
+	e.logRun(string(record.Outcome))
+	if err := e.Store.Prune(e.Options.Keep); err != nil {
+		e.Progress.Noticef("old runs could not be pruned: %v", err)
+	}
+}
+
+// removeLabels takes off the interim labels that a failure has left. A step in progress keeps its own.
+func (e *engine) removeLabels(ctx context.Context) {
+	if e.record.InProgress() {
+		return
+	}
+	var errs []error
+	for _, state := range e.record.Steps {
+		if state.Result == model.Failed && state.File != "" {
+			errs = append(errs, e.Pods.RemoveLabelIfStopped(ctx, state.File))
+		}
+	}
+	for _, name := range e.scratch.paused {
+		errs = append(errs, e.Pods.RemoveLabel(name))
+	}
+	for _, err := range errs {
+		if err != nil && !model.Is[*model.EditedError](err) {
+			e.Progress.Noticef("a manifest keeps its interim label until the next run: %v", err)
+		}
+	}
+}
+
+// setOutcome turns the error that a run ended with into its outcome.
+func (e *engine) setOutcome(err error) {
+	record := e.record
+	if err == nil {
+		record.Outcome, record.Error, record.Hint = model.OutcomeDone, "", ""
+		return
+	}
+	if failure, ok := errors.AsType[*runFailure](err); ok {
+		e.setOutcomeAfterUndo(failure)
+		return
+	}
+	record.Error, record.Hint = err.Error(), ""
+	if resumable, ok := errors.AsType[*model.ResumableError](err); ok {
+		record.Hint = resumable.Hint
+	}
+	edited := model.Is[*model.EditedError](err)
+	if edited {
+		record.Hint = editedHint
+	}
+	switch {
+	case !record.Begun():
+		record.Outcome = model.OutcomeRefused
+	case edited:
+		record.Outcome = model.OutcomeFailed
+	default:
+		record.Hint = strings.TrimSpace(record.Hint + "\n" + e.resumeHint())
+	}
+}
+
+func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
+	record := e.record
+	record.Error = strings.Join(append([]string{record.UndoCause}, failure.problems...), "\nand ")
+	causeUndone := record.UndoCause == rollbackCause ||
+		slices.ContainsFunc(record.Steps, func(s *model.StepState) bool { return s.Error != "" && s.Result == model.RolledBack })
+	allBack := !failure.incomplete && !slices.ContainsFunc(record.Steps, func(s *model.StepState) bool { return s.Result == model.Failed })
+	switch {
+	case allBack && failure.requested:
+		record.Outcome, record.Error, record.Hint = model.OutcomeUndone, "", ""
+	case allBack && causeUndone:
+		record.Outcome = model.OutcomeUndone
+		record.Hint = "the step has been undone and the undo proved; earlier steps stay, and `kubestep rollback` undoes those"
+	case !record.Begun():
+		record.Outcome, record.Hint = model.OutcomeRefused, "`kubestep doctor` says why a pod is down"
+	default:
+		record.Outcome = model.OutcomeFailed
+		record.Hint = cmp.Or(failure.hint, fmt.Sprintf(
+			"`kubestep doctor` says why a pod is down, and `kubestep edit` or `kubestep rollback` fixes it; to put the manifests back by hand, see\n  %s",
+			shell.Join(record.RestoreNotePath())))
+	}
+}
+
+func (e *engine) resumeHint() string {
+	return "`kubestep rollback` undoes the run; to finish it, run the same command again:\n  " + e.record.Command
+}

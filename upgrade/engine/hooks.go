@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"kubestep/upgrade/model"
+)
+
+func (e *engine) beforeHook(ctx context.Context, state *model.StepState) error {
+	state.AfterHookPending = e.Options.AfterStep != ""
+	if state.AfterHookPending {
+		if err := e.Store.Save(e.record); err != nil {
+			state.AfterHookPending = false
+			return &model.ResumableError{Err: err}
+		}
+	}
+	err := e.hook(ctx, "--before-step", e.Options.BeforeStep, state)
+	state.AfterHookPending = state.AfterHookPending && err == nil
+	return err
+}
+
+// afterHook runs at least once for every step whose --before-step has run, however the step ended.
+func (e *engine) afterHook(ctx context.Context, state *model.StepState) error {
+	if !state.AfterHookPending || state.InProgress() || state == e.scratch.failedHook {
+		return nil
+	}
+	if err := e.hook(ctx, "--after-step", e.Options.AfterStep, state); err != nil {
+		e.scratch.failedHook = state
+		return err
+	}
+	state.AfterHookPending = false
+	_ = e.Store.Save(e.record) // at worst it runs again
+	return nil
+}
+
+func (e *engine) hook(ctx context.Context, flag, command string, state *model.StepState) error {
+	if command == "" {
+		return nil
+	}
+	e.Progress.Activityf("running %s", flag)
+	var env []string
+	for name, value := range e.variables(state) {
+		env = append(env, name+"="+value)
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.Options.HookTimeout)
+	defer cancel()
+	output, err := e.RunHook(ctx, command, env)
+	if strings.TrimSpace(output) != "" {
+		e.Progress.Noticef("%s said:\n%s", flag, model.Indent(output))
+	}
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("it did not end within %s (--hook-timeout)", e.Options.HookTimeout)
+	}
+	if err != nil {
+		return model.Resumablef("%s failed for %s: %w", flag, state.Component, err)
+	}
+	return nil
+}
+
+// RunShell returns the end of what a command printed. The command has a session of its
+// own, so that Ctrl-C does not reach it and a timeout reaches all of it. It writes to a
+// file and not a pipe, so that it may leave a process running in the background.
+func RunShell(ctx context.Context, command string, env []string) (string, error) {
+	output, err := os.CreateTemp("", "kubestep-hook-")
+	if err != nil {
+		return "", err
+	}
+	_ = os.Remove(output.Name())
+	defer func() { _ = output.Close() }()
+
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), output, output
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	err = cmd.Run()
+
+	const kept = 8 << 10
+	size, _ := output.Seek(0, io.SeekEnd)
+	tail, _ := io.ReadAll(io.NewSectionReader(output, max(0, size-kept), kept))
+	return string(tail), err
+}

@@ -1,0 +1,159 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/internal/disk"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/node/facts"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/planner"
+)
+
+// gathered is the facts for a plan, and what came up while they were read.
+type gathered struct {
+	planner.Facts
+	node     *facts.Node
+	findings model.Findings
+	// blocked says that the findings leave nothing to plan, and locked that another run is the reason.
+	blocked, locked bool
+}
+
+// block records a refusal that leaves nothing to plan.
+func (g *gathered) block(rule lint.Rule, component manifest.Component, format string, args ...any) model.FindingBuilder {
+	g.blocked = true
+	return g.findings.Add(lint.Error, rule, component, format, args...)
+}
+
+func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, error) {
+	g := &gathered{Facts: planner.Facts{Now: time.Now()}}
+	if s.opts.Offline {
+		s.readManifests(ctx, g)
+		g.Members, g.Etcd = cluster.Members("", g.Manifests), etcdByTag(withGivenEtcd(g.Manifests, req))
+		return g, nil
+	}
+	for _, stage := range []func(context.Context, *gathered){s.lockNode, s.readManifests, s.readHistory, s.openNode, s.readHealth, s.askCluster} {
+		stage(ctx, g)
+		if g.blocked || ctx.Err() != nil {
+			return g, ctx.Err()
+		}
+	}
+
+	var asking sync.WaitGroup
+	asking.Go(func() { g.node.ReadEtcd(ctx, withGivenEtcd(g.Manifests, req), s.deps.Etcd.Inspect) })
+	if req.Kind == model.KindFinish || len(req.Via) > 0 || req.RenewCerts {
+		asking.Go(func() { g.Kubeadms, g.KubeadmErr = s.deps.findKubeadm(ctx, req.Kubeadm...) })
+	}
+	if req.Kind == model.KindRestore {
+		g.Snapshot, g.SnapshotErr = s.deps.Etcd.Verify(req.Path)
+		if apiServer, ok := g.Manifests.Component(manifest.APIServer); ok {
+			g.Authorities, _ = etcd.Authorities(apiServer)
+		}
+	}
+	asking.Wait()
+	g.NodeName, g.Host, g.Members, g.Certificates = g.node.Name, s.deps.host, g.node.Members, g.node.Certificates
+	g.Etcd, g.ExternalEtcd = *g.node.Etcd, g.node.ExternalEtcd
+	return g, ctx.Err()
+}
+
+const offlineHint = "run as root on a control-plane node, or pass --offline with --manifests-dir to a dry run on copies of the files"
+
+func (s *Session) lockNode(_ context.Context, g *gathered) {
+	var err error
+	switch {
+	case s.unlockNode != nil:
+	case !s.opts.DryRun:
+		s.unlockNode, err = disk.Lock(s.opts.ManifestsDir)
+	case disk.Locked(s.opts.ManifestsDir):
+		err = disk.ErrLocked
+	}
+	g.locked = errors.Is(err, disk.ErrLocked)
+	if g.locked {
+		holder := "another kubestep"
+		if last := s.store.Unfinished(); last != nil {
+			holder = fmt.Sprintf("run %s by %s (%s)", last.ID, last.Who, last.Command)
+		}
+		g.block(model.RuleNodeLocked, model.AboutKubestep, "%s holds this node", holder).
+			Hint("try again when it has ended, or queue behind it with --wait")
+	} else if err != nil {
+		g.block(model.RuleNodeUnusable, model.AboutKubestep, "the node cannot be locked: %v", err).Hint(offlineHint)
+	}
+}
+
+func (s *Session) readManifests(_ context.Context, g *gathered) {
+	var err error
+	if g.Manifests, g.Interim, err = model.ReadManifests(s.opts.ManifestsDir); err != nil {
+		g.block(model.RuleNodeUnusable, model.AboutKubestep, "the manifests cannot be listed: %v", err).Hint(offlineHint)
+	}
+}
+
+func (s *Session) readHistory(_ context.Context, g *gathered) {
+	var err error
+	g.Records, err = s.store.Load()
+	if errors.Is(err, fs.ErrPermission) {
+		g.block(model.RuleNodeUnusable, model.AboutKubestep, "the history cannot be read: %v", err).Hint(offlineHint)
+	} else if err != nil {
+		g.findings.Add(lint.Error, model.RuleHistoryUnreadable, model.AboutKubestep, "%v", err).
+			Hint("that run may be unfinished; if it is not, move its directory out of %s", s.opts.StateDir)
+	}
+}
+
+func (s *Session) openNode(_ context.Context, g *gathered) {
+	if s.node == nil {
+		var err error
+		if s.node, s.kubelet, err = s.deps.openNode(); err != nil {
+			g.block(model.RuleNodeUnusable, model.AboutKubelet, "%v", err).Hint(offlineHint)
+			return
+		}
+	}
+	g.node = facts.Read(s.opts.ManifestsDir, g.Manifests, s.kubelet)
+	if path := s.kubelet.StaticPodPath; path != "" && !g.node.KubeletReadsFiles {
+		g.block(model.RuleDirectoryUnused, model.AboutKubelet, "the kubelet takes its static pods from %s, not from %s", path, s.opts.ManifestsDir).
+			Hint("name that directory with --manifests-dir, or pass --offline to a dry run on copies")
+	}
+}
+
+func (s *Session) askCluster(ctx context.Context, g *gathered) {
+	s.progress.Activityf("asking the cluster")
+	if s.cluster == nil {
+		s.cluster = &clusterLock{opts: s.opts, nodeName: s.kubelet.NodeName, progress: s.progress}
+		s.cluster.api, s.cluster.connectErr = s.deps.connect(cluster.Options{Kubeconfig: s.opts.Kubeconfig, LocalServer: cluster.ServerURL(g.Manifests)})
+	}
+	g.Inventory, g.Unreachable = s.cluster.join(ctx)
+	s.cluster.checked = g.Inventory != nil // by the planner and by preflight
+	if held, ok := errors.AsType[*cluster.HeldError](g.Unreachable); ok {
+		g.findings, g.blocked, g.locked = append(g.findings, held.Finding()), true, true
+	} else if left, ok := errors.AsType[*cluster.UnfinishedError](g.Unreachable); ok {
+		g.findings, g.blocked = append(g.findings, left.Finding()), true
+	}
+}
+
+// withGivenEtcd lets the manifest that a request brings say where etcd is, when the one on disk is broken or missing.
+func withGivenEtcd(files model.Manifests, req model.Request) model.Manifests {
+	if _, ok := files.Component(manifest.Etcd); ok || req.Content == nil {
+		return files
+	}
+	return append(slices.Clone(files), manifest.Parse(req.Path, req.Content))
+}
+
+// etcdByTag stands for the cluster offline: one healthy member that runs what its manifest says.
+func etcdByTag(files model.Manifests) etcd.Cluster {
+	file, ok := files.Component(manifest.Etcd)
+	if !ok {
+		return etcd.Cluster{}
+	}
+	version := file.Version()
+	return etcd.Cluster{
+		Version: manifest.Version{Major: version.Major, Minor: version.Minor},
+		Members: []etcd.Member{{Name: "this member", Local: true, Health: etcd.Healthy, Version: version}},
+	}
+}

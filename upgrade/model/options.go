@@ -1,0 +1,49 @@
+// Package model holds the types that planning, running and storing a change have in common.
+package model
+
+import (
+	"time"
+
+	"kubestep/manifest/lint"
+)
+
+// Options say where the node's files are and how a run should go.
+type Options struct {
+	ManifestsDir, StateDir string
+	// Kubeconfig is kubeadm's admin.conf when empty.
+	Kubeconfig string
+
+	// DryRun takes no lock, and pulls images only with Pull. Its plans cannot be run.
+	DryRun, Pull bool
+	// Offline is a dry run that reads the manifests and nothing else.
+	Offline bool
+	// Wait queues behind another run instead of giving up.
+	Wait bool
+	// Skip lists rules whose findings do not stop a run.
+	Skip []lint.Rule
+	// ExpectPlan, if set, is the only fingerprint that a plan may have.
+	ExpectPlan string
+
+	// Timeout bounds each wait for a pod; zero means DefaultTimeout.
+	Timeout time.Duration
+	// Settle is how long every pod must stay healthy after the last step.
+	Settle time.Duration
+	// ShutdownTimeout, if set, is how long a terminating API server gets before it is killed. Its flag is --drain.
+	ShutdownTimeout *time.Duration
+	// BeforeStep and AfterStep are shell commands. Each gets HookTimeout, or DefaultTimeout.
+	BeforeStep, AfterStep string
+	HookTimeout           time.Duration
+	// Keep is how many recent runs the history holds; zero means DefaultKeep.
+	Keep int
+
+	// Command and Who go into the history and the journal.
+	Command, Who string
+	// OnEvent, if set, is told what happens, one event at a time.
+	OnEvent func(Event)
+}
+
+// The defaults.
+const (
+	DefaultTimeout = 4 * time.Minute
+	DefaultKeep    = 10
+)

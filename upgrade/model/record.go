@@ -1,0 +1,150 @@
+package model
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"kubestep/cluster/skew"
+)
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	// OutcomeUnfinished runs are under way, or were interrupted; the same command resumes them.
+	OutcomeUnfinished Outcome = "unfinished"
+	OutcomeDone       Outcome = "done"
+	// OutcomeRefused runs ended before they changed anything.
+	OutcomeRefused Outcome = "refused"
+	// OutcomeUndone runs had a step fail, and proved its undo.
+	OutcomeUndone Outcome = "undone"
+	// OutcomeFailed runs left the node in need of a person.
+	OutcomeFailed Outcome = "failed"
+	// OutcomeSuperseded runs were unfinished when a later one took over.
+	OutcomeSuperseded Outcome = "superseded"
+)
+
+// Summary says who began a run and how it ended.
+type Summary struct {
+	// ID counts up from 1 on each node. It is empty for a run that had nothing to do.
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Command is the command line, quoted for a shell.
+	Command string    `json:"command"`
+	Who     string    `json:"who"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Outcome Outcome   `json:"outcome"`
+	// Error says why the run did not get done, and Hint what to do next.
+	Error string `json:"error,omitempty"`
+	Hint  string `json:"hint,omitempty"`
+	// Dir holds the run's record, log, backups and snapshots.
+	Dir string `json:"-"`
+}
+
+// Unfinished reports whether the run is under way or was interrupted.
+func (s Summary) Unfinished() bool { return s.Outcome == OutcomeUnfinished }
+
+// RecordFormat is the version of run.json that this release writes.
+const RecordFormat = 1
+
+// A Record is the durable state of one run, as run.json holds it.
+type Record struct {
+	Format int `json:"format"`
+	Summary
+	// Request is the identity of the request that began the run.
+	Request      string `json:"request"`
+	Fingerprint  string `json:"fingerprint"`
+	ManifestsDir string `json:"manifestsDir"`
+	// Watched names the manifests whose pods were up, and must be so at the end.
+	Watched []string `json:"watched,omitempty"`
+	// ClusterWorked says that the cluster had an API and leaders before the run.
+	ClusterWorked bool `json:"clusterWorked,omitempty"`
+	// OnlyAPIServer says that the cluster has no other API server than this node's.
+	OnlyAPIServer bool `json:"alone,omitempty"`
+	// Keep is the run's --keep.
+	Keep int `json:"keep,omitempty"`
+	// UndoCause says why steps are being undone. Once it is set, no further step is carried out.
+	UndoCause string       `json:"cause,omitempty"`
+	Steps     []*StepState `json:"steps"`
+}
+
+// Unfinished returns the newest record if its run is unfinished, and otherwise nil. No other run can be.
+func Unfinished(records []*Record) *Record {
+	if n := len(records); n > 0 && records[n-1].Unfinished() {
+		return records[n-1]
+	}
+	return nil
+}
+
+// Begun reports whether the run may have changed anything.
+func (r *Record) Begun() bool { return slices.ContainsFunc(r.Steps, (*StepState).Begun) }
+
+// InProgress reports whether a step, or its undo, has begun and not ended.
+func (r *Record) InProgress() bool { return slices.ContainsFunc(r.Steps, (*StepState).InProgress) }
+
+// Changed reports whether the run has left anything other than it found it.
+func (r *Record) Changed() bool {
+	return slices.ContainsFunc(r.Steps, func(s *StepState) bool {
+		return s.Result == Done || s.Result == Failed || s.Result == Planned && !s.Started.IsZero()
+	})
+}
+
+// LastBegun returns the latest step that has begun, or nil.
+func (r *Record) LastBegun() *StepState {
+	for _, step := range slices.Backward(r.Steps) {
+		if step.Begun() {
+			return step
+		}
+	}
+	return nil
+}
+
+// Describe returns a copy of the steps, as the operator sees them.
+func (r *Record) Describe() []Step {
+	steps := make([]Step, len(r.Steps))
+	for i, state := range r.Steps {
+		steps[i] = state.Step
+	}
+	return steps
+}
+
+// Clone returns a copy whose fields and steps can be set without changing the original.
+func (r *Record) Clone() *Record {
+	clone := *r
+	clone.Steps = nil
+	for _, step := range r.Steps {
+		clone.Steps = append(clone.Steps, new(*step))
+	}
+	return &clone
+}
+
+// BeforePath returns where the run keeps a step's manifest from before the step.
+func (r *Record) BeforePath(step *StepState) string { return r.pathFor(step, "before-"+step.File) }
+
+// AfterPath returns where the run keeps the manifest that a step writes.
+func (r *Record) AfterPath(step *StepState) string { return r.pathFor(step, "after-"+step.File) }
+
+// SnapshotPath returns where the run keeps the etcd snapshot from before a step.
+func (r *Record) SnapshotPath(step *StepState) string { return r.pathFor(step, "etcd.db") }
+
+// RestoreNotePath returns the path of the shell script that puts the run's manifests back without kubestep.
+func (r *Record) RestoreNotePath() string { return filepath.Join(r.Dir, "RESTORE.txt") }
+
+func (r *Record) pathFor(step *StepState, name string) string {
+	return filepath.Join(r.Dir, fmt.Sprintf("%d-%s", slices.Index(r.Steps, step)+1, name))
+}
+
+// SkewMoves returns the changes of Kubernetes version that steps have yet to make, and the step of each.
+func SkewMoves(node string, steps []*StepState) (moves []skew.Move, by []*StepState) {
+	for _, s := range steps {
+		if s.Pending() && !s.Undoing() && s.Action == ActionSwap && s.Component.IsKubernetes() && !s.Version.IsZero() {
+			moves = append(moves, skew.Move{Node: node, Component: s.Component, To: s.Version, Emulated: new(s.After.EmulatedVersion())})
+			by = append(by, s)
+		}
+	}
+	return moves, by
+}

@@ -1,0 +1,75 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+
+	"kubestep/manifest"
+)
+
+// Kind is the job that a Request asks for.
+type Kind string
+
+// The kinds, named after their commands.
+const (
+	KindUpgrade  Kind = "upgrade"
+	KindRollback Kind = "rollback"
+	KindApply    Kind = "apply"
+	KindEdit     Kind = "edit"
+	KindRestart  Kind = "restart"
+	KindRestore  Kind = "restore"
+	KindFinish   Kind = "finish"
+)
+
+// Request says what should become of the node. Each kind reads the fields that name it.
+type Request struct {
+	Kind Kind `json:"kind"`
+
+	// To is the Kubernetes version of an upgrade, and Via are the versions on the way.
+	To  manifest.Version   `json:"to,omitzero"`
+	Via []manifest.Version `json:"via,omitempty"`
+	// Components limits an upgrade. For edit and restart it holds the one pod's name.
+	Components []manifest.Component `json:"components,omitempty"`
+	// Images are exact images for an upgrade, and Repository is a new repository for the others.
+	Images     map[manifest.Component]manifest.Image `json:"images,omitempty"`
+	Repository string                                `json:"repository,omitempty"`
+	// Etcd is etcd's version after an upgrade or a restore. With EtcdAuto an upgrade picks it.
+	Etcd     manifest.Version `json:"etcd,omitzero"`
+	EtcdAuto bool             `json:"etcdAuto,omitempty"`
+	// Fix adds lint's mechanical repairs to an upgrade.
+	Fix        bool `json:"fix,omitempty"`
+	RenewCerts bool `json:"renewCerts,omitempty"`
+
+	// Run is the ID of the run to roll back, or "" for the last.
+	Run string `json:"run,omitempty"`
+
+	// Path is the file that apply read Content from, or the snapshot to restore.
+	Path string `json:"path,omitempty"`
+	// Content is the new manifest for apply and edit. Base is what edit began with.
+	Content []byte `json:"content,omitempty"`
+	Base    []byte `json:"-"`
+
+	// Kubeadm lists the kubeadm programs to choose from; the default is the one on PATH.
+	Kubeadm []string `json:"-"`
+	// Patches is the directory for kubeadm's flag of that name, when it finishes an upgrade.
+	Patches string `json:"-"`
+	// StandIn keeps a second API server serving while the real one is swapped.
+	StandIn bool `json:"-"`
+}
+
+// Identity is equal for two requests that are "the same command". It is stored,
+// so the JSON names above are part of the history's format.
+func (r Request) Identity() string {
+	r.Components = slices.Compact(slices.Sorted(slices.Values(r.Components)))
+	switch r.Kind {
+	case KindEdit: // a resumed edit opens no editor
+		r.Content = nil
+	case KindApply: // Ansible uploads the file under a new name each time
+		r.Path = ""
+	}
+	encoded, _ := json.Marshal(r) // it holds nothing that can fail
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,165 @@
+package model
+
+import (
+	"cmp"
+	"time"
+
+	"kubestep/cluster/kubeadm"
+	"kubestep/manifest"
+)
+
+// Action is the kind of a step.
+type Action string
+
+// The actions.
+const (
+	ActionNone    Action = "none"    // the pod is as it should be
+	ActionSwap    Action = "swap"    // change a manifest, and prove the new pod
+	ActionRestart Action = "restart" // prove a new pod from the same manifest
+	ActionWrite   Action = "write"   // change a manifest in a way that leaves its pod running
+	ActionRemove  Action = "remove"  // delete a manifest, and see its pod go
+	ActionRestore Action = "restore" // replace etcd's data with a snapshot
+
+	ActionRenewCerts    Action = "renew-certs"
+	ActionKubeadmConfig Action = "kubeadm-config"
+	ActionFinish        Action = "finish"
+)
+
+// Result is how far a step has come.
+type Result string
+
+// The results.
+const (
+	Planned    Result = "planned"
+	Unchanged  Result = "unchanged"
+	Done       Result = "done"
+	RolledBack Result = "rolled-back"
+	Failed     Result = "failed"
+	Skipped    Result = "skipped"
+)
+
+// Step is one part of a plan or a run, as the operator sees it.
+type Step struct {
+	Component manifest.Component `json:"component"`
+	// From and To are images, or for a step of kubeadm's, the values in its records.
+	From   string `json:"from"`
+	To     string `json:"to"`
+	Result Result `json:"result"`
+	Action Action `json:"action"`
+	// File is the manifest's name.
+	File string `json:"file,omitempty"`
+	// Before and After are the manifest on each side of the step. Data is nil where there is no such file.
+	Before manifest.File `json:"-"`
+	After  manifest.File `json:"-"`
+	// Notes name every state that the node passes through on the way.
+	Notes []string `json:"notes,omitempty"`
+
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Snapshot is the path of the etcd snapshot taken before the step.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Error says why the step failed. Log is then the end of the component's own
+	// log, and Journal what the kubelet had to say.
+	Error   string   `json:"error,omitempty"`
+	Log     []string `json:"log,omitempty"`
+	Journal []string `json:"journal,omitempty"`
+}
+
+// Diff returns the step's change to its manifest as a unified diff, or "".
+func (s Step) Diff() string { return manifest.Diff(s.File, s.Before.Data, s.After.Data) }
+
+// A Phase says what a step is about to do. It is saved before any effect that it names.
+// The stored values are part of the history's format. docs/architecture.md has a diagram.
+type Phase string
+
+// The phases.
+const (
+	NotBegun     Phase = ""
+	Preparing    Phase = "preparing" // nothing that the cluster relies on has changed
+	Stopping     Phase = "retiring"  // the interim manifest may be on disk
+	Starting     Phase = "starting"  // After may be on disk
+	UndoStopping Phase = "undoing"   // as Stopping, on the way back
+	UndoStarting Phase = "reverting" // as Starting, on the way back
+	Ended        Phase = "ended"
+)
+
+// StepState is a step with all that is needed to carry it out or to resume it. All of it is saved.
+type StepState struct {
+	Step
+	// Pod is the pod's "namespace/name".
+	Pod string `json:"pod,omitempty"`
+	// WasUp says that the pod passed its probes when the plan was made.
+	WasUp bool `json:"wasUp,omitempty"`
+	// Version is what the step moves the component to, if that is known.
+	Version      manifest.Version `json:"version,omitzero"`
+	TakeSnapshot bool             `json:"takeSnapshot,omitempty"`
+	StandIn      bool             `json:"standIn,omitempty"`
+	// Source is the snapshot to restore.
+	Source  string           `json:"source,omitempty"`
+	Changes []kubeadm.Change `json:"changes,omitempty"`
+	Kubeadm kubeadm.Binary   `json:"kubeadm,omitzero"`
+	Patches string           `json:"patches,omitempty"`
+
+	Phase Phase `json:"phase,omitempty"`
+	// Wrote says that the kubelet may have seen After.
+	Wrote bool `json:"wrote,omitempty"`
+	// Stale lists the pod's containers from before the latest write, which was made after Since.
+	Stale []string  `json:"stale,omitempty"`
+	Since time.Time `json:"since,omitzero"`
+	// Revision is etcd's revision before its step. The member must come back with no less.
+	Revision int64 `json:"revision,omitempty"`
+	// AfterHookPending says that --after-step has yet to run.
+	AfterHookPending bool `json:"hookOwed,omitempty"`
+}
+
+// Begun reports whether the step may have changed anything.
+func (s *StepState) Begun() bool { return s.Phase != NotBegun }
+
+// InProgress reports whether the step, or its undo, has begun and not ended.
+func (s *StepState) InProgress() bool { return s.Phase != NotBegun && s.Phase != Ended }
+
+// Pending reports whether the step has work left.
+func (s *StepState) Pending() bool { return s.Result == Planned || s.InProgress() }
+
+// Undoing reports whether the step is being undone.
+func (s *StepState) Undoing() bool { return s.Phase == UndoStopping || s.Phase == UndoStarting }
+
+// StartsPod reports whether the step ends with a new pod.
+func (s *StepState) StartsPod() bool {
+	return s.Action == ActionSwap || s.Action == ActionRestart || s.Action == ActionRestore
+}
+
+// StopsPod reports whether the step stops the pod, if there is one.
+func (s *StepState) StopsPod() bool { return s.StartsPod() || s.Action == ActionRemove }
+
+// InterruptsAPI reports whether this node serves no API while the step is in progress.
+func (s *StepState) InterruptsAPI() bool {
+	return s.StopsPod() && (s.Component == manifest.APIServer || s.Component == manifest.Etcd)
+}
+
+// IsRepair reports whether the step brings back something that is down, or may be. A repair needs no API server.
+func (s *StepState) IsRepair() bool {
+	wasDown := s.File != "" && !s.WasUp && (s.Before.Data != nil || s.Component.IsControlPlane())
+	return wasDown || s.InProgress() || s.Action == ActionRestore
+}
+
+// Minors counts the minor releases by which the step moves its component's image or, failing that, the
+// release that --emulated-version has it behave as. It is 0 when that is unknown.
+func (s *StepState) Minors() int {
+	from := manifest.Image(s.From).Version()
+	if s.File == "" || from.IsZero() || s.Version.IsZero() {
+		return 0
+	}
+	return cmp.Or(s.Version.MinorsAfter(from), s.EmulatedMinors())
+}
+
+// EmulatedMinors counts the minor releases by which the step moves what its component behaves as.
+// It is 0 unless --emulated-version is set on one side.
+func (s *StepState) EmulatedMinors() int {
+	before, after := s.Before.EmulatedVersion(), s.After.EmulatedVersion()
+	from, to := cmp.Or(before, manifest.Image(s.From).Version()), cmp.Or(after, s.Version)
+	if before == after || from.IsZero() || to.IsZero() {
+		return 0
+	}
+	return to.MinorsAfter(from)
+}

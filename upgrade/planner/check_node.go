@@ -1,0 +1,92 @@
+package planner
+
+import (
+	"slices"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/upgrade/model"
+)
+
+// checkNode judges the plan against the state that the node and the cluster are in.
+func (p *planner) checkNode() {
+	if p.opts.Offline || len(p.steps) == 0 {
+		return
+	}
+	switch {
+	case p.inventory != nil:
+		p.checkDrift()
+	case p.beginsWithRepair():
+		p.findings.Add(lint.Warning, model.RuleChecksNotMade, manifest.APIServer,
+			"this repair goes ahead without the cluster's lock, and without checking skew and health on other nodes: %v", p.facts.Unreachable).
+			Hint("make sure that no other node is being changed; steps that are no repair wait until the cluster answers")
+	default:
+		p.findings = append(p.findings, cluster.Unreachable(p.facts.Unreachable))
+	}
+	p.checkDown()
+	if p.req.Kind == model.KindUpgrade {
+		for _, f := range cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, p.renews()) {
+			if f.Severity == lint.Error {
+				f.Severity = lint.Warning // lint has refused those that a restarted component needs
+			}
+			p.findings = append(p.findings, f)
+		}
+	}
+}
+
+// clusterWorks reports whether the API answers, and every leader is seen to renew.
+func (p *planner) clusterWorks() bool {
+	return p.inventory != nil && !slices.ContainsFunc(p.inventory.Leaders, func(l cluster.Leader) bool {
+		return l.Identity == "" || p.facts.Now.Sub(l.Renewed) > time.Minute
+	})
+}
+
+// beginsWithRepair reports whether the plan begins by bringing back something that is down, or may be.
+func (p *planner) beginsWithRepair() bool {
+	first := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.Pending() && s.File != "" })
+	if p.resumed != nil {
+		last := p.resumed.LastBegun()
+		apiServerMayBePaused := last != nil && last.Component == manifest.Etcd
+		if first < 0 || p.undoing() || apiServerMayBePaused {
+			return true
+		}
+	}
+	return first >= 0 && p.steps[first].IsRepair()
+}
+
+func (p *planner) checkDown() {
+	for _, component := range manifest.Components() {
+		file, ok := p.facts.Manifests.Component(component)
+		if !ok || p.facts.Health[file.Name()].Up || p.resumed != nil {
+			continue
+		}
+		why := p.facts.Health[file.Name()].Why
+		needsEtcd := slices.ContainsFunc(p.unstarted(), func(step *model.StepState) bool { return step.Component == manifest.APIServer && step.StartsPod() })
+		switch {
+		case p.restarts(file.Name()):
+			p.findings.Add(lint.Info, model.RuleComponentDown, component, "%s is down (%s), so its step is a repair, and an undo may not bring it back", component, why)
+		case component == manifest.Etcd && needsEtcd && p.req.Kind == model.KindUpgrade:
+			p.findings.Add(lint.Error, model.RuleDependencyDown, component, "etcd is down (%s), and no API server can start without it", why).Hint("see `kubestep doctor`")
+		default:
+			p.findings.Add(lint.Warning, model.RuleComponentDown, component, "%s is down (%s), and this plan does not touch it", component, why).Hint("see `kubestep doctor`")
+		}
+	}
+}
+
+// checkDrift warns when a hand edit is one that kubeadm would lose.
+func (p *planner) checkDrift() {
+	config := p.inventory.Config
+	for _, step := range p.unstarted() {
+		if config == nil || !step.Component.IsControlPlane() || p.req.Kind != model.KindApply && p.req.Kind != model.KindEdit {
+			continue
+		}
+		known := config.Drift(step.Before)
+		for _, f := range config.Drift(step.After) {
+			if !slices.ContainsFunc(known, func(k lint.Finding) bool { return k.Message == f.Message }) {
+				p.findings = append(p.findings, f)
+			}
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+
+	"kubestep/manifest"
+	"kubestep/upgrade/model"
+	"kubestep/watch"
+)
+
+// describe tells the operator of every state that a step passes through.
+func (p *planner) describe() {
+	if p.resumed != nil {
+		return
+	}
+	for _, step := range p.unstarted() {
+		note := func(format string, args ...any) { step.Notes = append(step.Notes, fmt.Sprintf(format, args...)) }
+		if step.TakeSnapshot {
+			note("an etcd snapshot is taken first")
+		}
+		if step.Action == model.ActionWrite {
+			note("the pod is not affected, and is not waited for")
+		}
+		if !step.StartsPod() {
+			continue
+		}
+		label := watch.InterimLabels()[0]
+		if apiServer, ok := p.facts.Manifests.Component(manifest.APIServer); ok && step.Component == manifest.Etcd {
+			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s", label, p.describeShutdown(apiServer, false))
+		}
+		if step.StandIn {
+			note("the new API server is first proved as a second pod (%s, a link into /run), "+
+				"which takes new connections during the swap and is then removed", model.StandInFile)
+		}
+		exists := step.Before.Data != nil
+		_, labelled := model.InterimBase(step.Before, step.After)
+		switch {
+		case step.Action == model.ActionRestore:
+			note("%s is moved aside, to %s, while the data is replaced; if the run is interrupted then, "+
+				"etcd stays down until the same command is run again", step.File, model.HiddenName(step.File))
+			note("the present data is kept inside etcd's data directory")
+			note("once etcd is proved on the restored data, the restore is not undone")
+		case !exists && step.Component.IsControlPlane():
+			note("if the pod fails, its manifest is not deleted")
+		case exists && labelled:
+			note("until the old pod has stopped, its manifest carries the label %s", label)
+		}
+		if step.Component == manifest.APIServer && exists {
+			note("%s", p.describeShutdown(step.Before, step.StandIn))
+		}
+		if step.Component == manifest.ControllerManager && exists {
+			note("if it was the leader, its lease is freed once it has stopped")
+		}
+		if step.Component == manifest.APIServer && step.Minors() != 0 {
+			note("once proved, it stays at %s even if it or a later step fails", cmp.Or(step.After.EmulatedVersion(), step.Version).Series())
+		}
+	}
+}
+
+func (p *planner) describeShutdown(apiServer manifest.File, standIn bool) string {
+	timeout, killEarly := model.ShutdownTimeout(apiServer, p.onlyAPIServer() && !standIn, p.opts.ShutdownTimeout)
+	switch {
+	case !killEarly:
+		return fmt.Sprintf("the old API server gets its full %s to shut down", timeout)
+	case p.opts.Offline && p.opts.ShutdownTimeout == nil:
+		return fmt.Sprintf("if it is the cluster's only API server, the old one is killed %s into its shutdown", timeout)
+	}
+	return fmt.Sprintf("the old API server is killed %s into its shutdown", timeout)
+}

@@ -1,0 +1,42 @@
+package planner
+
+import (
+	"io/fs"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/kubeadm"
+	"kubestep/cluster/skew"
+	"kubestep/node/facts"
+	"kubestep/upgrade/model"
+)
+
+// Facts are all that planning knows. Offline, only the first group is set.
+type Facts struct {
+	Now       time.Time
+	Manifests model.Manifests
+	// Interim names the manifests that carry an interim label.
+	Interim []string
+	Members []skew.Member
+	Etcd    etcd.Cluster
+
+	NodeName string
+	// Host is the node's root directory, for lint.
+	Host fs.FS
+	// Health is by the manifest's name.
+	Health  map[string]facts.Health
+	Records []*model.Record
+	// Inventory is nil when the cluster cannot be asked, and Unreachable says why.
+	Inventory    *cluster.Inventory
+	Unreachable  error
+	ExternalEtcd bool
+	Kubeadms     []kubeadm.Binary
+	KubeadmErr   error
+	Certificates []cluster.Certificate
+
+	// These are for a restore.
+	Snapshot    etcd.Info
+	SnapshotErr error
+	Authorities []etcd.Authority
+}

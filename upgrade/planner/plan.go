@@ -1,0 +1,129 @@
+// Package planner turns facts and a request into steps and findings. It has no effects.
+package planner
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"kubestep/cluster"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/upgrade/model"
+)
+
+// Plan is what a request comes to.
+type Plan struct {
+	// Record is the unfinished run that the plan resumes, or a new one with no ID.
+	Record   *model.Record
+	Findings model.Findings
+	// Route is set when the target is several minors away.
+	Route []Hop
+	// RollsBack says to undo the resumed run's step in progress.
+	RollsBack bool
+
+	// Unstarted are the steps that the run would begin.
+	Unstarted []*model.StepState
+	// BeginsWithRepair says that the run can begin without the cluster.
+	BeginsWithRepair bool
+	// Inventory is that of the facts, with this node as its manifests have it. APIServerVersion is this node's.
+	Inventory        *cluster.Inventory
+	APIServerVersion manifest.Version
+}
+
+// Make plans a request. A refusal is in the plan's findings, and an error means a malformed request.
+func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
+	p := newPlanner(facts, req, opts)
+	if !p.resume() {
+		if err := p.addSteps(); err != nil {
+			return nil, err
+		}
+		p.clearInterim()
+		p.chooseStandIn()
+	}
+	p.checkManifests()
+	p.checkSkew()
+	p.checkEtcd()
+	p.checkNode()
+	p.describe()
+
+	record := p.record()
+	p.checkFingerprint(record.Fingerprint)
+	apiServer, _ := facts.Manifests.Component(manifest.APIServer)
+	return &Plan{
+		Record: record, Findings: p.findings, Route: p.route, RollsBack: p.rollsBack,
+		Unstarted: p.unstarted(), BeginsWithRepair: p.beginsWithRepair(),
+		Inventory: p.inventory, APIServerVersion: p.version(apiServer),
+	}, nil
+}
+
+func (p *planner) addSteps() error {
+	switch p.req.Kind {
+	case model.KindUpgrade:
+		p.upgrade()
+	case model.KindRollback:
+		p.rollback()
+	case model.KindApply:
+		p.apply()
+	case model.KindEdit, model.KindRestart:
+		if len(p.req.Components) != 1 {
+			return fmt.Errorf("%s takes one pod", p.req.Kind)
+		}
+		p.changeNamed(p.req.Components[0])
+	case model.KindRestore:
+		p.restore()
+	case model.KindFinish:
+		p.finish()
+	default:
+		return fmt.Errorf("unknown kind of request %q", p.req.Kind)
+	}
+	return nil
+}
+
+func (p *planner) record() *model.Record {
+	if p.resumed != nil {
+		p.resumed.Keep = p.opts.Keep
+		return p.resumed
+	}
+	files := p.facts.Manifests
+	r := &model.Record{
+		Format:  model.RecordFormat,
+		Summary: model.Summary{Kind: p.req.Kind, Command: p.opts.Command, Who: p.opts.Who, Outcome: model.OutcomeUnfinished},
+		Request: p.req.Identity(), Fingerprint: fingerprint(files, p.steps), ManifestsDir: p.opts.ManifestsDir,
+		ClusterWorked: p.clusterWorks(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Steps: p.steps,
+	}
+	for _, file := range files {
+		changed := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })
+		if p.facts.Health[file.Name()].Current && (changed || files.Role(file).IsControlPlane()) {
+			r.Watched = append(r.Watched, file.Name())
+		}
+	}
+	return r
+}
+
+// checkFingerprint refuses a plan other than the approved one, unless that has been run and has left nothing to do.
+func (p *planner) checkFingerprint(actual string) {
+	want := p.opts.ExpectPlan
+	carriedOut := !slices.ContainsFunc(p.steps, (*model.StepState).Pending) &&
+		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool { return r.Fingerprint == want && r.Outcome == model.OutcomeDone })
+	if want != "" && want != actual && !carriedOut {
+		p.findings.Add(lint.Error, model.RulePlanDrifted, model.AboutKubestep, "the plan's fingerprint is %s, not %s", actual, want).
+			Hint("a manifest, a pod or the command has changed since the plan was approved; review the plan again")
+	}
+}
+
+// fingerprint leaves out kubeadm-config's step. That falls to whichever node is
+// last, which must not void a plan that was approved before the first began.
+func fingerprint(files model.Manifests, steps []*model.StepState) string {
+	hash := sha256.New()
+	for _, file := range files {
+		_, _ = fmt.Fprintf(hash, "%q %q\n", file.Name(), file.Data)
+	}
+	for _, s := range steps {
+		if s.Action != model.ActionKubeadmConfig {
+			_, _ = fmt.Fprintf(hash, "%s %q %q %q %q %t\n", s.Action, s.File, s.To, s.After.Data, s.Source, s.StandIn)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))[:16]
+}

@@ -1,0 +1,82 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"kubestep/cluster/etcd"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/upgrade/model"
+)
+
+// restore plans the return of a single etcd member to a snapshot.
+func (p *planner) restore() {
+	if p.opts.Offline {
+		p.findings.Add(lint.Error, model.RuleNodeUnusable, manifest.Etcd, "a restore cannot be planned offline").Hint("run it on the node")
+		return
+	}
+	if p.facts.SnapshotErr != nil {
+		p.findings.Add(lint.Error, model.RuleBadSnapshot, manifest.Etcd, "%v", p.facts.SnapshotErr).
+			Hint("use a whole file from `kubestep etcd snapshot` or `etcdctl snapshot save`; `kubestep history` shows those taken by runs")
+		return
+	}
+	file, ok := p.find(manifest.Etcd, lint.Error)
+	if !ok {
+		return
+	}
+	access, err := etcd.Local(file)
+	if err != nil {
+		p.findings.Add(lint.Error, model.RuleNotEditable, manifest.Etcd, "%v", err).Hint("restore it by hand with etcdutl")
+		return
+	}
+	p.findings.Add(lint.Warning, model.RuleSnapshotAge, manifest.Etcd, "the snapshot is %s old (%s); every change to the cluster since then will be lost",
+		p.facts.Now.Sub(p.facts.Snapshot.Taken).Round(time.Second), p.facts.Snapshot.Taken.UTC().Format(time.RFC3339))
+
+	after := p.manifestForSnapshot(file)
+	p.findings = append(p.findings, etcd.CheckRestore(p.facts.Snapshot, etcd.Target{
+		Member: access.Member, Cluster: p.facts.Etcd, Authorities: p.facts.Authorities, Version: after.Version(),
+	})...)
+	step := p.change(after)
+	step.Action, step.Result, step.Source, step.Notes = model.ActionRestore, model.Planned, p.req.Path, nil
+	for _, component := range []manifest.Component{manifest.ControllerManager, manifest.Scheduler} {
+		if client, ok := p.manifests.Component(component); ok {
+			p.restart(client).Notes = []string{"it is restarted to drop its cache of objects from before the restore"}
+		}
+	}
+}
+
+// manifestForSnapshot returns the manifest to run on the restored data. It prefers the etcd
+// version that wrote the snapshot, since a restore is most often the way back from an upgrade.
+func (p *planner) manifestForSnapshot(file manifest.File) manifest.File {
+	wanted := cmp.Or(p.req.Etcd, p.facts.Snapshot.Needs)
+	fits := func(f manifest.File) bool { return !f.Version().IsZero() && f.Version().MinorsAfter(wanted) == 0 }
+	earlier := file
+	for _, r := range slices.Backward(p.facts.Records) {
+		for _, step := range slices.Backward(r.Steps) {
+			if step.File != file.Name() || fits(earlier) || !step.Begun() {
+				continue
+			}
+			if back, err := revert(earlier, step.Before, step.After); err == nil && back.Err == nil && step.Minors() > 0 {
+				earlier = back
+			}
+		}
+	}
+	if fits(earlier) {
+		file = earlier
+	}
+	version := p.req.Etcd
+	if version.IsZero() && !p.facts.Snapshot.ReadableBy(file.Version()) {
+		version = etcd.Preferred(p.facts.Snapshot.Needs)
+	}
+	if version.IsZero() {
+		return file
+	}
+	if image := p.imageAt(file, version); image != "" {
+		if after, err := file.WithImage(image); err == nil {
+			return after
+		}
+	}
+	return file // CheckRestore refuses it if it cannot read the data
+}

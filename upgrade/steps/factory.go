@@ -1,0 +1,106 @@
+// Package steps has the kinds of step, one in each file. Each implements engine.Step.
+package steps
+
+import (
+	"context"
+
+	"kubestep/cluster"
+	"kubestep/cluster/etcd"
+	"kubestep/cluster/kubeadm"
+	"kubestep/manifest"
+	"kubestep/upgrade/engine"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/staticpod"
+)
+
+// New returns the behaviour of a step. A new kind of step gets a case here.
+func (f *Factory) New(state *model.StepState) engine.Step {
+	switch {
+	case state.File == "":
+		return &kubeadmStep{f, state}
+	case state.Action == model.ActionWrite, state.Action == model.ActionNone:
+		return &writeStep{f, state}
+	case state.Action == model.ActionRestore:
+		return &restoreStep{etcdStep{f.newPodStep(state)}}
+	case state.Component == manifest.Etcd:
+		return &etcdStep{f.newPodStep(state)}
+	case state.StandIn:
+		return &standInStep{f.newPodStep(state)}
+	}
+	return f.newPodStep(state)
+}
+
+// A Factory makes the steps of one run, and holds what they have in common.
+type Factory struct {
+	Record   *model.Record
+	Options  model.Options
+	NodeName string
+	Progress *model.Progress
+	Pods     *staticpod.Replacer
+	Node     Node
+	// API is nil if no client could be made, as when the kubeconfig cannot be read.
+	API     API
+	Outside Outside
+
+	// stopRedirect is set while a stand-in takes the API server's connections.
+	stopRedirect func()
+}
+
+// Outside is what steps use besides the node and the Kubernetes API.
+type Outside struct {
+	Etcd Etcd
+	// RunDir is a directory that a reboot empties.
+	RunDir         string
+	ConnectService func(kubeconfig, server string) (Service, error)
+	RenewCerts     func(b kubeadm.Binary, ctx context.Context, kubeconfig string) (string, error)
+}
+
+// Node is the part of node.Node that steps use.
+type Node interface {
+	staticpod.Node
+	Pull(ctx context.Context, image manifest.Image) error
+	Steer(ctx context.Context, apiServer, standIn manifest.File) (stop func(), err error)
+}
+
+// API is the part of cluster.Client that steps use.
+type API interface {
+	Inventory(ctx context.Context) (*cluster.Inventory, error)
+	SetConfig(ctx context.Context, changes ...kubeadm.Change) (bool, error)
+	Prove(ctx context.Context) ([]cluster.Leader, error)
+	Leader(ctx context.Context, component manifest.Component) (cluster.Leader, error)
+	AwaitLeader(ctx context.Context, component manifest.Component) (cluster.Leader, error)
+	ExpireLeader(ctx context.Context, component manifest.Component, observed cluster.Leader) (bool, error)
+	FinishOptions(ctx context.Context, inv *cluster.Inventory, version manifest.Version) (kubeadm.FinishOptions, error)
+	Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (string, error)
+}
+
+// Service is implemented by standin.Service.
+type Service interface {
+	Hold(ctx context.Context) error
+	Release(ctx context.Context) error
+}
+
+// Etcd holds the functions of package etcd that reach a cluster or its files.
+type Etcd struct {
+	Inspect  func(context.Context, etcd.Access) (etcd.Cluster, error)
+	Rejoined func(ctx context.Context, access etcd.Access, want manifest.Version, minRevision int64) error
+	CanRead  func(context.Context, etcd.Access, manifest.Version) (bool, string, error)
+	Snapshot func(ctx context.Context, access etcd.Access, path string) (etcd.Info, error)
+	Verify   func(path string) (etcd.Info, error)
+	Restore  func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string) error
+	Data     etcd.DataReader
+}
+
+// manifests returns what the manifests directory now holds.
+func (f *Factory) manifests() model.Manifests { return f.Pods.Dir.Expected }
+
+// namesOf returns the names of those components' manifests that this node has.
+func (f *Factory) namesOf(components ...manifest.Component) []string {
+	var names []string
+	for _, component := range components {
+		if file, ok := f.manifests().Component(component); ok {
+			names = append(names, file.Name())
+		}
+	}
+	return names
+}

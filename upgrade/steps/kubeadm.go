@@ -1,0 +1,88 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"kubestep/cluster/kubeadm"
+	"kubestep/internal/retry"
+	"kubestep/upgrade/engine"
+	"kubestep/upgrade/model"
+)
+
+// A kubeadmStep renews certificates, updates kubeadm-config or finishes an upgrade. It changes no manifest.
+type kubeadmStep struct {
+	*Factory
+	state *model.StepState
+}
+
+var errKubeadmHasNoUndo = &model.IrreversibleError{
+	Reason: "it changes no manifest",
+	Hint:   "the earlier steps stay; fix the cause and run the same command again",
+}
+
+// Traits has the pods settle first, since what kubeadm does and records cannot be undone with them.
+func (s *kubeadmStep) Traits() engine.Traits {
+	return engine.Traits{SettleFirst: true, Irreversible: errKubeadmHasNoUndo}
+}
+
+func (s *kubeadmStep) Check(context.Context) error {
+	if s.API == nil && s.state.Action != model.ActionRenewCerts {
+		return errors.New("the cluster cannot be reached")
+	}
+	return nil
+}
+
+func (s *kubeadmStep) Prepare(context.Context) error { return nil }
+func (s *kubeadmStep) Verify(context.Context) error  { return nil }
+func (s *kubeadmStep) Undo(context.Context) error    { return errKubeadmHasNoUndo }
+
+func (s *kubeadmStep) Apply(ctx context.Context) error {
+	if err := s.Pods.Recorder.Advance(s.state, model.Starting); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.Options.Timeout)
+	defer cancel()
+	output, err := s.run(ctx)
+	if err == nil {
+		return nil
+	}
+	failure := &model.Failure{Reason: err.Error()}
+	if command, ok := errors.AsType[*kubeadm.CommandError](err); ok {
+		failure.Reason, output = fmt.Sprintf("%s: %v", strings.Join(command.Argv, " "), command.Err), command.Output
+	}
+	if text := strings.TrimSpace(output); text != "" {
+		failure.Log = strings.Split(text, "\n")
+	}
+	return failure
+}
+
+func (s *kubeadmStep) run(ctx context.Context) (output string, err error) {
+	state := s.state
+	switch state.Action {
+	case model.ActionRenewCerts:
+		return s.Outside.RenewCerts(state.Kubeadm, ctx, s.Options.Kubeconfig)
+	case model.ActionKubeadmConfig:
+		return "", retry.Until(ctx, func(ctx context.Context) error {
+			_, err := s.API.SetConfig(ctx, state.Changes...)
+			return err
+		})
+	}
+
+	var options kubeadm.FinishOptions
+	err = retry.Until(ctx, func(ctx context.Context) error {
+		inventory, err := s.API.Inventory(ctx)
+		if err == nil {
+			options, err = s.API.FinishOptions(ctx, inventory, state.Version)
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	options.Kubeconfig, options.Patches = s.Options.Kubeconfig, state.Patches
+	s.Progress.Activityf("running kubeadm %s", state.Kubeadm.Version)
+	return s.API.Finish(ctx, s.NodeName, state.Kubeadm, options)
+}

@@ -1,0 +1,138 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/internal/disk"
+	"kubestep/manifest"
+	"kubestep/node/standin"
+	"kubestep/upgrade/model"
+)
+
+// A standInStep proves the new API server as a second pod, and has that serve while the real one is replaced.
+// A run that is resumed in the middle of the replacement ends it without one.
+type standInStep struct{ *podStep }
+
+func (s *standInStep) Apply(ctx context.Context) error {
+	if s.state.Phase == model.NotBegun || s.state.Phase == model.Preparing {
+		if err := s.Pods.Recorder.Advance(s.state, model.Preparing); err != nil {
+			return err
+		}
+		if err := s.startStandIn(ctx); err != nil {
+			return err
+		}
+	}
+	return s.podStep.Apply(ctx)
+}
+
+func (s *standInStep) Verify(ctx context.Context) error {
+	if err := s.podStep.Verify(ctx); err != nil {
+		return err // the stand-in serves during the undo too
+	}
+	s.removeStandIn(ctx)
+	return nil
+}
+
+func (s *standInStep) Undo(ctx context.Context) error {
+	defer s.removeStandIn(ctx)
+	return s.podStep.Undo(ctx)
+}
+
+func (s *standInStep) startStandIn(ctx context.Context) error {
+	s.removeStandIn(ctx)
+	port, err := standin.FreePort()
+	if err != nil {
+		return err
+	}
+	link, target := s.standInPaths()
+	file, err := standin.Manifest(s.state.After, link, port)
+	if err != nil {
+		return err
+	}
+	err = s.Pods.StartStandIn(ctx, file, func() error { return s.createStandIn(ctx, file, target) })
+	if failure, ok := errors.AsType[*model.Failure](err); ok && failure.File == model.StandInFile {
+		failure.File, failure.Reason = "", failure.Pod+": "+failure.Reason
+	}
+	if err != nil {
+		return err
+	}
+	s.stopRedirect, err = s.Node.Steer(ctx, s.state.Before, file)
+	if err != nil {
+		return fmt.Errorf("sending connections to the stand-in: %w", err)
+	}
+	s.Pods.OnlyAPIServer = false
+	s.Progress.Activityf("new connections go to the stand-in")
+	return nil
+}
+
+// createStandIn links the manifest from a directory that a reboot empties, so that no stand-in outlives one.
+func (s *standInStep) createStandIn(ctx context.Context, file manifest.File, target string) error {
+	fs := s.Pods.Dir.FS
+	if err := disk.MakeDir(fs, s.Outside.RunDir); err != nil {
+		return err
+	}
+	if err := disk.Replace(fs, target, file.Data, nil); err != nil {
+		return err
+	}
+	if err := fs.Symlink(target, file.Path); err != nil {
+		return err
+	}
+	service, err := s.connectService()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(fs.Sync(s.Pods.Dir.Path), service.Hold(ctx))
+}
+
+func (f *Factory) standInPaths() (link, target string) {
+	return filepath.Join(f.Pods.Dir.Path, model.StandInFile), filepath.Join(f.Outside.RunDir, model.StandInFile)
+}
+
+func (f *Factory) connectService() (Service, error) {
+	return f.Outside.ConnectService(cmp.Or(f.Options.Kubeconfig, cluster.AdminKubeconfig), cluster.ServerURL(f.manifests()))
+}
+
+func (f *Factory) releaseService(ctx context.Context, limit time.Duration) error {
+	service, err := f.connectService()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return service.Release(ctx)
+}
+
+// CleanUp ends every run: one that died may have left a stand-in, or only its hold on the Service.
+func (f *Factory) CleanUp(ctx context.Context, clusterWorks bool) {
+	f.removeStandIn(ctx)
+	if clusterWorks && f.API != nil && ctx.Err() == nil {
+		_ = f.releaseService(ctx, time.Second) // removeStandIn has said so if there is one to release
+	}
+}
+
+// removeStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
+func (f *Factory) removeStandIn(ctx context.Context) {
+	if f.stopRedirect != nil {
+		f.stopRedirect()
+		f.stopRedirect, f.Pods.OnlyAPIServer = nil, f.Record.OnlyAPIServer
+	}
+	link, target := f.standInPaths()
+	if !disk.Exists(link) || ctx.Err() != nil {
+		return
+	}
+	f.Progress.Activityf("removing the stand-in")
+	file, fs := manifest.Read(link), f.Pods.Dir.FS
+	errs := []error{f.releaseService(ctx, 15*time.Second), disk.Delete(fs, link), fs.Remove(target)}
+	if file.Pod != nil && !disk.Exists(link) {
+		errs = append(errs, f.Pods.AwaitStandInRemoval(ctx, file))
+	}
+	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
+		f.Progress.Noticef("removing the stand-in: %v", err)
+	}
+}

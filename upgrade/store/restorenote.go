@@ -1,0 +1,81 @@
+package store
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kubestep/internal/shell"
+	"kubestep/manifest"
+	"kubestep/upgrade/model"
+)
+
+// restoreNote returns a shell script that puts a run's manifests back without kubestep.
+func restoreNote(r *model.Record) []byte {
+	var note strings.Builder
+	fmt.Fprintf(&note, `# To put back the manifests from before run %s without kubestep, run these
+# commands as root. After each group, wait until "crictl ps" shows the pod running.
+# Never leave a copy in the manifests directory unless its name starts with a dot.
+`, r.ID)
+	for i, step := range slices.Backward(r.Steps) {
+		sameFile := func(other *model.StepState) bool { return other.File == step.File }
+		if step.File == "" || step.Action == model.ActionNone || slices.ContainsFunc(r.Steps[:i], sameFile) {
+			continue
+		}
+		commands, caution := putBack(r, step), ""
+		switch {
+		case step.Action == model.ActionRestore:
+			commands = append(undoHiding(r, step), commands...)
+		case step.Before.Data == nil && step.Component.IsControlPlane():
+			caution = fmt.Sprintf("The run added this manifest. Without it, %s stops on this node. To delete it anyway:", step.Component)
+		case step.Component != manifest.Etcd:
+		case slices.ContainsFunc(r.Steps, func(s *model.StepState) bool { return sameFile(s) && s.Minors() != 0 }):
+			caution = "Once every member has run a newer minor of etcd, the older one refuses the data.\n" +
+				"The way back is then the snapshot in this directory. Only before that:"
+		case model.MovesEtcdData(step):
+			caution = "The run moved etcd's data. The old manifest starts etcd on the old directory,\n" +
+				"so stop etcd and move the data back first. Only after that:"
+		}
+		group := strings.Join(commands, "\n")
+		if caution != "" {
+			group = comment(caution + "\n" + group)
+		}
+		fmt.Fprintf(&note, "\n%s\n", group)
+	}
+	return []byte(note.String())
+}
+
+func comment(text string) string { return "# " + strings.ReplaceAll(text, "\n", "\n# ") }
+
+// putBack returns the commands that make a step's manifest what it was before.
+func putBack(r *model.Record, step *model.StepState) []string {
+	live := filepath.Join(r.ManifestsDir, step.File)
+	if step.Before.Data == nil {
+		return []string{shell.Join("rm", live)}
+	}
+	if target, err := filepath.EvalSymlinks(live); err == nil {
+		live = target
+	}
+	temp := filepath.Join(filepath.Dir(live), ".restore")
+	commands := []string{shell.Join("cp", r.BeforePath(step), temp), shell.Join("mv", temp, live)}
+	if step.After.Data == nil {
+		return commands
+	}
+	// The first copy carries the mode and owner, which the second leaves as they are.
+	return append([]string{shell.Join("cp", "-a", live, temp)}, commands...)
+}
+
+// undoHiding returns the commands that give etcd data and a manifest again, if a restore died while it had neither.
+func undoHiding(r *model.Record, step *model.StepState) []string {
+	paths, _, _ := r.RestorePaths(step) // the plan has refused a manifest that names no data directory
+	unlessPresent := func(from, to string) string {
+		return shell.Join("test", "-e", to) + " || " + shell.Join("mv", from, to)
+	}
+	return []string{
+		comment("etcd must not start without data. If the restore got further, the restored data stays,\n" +
+			"and the data from before is in " + paths.Old),
+		unlessPresent(paths.Old, paths.Live),
+		unlessPresent(paths.HiddenManifest, filepath.Join(r.ManifestsDir, step.File)),
+	}
+}
