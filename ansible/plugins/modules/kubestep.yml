@@ -52,6 +52,10 @@ DOCUMENTATION:
       - Shell command to run after each step. For apply, etcd restore, finish, plan,
         restart, rollback, upgrade.
       type: str
+    allow_component_removal:
+      description:
+      - Delete a control-plane manifest that the run added. For rollback.
+      type: bool
     allow_minor_downgrade:
       description:
       - Accept the risk of going back a Kubernetes minor. For rollback.
@@ -63,6 +67,7 @@ DOCUMENTATION:
       - C(etcd restore FILE)
       - C(etcd snapshot [FILE])
       - C(history [RUN])
+      - C(history remove RUN)
       - C(lint [PATH...])
       - C(restart NAME)
       - C(rollback [RUN])
@@ -81,6 +86,7 @@ DOCUMENTATION:
       - etcd snapshot
       - finish
       - history
+      - history remove
       - lint
       - plan
       - restart
@@ -104,6 +110,7 @@ DOCUMENTATION:
       type: str
     dry_run:
       description:
+      - Say what would be deleted, and delete nothing. For history remove.
       - Say where it would go, and save nothing. For etcd snapshot.
       - Show the plan and change nothing. For apply, etcd restore, finish, restart,
         rollback, upgrade.
@@ -149,7 +156,7 @@ DOCUMENTATION:
       type: str
     keep:
       description:
-      - Number of runs that the history keeps (default 10). For apply, etcd restore,
+      - Number of recent runs that the history keeps (default 10). For apply, etcd restore,
         finish, plan, restart, rollback, upgrade.
       type: str
     kubeadm:
@@ -227,6 +234,10 @@ DOCUMENTATION:
       - Judge the Kubernetes components at this version. For lint.
       - Kubernetes version to upgrade to. For plan, upgrade.
       type: str
+    verbose:
+      description:
+      - Print each decision and outside call to standard error.
+      type: bool
     via:
       description:
       - Version to go through on the way. For plan, upgrade.
