@@ -187,3 +187,35 @@ func TestNotServingSaysWhatIsMissing(t *testing.T) {
 	wantError(t, notServing(Member{AppliedIndex: 40}, cluster), "applied entry 40 of 900")
 	wantError(t, notServing(Member{AppliedIndex: 900, Problem: "it is a learner"}, cluster), "does not serve yet: it is a learner")
 }
+
+func TestCheckQuorum(t *testing.T) {
+	const (
+		up     = "3.6.12"
+		down   = "warning etcd-member-down"
+		quorum = "error etcd-quorum"
+	)
+	for _, test := range []struct {
+		name    string
+		members []string
+		want    []string
+	}{
+		{"no list of members", nil, []string{"error etcd-unreachable"}},
+		{"a member that was removed", []string{"removed", up, up}, []string{"error etcd-membership"}},
+		{"a learner", []string{"learner", up, up}, []string{"error etcd-membership"}},
+		{"one", []string{up}, []string{"info etcd-outage"}},
+		{"two", []string{up, up}, []string{quorum}},
+		{"three", []string{up, up, up}, nil},
+		{"three, one down", []string{up, up, "silent"}, []string{quorum}},
+		{"three, one lagging", []string{up, up, "answering"}, []string{quorum}},
+		{"three, one down, and a learner", []string{up, up, "silent", "learner"}, []string{quorum}},
+		{"three, this one hung and one down", []string{"silent", up, "silent"}, []string{quorum}},
+		{"three, this one stopped and one down", []string{"stopped", up, "silent"}, []string{down, "info etcd-member-down"}},
+		{"five, one down", []string{up, up, up, up, "silent"}, []string{down}},
+		{"five, two down", []string{up, up, up, "silent", "silent"}, []string{quorum}},
+		{"an alarm, which is left to Check", []string{"NOSPACE", up, up}, nil},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			wantFindings(t, CheckQuorum(clusterOf("3.6.0", test.members...)), test.want...)
+		})
+	}
+}

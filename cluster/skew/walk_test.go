@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"kubestep/manifest"
+	"kubestep/manifest/lint"
 )
 
 func TestWalk(t *testing.T) {
@@ -60,6 +61,42 @@ func TestWalk(t *testing.T) {
 			}
 			if !slices.Equal(c.Members, parse(test.cluster).Members) {
 				t.Error("Walk changed the cluster that it was given")
+			}
+		})
+	}
+}
+
+func TestAMoveOfTheEmulatedVersion(t *testing.T) {
+	none := new(manifest.Version)
+	for _, test := range []struct {
+		name, cluster, to string
+		emulated          *manifest.Version
+		// after is the API server on node a once it has moved.
+		after string
+		want  []lint.Rule
+	}{
+		{"nil leaves it as it is", "api@a=34/33 kubelet@w=30", "34", nil, "34/33", nil},
+		{"the zero Version removes it", "api@a=34/33 sched@a=33", "34", none, "34", nil},
+		{"a removal that leaves a kubelet behind", "api@a=34/33 kubelet@w=30", "34", none, "34", []lint.Rule{"skew-kubelet"}},
+		{"a new binary that acts as the old", "api@a=33 kubelet@w=30", "34", new(minor("33")), "34/33", nil},
+		{"lowered under the scheduler", "api@a=34 sched@a=34", "34", new(minor("33")), "34/33", []lint.Rule{"skew-controller"}},
+		{"raised ahead of a peer", "api@a=34/33 api@b=32", "34", new(minor("34")), "34/34", []lint.Rule{"skew-apiserver"}},
+		{"lowered by two minors", "api@a=34", "34", new(minor("32")), "34/32", []lint.Rule{"skew-skipped-minor"}},
+		{"removed along with a minor", "api@a=34/33", "35", none, "35", []lint.Rule{"skew-skipped-minor"}},
+		{"a binary that skips a minor behind it", "api@a=32", "34", new(minor("33")), "34/33", []lint.Rule{"skew-skipped-minor"}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			c := parse(test.cluster)
+			move := Move{Node: "a", Component: manifest.APIServer, To: minor(test.to), Emulated: test.emulated}
+			if got, want := c.After(move).Members[0], parse("api@a=" + test.after).Members[0]; got != want {
+				t.Errorf("the member becomes %+v, want %+v", got, want)
+			}
+			var got []lint.Rule
+			for _, v := range c.Walk(move) {
+				got = append(got, v.Finding.Rule)
+			}
+			if !slices.Equal(got, test.want) {
+				t.Errorf("got %+v, want %v", c.Walk(move), test.want)
 			}
 		})
 	}
