@@ -60,3 +60,38 @@ func TestWhatIsNoProof(t *testing.T) {
 		}
 	}
 }
+
+func TestWasBack(t *testing.T) {
+	start := time.Unix(1000, 0)
+	goal := Goal{Pod: "ns/p", Since: start, Hold: time.Second, Containers: []Want{{Name: "c", Image: "i:2"}}}
+	healthy := Container{ID: "new", Name: "c", Running: true, Probed: true, Image: "i:2"}
+	unhealthy := healthy
+	unhealthy.ProbeErr = "500"
+	exited := Container{ID: "new", Name: "c", Exited: true, ExitCode: 1}
+	exitedAgain := Container{ID: "again", Name: "c", Exited: true, ExitCode: 1}
+
+	for _, tc := range []struct {
+		name    string
+		seen    []Container // a second apart
+		state   State
+		wasBack bool
+	}{
+		{"not yet healthy", []Container{unhealthy}, Waiting, false},
+		{"healthy for too short a time", []Container{healthy}, Holding, false},
+		{"crashing in the hold", []Container{healthy, exited, exitedAgain}, Failed, false},
+		{"back", []Container{healthy, healthy}, Back, true},
+		{"back, and then unhealthy", []Container{healthy, healthy, unhealthy}, Waiting, true},
+		{"back, and then exited", []Container{healthy, healthy, exited}, Failed, true},
+	} {
+		proof := NewProof(goal)
+		var verdict Verdict
+		for i, c := range tc.seen {
+			pod := Pod{ID: "ns/p", UID: "u", Live: true, Containers: []Container{c}}
+			verdict = proof.Observe(Observation{At: start.Add(time.Duration(i) * time.Second), Pods: []Pod{pod}})
+		}
+		proof.Extend(time.Minute) // a longer hold does not change what has been
+		if verdict.State != tc.state || proof.WasBack() != tc.wasBack {
+			t.Errorf("%s: got %+v and WasBack %v, want %s and %v", tc.name, verdict, proof.WasBack(), tc.state, tc.wasBack)
+		}
+	}
+}
