@@ -99,7 +99,8 @@ func (e *UnfinishedError) Error() string {
 func (e *UnfinishedError) Finding() lint.Finding {
 	return lint.Finding{
 		Rule: ruleUnfinished, Severity: lint.Error, Component: "kubestep", Message: e.Error(),
-		Hint: fmt.Sprintf("on %s, run the same command again, or \"kubestep rollback\". Only if that node is gone for good:\n"+
+		Hint: fmt.Sprintf("on %s, run the same command again, or \"kubestep rollback\". "+
+			"Only if that node is gone for good:\n"+
 			"  kubectl -n kube-system delete lease %s", e.Holder.Node, lockName),
 	}
 }

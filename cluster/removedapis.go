@@ -44,7 +44,8 @@ func (c *Client) removedAPIs(ctx context.Context, inv *Inventory, target manifes
 			findings = append(findings, lint.Finding{
 				Rule: ruleAPIRemoved, Severity: lint.Warning, Component: manifest.APIServer,
 				Message: fmt.Sprintf("something still requests %s, which is not served from %s", api, removal.Series()),
-				Hint:    "move its clients to a newer version of the API; the audit log marks their requests with k8s.io/removed-release",
+				Hint: "move its clients to a newer version of the API; " +
+					"the audit log marks their requests with k8s.io/removed-release",
 			})
 		}
 	}

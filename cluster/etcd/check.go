@@ -35,7 +35,8 @@ func CheckQuorum(cluster Cluster) []lint.Finding {
 	if !ok {
 		return refusal(ruleMembership,
 			"this node's etcd is not among the cluster's members, which are "+names(cluster.Members),
-			"if the member was removed, join the node again with kubeadm; otherwise correct --initial-advertise-peer-urls")
+			"if the member was removed, join the node again with kubeadm; "+
+				"otherwise correct --initial-advertise-peer-urls")
 	}
 	return checkQuorumWithout(local, cluster)
 }
@@ -106,14 +107,16 @@ func membersDown(members []Member) []lint.Finding {
 	for _, m := range members {
 		if m.Health != Healthy && (!m.Learner || m.Health != Answering) {
 			findings = append(findings, finding(ruleMemberDown, lint.Warning,
-				fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem), "repair it, or remove it if it is gone for good"))
+				fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem),
+				"repair it, or remove it if it is gone for good"))
 		}
 	}
 	return findings
 }
 
 var alarmHints = map[Alarm]string{
-	NoSpace: "free space with `etcdctl compact` and `etcdctl defrag`, or raise --quota-backend-bytes; then run `etcdctl alarm disarm`",
+	NoSpace: "free space with `etcdctl compact` and `etcdctl defrag`, or raise --quota-backend-bytes; " +
+		"then run `etcdctl alarm disarm`",
 	Corrupt: "replace that member, or restore a snapshot; then run `etcdctl alarm disarm`",
 }
 
@@ -125,7 +128,8 @@ func checkAlarms(cluster Cluster) []lint.Finding {
 	var findings []lint.Finding
 	for _, m := range cluster.Members {
 		for _, alarm := range m.Alarms {
-			findings = append(findings, refusal(ruleAlarm, fmt.Sprintf("etcd member %s has a %s alarm", m, alarm), alarmHint(alarm))...)
+			findings = append(findings,
+				refusal(ruleAlarm, fmt.Sprintf("etcd member %s has a %s alarm", m, alarm), alarmHint(alarm))...)
 		}
 	}
 	return findings
@@ -136,14 +140,18 @@ func checkVersions(cluster Cluster, from, to manifest.Version) []lint.Finding {
 	floor := series(cmp.Or(cluster.settledVersion(), cluster.oldestKnown(), from))
 	switch distance := to.MinorsAfter(floor); {
 	case to.IsZero() || floor.IsZero():
-		return refusal(ruleVersionUnknown, fmt.Sprintf("etcd would go from version %s to version %s, which cannot be checked", from, to),
+		return refusal(ruleVersionUnknown,
+			fmt.Sprintf("etcd would go from version %s to version %s, which cannot be checked", from, to),
 			"use an image whose tag is etcd's version")
 	case distance < 0:
-		return refusal(ruleDowngrade, fmt.Sprintf("etcd %s refuses this cluster's data, which is at version %s", to, floor.Series()),
-			fmt.Sprintf("stay on %s, or restore a snapshot taken on %s with `kubestep etcd restore FILE`", floor.Series(), to.Series()))
+		return refusal(ruleDowngrade,
+			fmt.Sprintf("etcd %s refuses this cluster's data, which is at version %s", to, floor.Series()),
+			fmt.Sprintf("stay on %s, or restore a snapshot taken on %s with `kubestep etcd restore FILE`",
+				floor.Series(), to.Series()))
 	case distance > 1:
 		next := shift(floor, 1)
-		return refusal(ruleMinorSkipped, fmt.Sprintf("etcd moves one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
+		return refusal(ruleMinorSkipped,
+			fmt.Sprintf("etcd moves one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
 			fmt.Sprintf("bring every member to %s first; --etcd auto picks the next safe version", next.Series()))
 	case distance == 1 && to.MinorsAfter(from) > 0:
 		return checkMinimum(cluster, from, floor, to)
@@ -168,14 +176,17 @@ func checkMinimum(cluster Cluster, from, old, to manifest.Version) []lint.Findin
 		switch {
 		case m.Version.IsZero():
 			findings = append(findings, refusal(ruleMinimumPatch,
-				fmt.Sprintf("etcd %s needs every member at %s or later, and the version of %s is unknown", to.Series(), facts.minimum, m),
+				fmt.Sprintf("etcd %s needs every member at %s or later, and the version of %s is unknown",
+					to.Series(), facts.minimum, m),
 				"bring that member back, or remove it, first")...)
 		case m.Version.Compare(facts.minimum) < 0:
 			findings = append(findings, refusal(ruleMinimumPatch,
-				fmt.Sprintf("etcd %s needs every member at %s or later, and %s runs %s", to.Series(), facts.minimum, m, m.Version), hint)...)
+				fmt.Sprintf("etcd %s needs every member at %s or later, and %s runs %s",
+					to.Series(), facts.minimum, m, m.Version), hint)...)
 		case m.Version.Compare(facts.advised) < 0:
 			findings = append(findings, finding(ruleMinimumPatch, lint.Warning,
-				fmt.Sprintf("etcd advises %s or later before %s, and %s runs %s", facts.advised, to.Series(), m, m.Version), hint))
+				fmt.Sprintf("etcd advises %s or later before %s, and %s runs %s",
+					facts.advised, to.Series(), m, m.Version), hint))
 		}
 	}
 	return findings

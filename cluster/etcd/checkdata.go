@@ -32,7 +32,8 @@ func (r DataReader) Check(from, to manifest.File, local Member) []lint.Finding {
 }
 
 func checkData(from, to Data, joins bool, local Member) []lint.Finding {
-	const moveHint = "check the hostPath and --data-dir for a typo; to move the data, see \"Moving the data\" in docs/etcd.md"
+	const moveHint = "check the hostPath and --data-dir for a typo; " +
+		"to move the data, see \"Moving the data\" in docs/etcd.md"
 	const restoreHint = "; to go back to older data, use `kubestep etcd restore FILE`"
 	running := from.InUse || local.Health == Healthy || local.Health == Answering
 	revision := max(from.Revision, local.Revision)
@@ -41,19 +42,23 @@ func checkData(from, to Data, joins bool, local Member) []lint.Finding {
 		return nil // the member was added again, and gets its data from the others
 	case !to.Present:
 		return refusal(ruleDataDirectory,
-			fmt.Sprintf("%s holds no etcd data, so etcd would start there without any of the cluster's objects", to.Dir), moveHint)
+			fmt.Sprintf("%s holds no etcd data, so etcd would start there without any of the cluster's objects", to.Dir),
+			moveHint)
 	case differ(from.ClusterID, to.ClusterID), differ(from.MemberID, to.MemberID), differ(local.ID, to.MemberID):
 		return refusal(ruleDataDirectory,
-			fmt.Sprintf("%s holds the data of another etcd: member %s of cluster %s", to.Dir, to.MemberID, to.ClusterID), moveHint)
+			fmt.Sprintf("%s holds the data of another etcd: member %s of cluster %s", to.Dir, to.MemberID, to.ClusterID),
+			moveHint)
 	case to.InUse:
 		return nil // the running member's own files, renamed or reached by another path
 	case running && to.Revision <= revision:
 		return refusal(ruleDataDirectory,
-			fmt.Sprintf("%s is a copy at revision %d, and etcd is still writing to its own data, so those writes would be lost", to.Dir, to.Revision),
+			fmt.Sprintf("%s is a copy at revision %d, and etcd is still writing to its own data, "+
+				"so those writes would be lost", to.Dir, to.Revision),
 			moveHint+restoreHint)
 	case to.Revision < revision:
 		return refusal(ruleDataDirectory,
-			fmt.Sprintf("%s is at revision %d, and the member's data is at %d, so the writes in between would be lost", to.Dir, to.Revision, revision),
+			fmt.Sprintf("%s is at revision %d, and the member's data is at %d, so the writes in between would be lost",
+				to.Dir, to.Revision, revision),
 			moveHint+restoreHint)
 	}
 	return nil

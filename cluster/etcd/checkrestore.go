@@ -28,7 +28,8 @@ func CheckRestore(info Info, target Target) []lint.Finding {
 		findings = append(findings, refusal(ruleRestoreWALDir,
 			fmt.Sprintf("etcd keeps its log in %s, apart from its data, and the two cannot be replaced in one step",
 				target.Member.WALDir),
-			"stop etcd, move both directories aside, and run `etcdutl snapshot restore` with --data-dir and --wal-dir")...)
+			"stop etcd, move both directories aside, "+
+				"and run `etcdutl snapshot restore` with --data-dir and --wal-dir")...)
 	}
 	for _, alarm := range info.Alarms {
 		findings = append(findings, finding(ruleSnapshotAlarm, lint.Warning,
@@ -72,7 +73,8 @@ func restoreProcedure(info Info, members []Member, dataDir string) string {
 2. On every node, move kube-apiserver.yaml and then etcd.yaml out of the manifests directory, and wait for both to stop.
 3. On every node, with its own NAME and PEER_URL from --initial-cluster:
      mv %[2]s/member %[2]s/member.old
-     etcdutl snapshot restore %[1]s --data-dir %[2]s/restored --name NAME --initial-advertise-peer-urls PEER_URL --initial-cluster %[3]s --bump-revision %[4]d --mark-compacted
+     etcdutl snapshot restore %[1]s --data-dir %[2]s/restored --name NAME --initial-advertise-peer-urls PEER_URL `+
+		`--initial-cluster %[3]s --bump-revision %[4]d --mark-compacted
      mv %[2]s/restored/member %[2]s/member
 4. On every node, put etcd.yaml back, with an etcd %[5]s image.
 5. Once etcd is healthy, put kube-apiserver.yaml back, and restart the controller managers, schedulers and kubelets.`,

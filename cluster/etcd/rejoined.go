@@ -11,9 +11,9 @@ import (
 
 // Rejoined looks once at the local member, and says what it still lacks: an
 // answer, the wanted version (any, if that is zero), a leader, the log that it
-// missed, a linearizable read, or the revision that it had before. When it is the last member to reach a minor,
-// the cluster version must have followed too, so that the next step starts from
-// a settled state. It never opens the data directory.
+// missed, a linearizable read, or the revision that it had before. When it is the
+// last member to reach a minor, the cluster version must have followed too, so that
+// the next step starts from a settled state. It never opens the data directory.
 func Rejoined(ctx context.Context, access Access, want manifest.Version, minRevision int64) error {
 	d, err := access.dialer()
 	if err != nil {
@@ -26,6 +26,7 @@ func Rejoined(ctx context.Context, access Access, want manifest.Version, minRevi
 		return fmt.Errorf("etcd does not answer: %w", s.silence())
 	}
 	self := own.self
+	versionSettled := own.clusterVersion.IsZero() || own.downgrading || own.clusterVersion == series(self.Version)
 	switch {
 	case !want.IsZero() && self.Version.Compare(want) != 0:
 		return fmt.Errorf("etcd still runs %s, not %s", self.Version, release(want.Major, want.Minor, want.Patch))
@@ -34,8 +35,9 @@ func Rejoined(ctx context.Context, access Access, want manifest.Version, minRevi
 	case slices.Contains(own.alarms[self.ID], Corrupt):
 		return errors.New("etcd has raised a CORRUPT alarm for this member")
 	case self.Health == Healthy && self.Revision < minRevision:
-		return fmt.Errorf("etcd is at revision %d, but it was at %d before, so it has lost data", self.Revision, minRevision)
-	case self.Health == Healthy && (own.clusterVersion.IsZero() || own.downgrading || own.clusterVersion == series(self.Version)):
+		return fmt.Errorf("etcd is at revision %d, but it was at %d before, so it has lost data",
+			self.Revision, minRevision)
+	case self.Health == Healthy && versionSettled:
 		// The read waited for everything that the leader had committed, so the member has caught up.
 		return nil
 	}
@@ -47,7 +49,8 @@ func Rejoined(ctx context.Context, access Access, want manifest.Version, minRevi
 		return notServing(self, cluster)
 	}
 	if settled := cluster.settledVersion(); settled != cluster.Version {
-		return fmt.Errorf("every etcd member runs %s, but the cluster version is still %s", settled.Series(), cluster.Version.Series())
+		return fmt.Errorf("every etcd member runs %s, but the cluster version is still %s",
+			settled.Series(), cluster.Version.Series())
 	}
 	return ctx.Err()
 }
@@ -58,7 +61,8 @@ func notServing(self Member, cluster Cluster) error {
 		committed = max(committed, m.RaftIndex)
 	}
 	if self.AppliedIndex < committed {
-		return fmt.Errorf("etcd has not caught up: it has applied entry %d of %d, and %s", self.AppliedIndex, committed, self.Problem)
+		return fmt.Errorf("etcd has not caught up: it has applied entry %d of %d, and %s",
+			self.AppliedIndex, committed, self.Problem)
 	}
 	return fmt.Errorf("etcd does not serve yet: %s", self.Problem)
 }

@@ -106,7 +106,8 @@ func verifyChecksum(path string, size int64) (string, error) {
 	case !hasBoltMagic(header):
 		return "", errors.New("it does not start as an etcd database does")
 	case size%sector != sha256.Size:
-		return "", errors.New("it does not end in a checksum, so it is truncated, or a copy of member/snap/db and not a snapshot")
+		return "", errors.New("it does not end in a checksum, so it is truncated, " +
+			"or a copy of member/snap/db and not a snapshot")
 	}
 	hash := sha256.New()
 	if _, err := io.CopyN(hash, file, size-sha256.Size); err != nil {

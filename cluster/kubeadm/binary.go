@@ -110,7 +110,8 @@ func HasPhases(version manifest.Version) bool { return version.MinorsAfter(first
 func PickForFinish(binaries []Binary, version manifest.Version) (Binary, error) {
 	if !HasPhases(version) {
 		return Binary{}, &UnusableError{
-			cause: fmt.Sprintf("kubeadm %s cannot leave the manifests alone: it can skip phases of an upgrade only from %s",
+			cause: fmt.Sprintf("kubeadm %s cannot leave the manifests alone: "+
+				"it can skip phases of an upgrade only from %s",
 				version.Series(), firstWithPhases.Series()),
 			hint: fmt.Sprintf(`move any hand edits into kubeadm-config ("kubestep status" lists them), `+
 				`then run "kubeadm upgrade apply %s"`,

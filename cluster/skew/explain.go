@@ -30,13 +30,15 @@ func (c Cluster) conflict(moved Member, others []Member) lint.Finding {
 	switch {
 	case !other.known():
 		f.Rule = ruleUnknown
-		f.Message = fmt.Sprintf("%s at %s cannot be checked: the version of %s is not known", name(moved), release(moved), them)
+		f.Message = fmt.Sprintf("%s at %s cannot be checked: the version of %s is not known",
+			name(moved), release(moved), them)
 		f.Hint = unknownHint
 
 	case moved.Component == manifest.APIServer:
 		f.Rule = policy[other.Component].rule
 		allowed := c.window(other.Component, moved.acting())
-		f.Message = fmt.Sprintf("%s at %s needs %s at %s, not %s", name(moved), release(moved), them, allowed, release(other))
+		f.Message = fmt.Sprintf("%s at %s needs %s at %s, not %s",
+			name(moved), release(moved), them, allowed, release(other))
 		if c.excess(other, moved) < 0 {
 			f.Hint = fmt.Sprintf("first upgrade %s to %s", them, allowed.Oldest.Series())
 		} else {
@@ -44,7 +46,8 @@ func (c Cluster) conflict(moved Member, others []Member) lint.Finding {
 		}
 
 	case c.excess(moved, other) > 0:
-		f.Message = fmt.Sprintf("%s at %s would be newer than %s, at %s", name(moved), release(moved), them, release(other))
+		f.Message = fmt.Sprintf("%s at %s would be newer than %s, at %s",
+			name(moved), release(moved), them, release(other))
 		f.Hint = fmt.Sprintf("first upgrade %s", them)
 		if !other.Emulated.IsZero() {
 			f.Hint = fmt.Sprintf("first raise or remove --emulated-version on %s", them)
@@ -54,7 +57,8 @@ func (c Cluster) conflict(moved Member, others []Member) lint.Finding {
 		}
 
 	default:
-		f.Message = fmt.Sprintf("%s at %s would be too old for %s, at %s", name(moved), release(moved), them, release(other))
+		f.Message = fmt.Sprintf("%s at %s would be too old for %s, at %s",
+			name(moved), release(moved), them, release(other))
 		f.Hint = fmt.Sprintf("choose a release in %s", c.window(moved.Component, other.acting()))
 	}
 	return f
@@ -100,7 +104,8 @@ func (c Cluster) Unchecked() []lint.Finding {
 		if len(unknown) == 0 {
 			return nil
 		}
-		f.Message, f.Hint = fmt.Sprintf("skew cannot be checked: the version of %s is not known", name(unknown...)), unknownHint
+		f.Message = fmt.Sprintf("skew cannot be checked: the version of %s is not known", name(unknown...))
+		f.Hint = unknownHint
 	}
 	return []lint.Finding{f}
 }

@@ -24,7 +24,7 @@ type Violation struct {
 	// Others are the members that the moved one would be too far from. They
 	// share a component and a minor. It is empty for a skipped minor.
 	Others []Member
-	// Finding is an error that gives the cause and what to do first.
+	// Finding is an error that names the cause and what to do first.
 	Finding lint.Finding
 }
 
@@ -44,7 +44,7 @@ func (c Cluster) After(moves ...Move) Cluster {
 	return c
 }
 
-// Walk makes the moves in order and gives the violations that each one causes
+// Walk makes the moves in order and returns the violations that each one causes
 // or makes worse. What was broken before a move, and is no worse after it, is
 // not held against it, so a broken cluster can be repaired.
 //
@@ -68,7 +68,9 @@ func (c Cluster) Walk(moves ...Move) []Violation {
 }
 
 func (c Cluster) index(move Move) int {
-	return slices.IndexFunc(c.Members, func(m Member) bool { return m.Node == move.Node && m.Component == move.Component })
+	return slices.IndexFunc(c.Members, func(m Member) bool {
+		return m.Node == move.Node && m.Component == move.Component
+	})
 }
 
 // causedBy judges one member's change, which c already holds.

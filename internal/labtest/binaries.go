@@ -1,4 +1,4 @@
-// Package labtest gives tests the real Kubernetes and etcd programs that
+// Package labtest finds, for tests, the real Kubernetes and etcd programs that
 // `scripts/lab/lab binaries` keeps under $LAB_HOME.
 package labtest
 

@@ -60,8 +60,11 @@ const (
 type Findings []lint.Finding
 
 // Add records a finding about a component.
-func (f *Findings) Add(severity lint.Severity, rule lint.Rule, component manifest.Component, format string, args ...any) FindingBuilder {
-	return f.Append(lint.Finding{Rule: rule, Severity: severity, Component: component, Message: fmt.Sprintf(format, args...)})
+func (f *Findings) Add(
+	severity lint.Severity, rule lint.Rule, component manifest.Component, format string, args ...any,
+) FindingBuilder {
+	message := fmt.Sprintf(format, args...)
+	return f.Append(lint.Finding{Rule: rule, Severity: severity, Component: component, Message: message})
 }
 
 // Append records a finding that another package has made.

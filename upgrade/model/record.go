@@ -142,7 +142,8 @@ func (r *Record) pathFor(step *StepState, name string) string {
 func SkewMoves(node string, steps []*StepState) (moves []skew.Move, by []*StepState) {
 	for _, s := range steps {
 		if s.Pending() && !s.Undoing() && s.Action == ActionSwap && s.Component.IsKubernetes() && !s.Version.IsZero() {
-			moves = append(moves, skew.Move{Node: node, Component: s.Component, To: s.Version, Emulated: new(s.After.EmulatedVersion())})
+			emulated := s.After.EmulatedVersion()
+			moves = append(moves, skew.Move{Node: node, Component: s.Component, To: s.Version, Emulated: &emulated})
 			by = append(by, s)
 		}
 	}

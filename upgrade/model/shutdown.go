@@ -24,7 +24,9 @@ func GracePeriod(file manifest.File) time.Duration {
 //
 // Only an API server is killed early. With watches open it refuses new connections at once and
 // then uses its whole grace period, which is all outage if it is the only one.
-func ShutdownTimeout(file manifest.File, onlyAPIServer bool, override *time.Duration) (timeout time.Duration, killEarly bool) {
+func ShutdownTimeout(
+	file manifest.File, onlyAPIServer bool, override *time.Duration,
+) (timeout time.Duration, killEarly bool) {
 	switch {
 	case file.Component() != manifest.APIServer:
 	case override != nil:

@@ -28,8 +28,10 @@ func (p *planner) apply() {
 		name = broken.Name()
 	}
 	taken, exists := p.facts.Manifests.Named(name)
-	if exists && (taken.Pod != nil || taken.Data == nil) || strings.HasPrefix(name, ".") || name != filepath.Base(name) || name == model.StandInFile {
-		p.findings.Add(lint.Error, model.RuleNotEditable, manifest.Component(given.Pod.Name), "pod %q is new to this node, and its manifest cannot be called %s", given.PodID(), name).
+	unusable := strings.HasPrefix(name, ".") || name != filepath.Base(name) || name == model.StandInFile
+	if unusable || exists && (taken.Pod != nil || taken.Data == nil) {
+		p.findings.Add(lint.Error, model.RuleNotEditable, manifest.Component(given.Pod.Name),
+			"pod %q is new to this node, and its manifest cannot be called %s", given.PodID(), name).
 			Hint("check the pod's name and namespace")
 		return
 	}
@@ -40,7 +42,8 @@ func (p *planner) apply() {
 func errorsOf(file manifest.File) []lint.Finding {
 	found := model.Findings(lint.Check([]manifest.File{file}, lint.Options{}))
 	if !lint.HasError(found) {
-		found.Add(lint.Error, model.RuleNotEditable, "", "%v", file.Err).AtImage(file).Hint("a manifest holds one v1 Pod")
+		found.Add(lint.Error, model.RuleNotEditable, "", "%v", file.Err).AtImage(file).
+			Hint("a manifest holds one v1 Pod")
 	}
 	return found
 }
@@ -62,10 +65,12 @@ func (p *planner) changeNamed(name manifest.Component) {
 	case p.req.Kind == model.KindRestart:
 		p.restart(file)
 	case !model.SameContent(file, manifest.File{Data: p.req.Base}):
-		p.findings.Add(lint.Error, model.RuleManifestChanged, name, "someone else changed %s while it was being edited", file.Name()).
+		p.findings.Add(lint.Error, model.RuleManifestChanged, name,
+			"someone else changed %s while it was being edited", file.Name()).
 			Hint("edit it again, starting from what it is now")
 	case file.Pod != nil && after.PodID() != file.PodID():
-		p.findings.Add(lint.Error, model.RuleNotEditable, name, "the edit turns pod %s into %s", file.PodID(), after.PodID()).
+		p.findings.Add(lint.Error, model.RuleNotEditable, name,
+			"the edit turns pod %s into %s", file.PodID(), after.PodID()).
 			Hint("keep the name and namespace; to add another pod, use `kubestep apply`")
 	default:
 		p.change(after)

@@ -58,13 +58,17 @@ func (p *planner) checkEtcdStep(step *model.StepState, members etcd.Cluster) {
 	}
 	switch {
 	case p.opts.Offline:
-		p.findings.Add(lint.Warning, model.RuleNoReturn, manifest.Etcd, "once the last member runs etcd %s, %s refuses the data", to.Series(), from.Series()).
+		p.findings.Add(lint.Warning, model.RuleNoReturn, manifest.Etcd,
+			"once the last member runs etcd %s, %s refuses the data", to.Series(), from.Series()).
 			Hint("from then on, the only way back is to restore the snapshot taken before the step")
 	case etcd.Raises(members, step.Version):
-		p.findings.Add(lint.Warning, model.RuleNoReturn, manifest.Etcd, "this step raises the cluster's version to %s, after which etcd %s refuses the data", to.Series(), from.Series()).
+		p.findings.Add(lint.Warning, model.RuleNoReturn, manifest.Etcd,
+			"this step raises the cluster's version to %s, after which etcd %s refuses the data",
+			to.Series(), from.Series()).
 			Hint("from then on, the only way back is to restore the snapshot taken before the step")
 	default:
-		p.findings.Add(lint.Info, model.RuleNoReturn, manifest.Etcd, "other members still run %s, so this step can be undone until the last of them is upgraded", from.Series())
+		p.findings.Add(lint.Info, model.RuleNoReturn, manifest.Etcd,
+			"other members still run %s, so this step can be undone until the last of them is upgraded", from.Series())
 	}
 }
 
@@ -75,8 +79,10 @@ func (p *planner) checkResumedEtcdStep() {
 	}
 	for _, step := range p.steps {
 		onDisk, _ := p.facts.Manifests.Named(step.File)
-		replaced := step.Phase == model.Starting && model.SameContent(onDisk, step.After) && !slices.Contains(p.facts.Interim, step.File)
-		if step.Component == manifest.Etcd && step.InProgress() && step.StopsPod() && step.Action != model.ActionRestore && !replaced {
+		replaced := step.Phase == model.Starting && model.SameContent(onDisk, step.After) &&
+			!slices.Contains(p.facts.Interim, step.File)
+		stopsEtcd := step.Component == manifest.Etcd && step.StopsPod() && step.Action != model.ActionRestore
+		if stopsEtcd && step.InProgress() && !replaced {
 			p.findings = append(p.findings, etcd.CheckQuorum(p.facts.Etcd)...)
 		}
 	}
@@ -86,7 +92,8 @@ func (p *planner) checkResumedEtcdStep() {
 func (p *planner) restoreHint(otherwise string) string {
 	for _, r := range slices.Backward(p.facts.Records) {
 		for _, step := range slices.Backward(r.Steps) {
-			if step.Component == manifest.Etcd && step.Minors() > 0 && step.Snapshot != "" && (p.req.Run == "" || p.req.Run == r.ID) {
+			upgradedMinor := step.Component == manifest.Etcd && step.Minors() > 0
+			if upgradedMinor && step.Snapshot != "" && (p.req.Run == "" || p.req.Run == r.ID) {
 				return model.EtcdRecoveryHint(step)
 			}
 		}
@@ -98,7 +105,9 @@ func (p *planner) wantSnapshot(step *model.StepState) {
 	if step.Action == model.ActionRestart || p.resumed != nil {
 		return
 	}
-	answers := slices.ContainsFunc(p.facts.Etcd.Members, func(m etcd.Member) bool { return m.Health == etcd.Healthy || m.Health == etcd.Answering })
+	answers := slices.ContainsFunc(p.facts.Etcd.Members, func(m etcd.Member) bool {
+		return m.Health == etcd.Healthy || m.Health == etcd.Answering
+	})
 	step.TakeSnapshot = answers || p.opts.Offline
 	if step.TakeSnapshot {
 		return
@@ -107,6 +116,7 @@ func (p *planner) wantSnapshot(step *model.StepState) {
 	if step.Minors() <= 0 && !step.WasUp {
 		severity = lint.Warning // a repair that changes no data
 	}
-	p.findings.Add(severity, model.RuleNoSnapshot, manifest.Etcd, "no etcd member answers, so no snapshot can be taken before %s changes", step.Component).
+	p.findings.Add(severity, model.RuleNoSnapshot, manifest.Etcd,
+		"no etcd member answers, so no snapshot can be taken before %s changes", step.Component).
 		Hint("see `kubestep doctor`, or copy etcd's data directory by hand while it is stopped")
 }

@@ -38,7 +38,8 @@ func (p *planner) checkManifests() {
 		shadows := slices.ContainsFunc(p.steps, func(step *model.StepState) bool {
 			return step.Pod != "" && step.Pod == file.PodID() && step.File != f.File
 		})
-		if mayBeOurs := file.Pod == nil && p.req.Kind == model.KindUpgrade && p.resumed == nil; f.Severity == lint.Error && !shadows && !mayBeOurs {
+		mayBeOurs := file.Pod == nil && p.req.Kind == model.KindUpgrade && p.resumed == nil
+		if f.Severity == lint.Error && !shadows && !mayBeOurs {
 			f.Severity = lint.Warning
 		}
 		p.findings = append(p.findings, f)
@@ -51,5 +52,7 @@ func (p *planner) renewed(f lint.Finding) bool {
 }
 
 func (p *planner) renews() bool {
-	return slices.ContainsFunc(p.unstarted(), func(step *model.StepState) bool { return step.Action == model.ActionRenewCerts })
+	return slices.ContainsFunc(p.unstarted(), func(step *model.StepState) bool {
+		return step.Action == model.ActionRenewCerts
+	})
 }

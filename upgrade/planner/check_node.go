@@ -20,8 +20,10 @@ func (p *planner) checkNode() {
 		p.checkDrift()
 	case p.beginsWithRepair():
 		p.findings.Add(lint.Warning, model.RuleChecksNotMade, manifest.APIServer,
-			"this repair goes ahead without the cluster's lock, and without checking skew and health on other nodes: %v", p.facts.Unreachable).
-			Hint("make sure that no other node is being changed; steps that are no repair wait until the cluster answers")
+			"this repair goes ahead without the cluster's lock, and without checking skew and health on other nodes: %v",
+			p.facts.Unreachable).
+			Hint("make sure that no other node is being changed; " +
+				"steps that are no repair wait until the cluster answers")
 	default:
 		p.findings = append(p.findings, cluster.Unreachable(p.facts.Unreachable))
 	}
@@ -63,14 +65,21 @@ func (p *planner) checkDown() {
 			continue
 		}
 		why := p.facts.Health[file.Name()].Why
-		needsEtcd := slices.ContainsFunc(p.unstarted(), func(step *model.StepState) bool { return step.Component == manifest.APIServer && step.StartsPod() })
+		needsEtcd := slices.ContainsFunc(p.unstarted(), func(step *model.StepState) bool {
+			return step.Component == manifest.APIServer && step.StartsPod()
+		})
 		switch {
 		case p.restarts(file.Name()):
-			p.findings.Add(lint.Info, model.RuleComponentDown, component, "%s is down (%s), so its step is a repair, and an undo may not bring it back", component, why)
+			p.findings.Add(lint.Info, model.RuleComponentDown, component,
+				"%s is down (%s), so its step is a repair, and an undo may not bring it back", component, why)
 		case component == manifest.Etcd && needsEtcd && p.req.Kind == model.KindUpgrade:
-			p.findings.Add(lint.Error, model.RuleDependencyDown, component, "etcd is down (%s), and no API server can start without it", why).Hint("see `kubestep doctor`")
+			p.findings.Add(lint.Error, model.RuleDependencyDown, component,
+				"etcd is down (%s), and no API server can start without it", why).
+				Hint("see `kubestep doctor`")
 		default:
-			p.findings.Add(lint.Warning, model.RuleComponentDown, component, "%s is down (%s), and this plan does not touch it", component, why).Hint("see `kubestep doctor`")
+			p.findings.Add(lint.Warning, model.RuleComponentDown, component,
+				"%s is down (%s), and this plan does not touch it", component, why).
+				Hint("see `kubestep doctor`")
 		}
 	}
 }
@@ -78,8 +87,9 @@ func (p *planner) checkDown() {
 // checkDrift warns when a hand edit is one that kubeadm would lose.
 func (p *planner) checkDrift() {
 	config := p.inventory.Config
+	byHand := p.req.Kind == model.KindApply || p.req.Kind == model.KindEdit
 	for _, step := range p.unstarted() {
-		if config == nil || !step.Component.IsControlPlane() || p.req.Kind != model.KindApply && p.req.Kind != model.KindEdit {
+		if config == nil || !step.Component.IsControlPlane() || !byHand {
 			continue
 		}
 		known := config.Drift(step.Before)

@@ -41,7 +41,8 @@ func (p *planner) checkSkew() {
 		case step.Version.MinorsAfter(from) < 0:
 			p.refuseDowngrade(step, from, step.Version)
 		case step.EmulatedMinors() < 0:
-			p.refuseDowngrade(step, cmp.Or(step.Before.EmulatedVersion(), from), cmp.Or(step.After.EmulatedVersion(), step.Version))
+			p.refuseDowngrade(step,
+				cmp.Or(step.Before.EmulatedVersion(), from), cmp.Or(step.After.EmulatedVersion(), step.Version))
 		}
 		members = members.After(moves[i])
 	}
@@ -53,7 +54,9 @@ func (p *planner) refuseDowngrade(step *model.StepState, from, to manifest.Versi
 		consent = "--allow-minor-downgrade"
 	}
 	p.findings.Add(lint.Error, model.RuleDowngrade, step.Component,
-		"going back from %s to %s is not supported upstream: the newer minor may have stored objects that the older one cannot read, or whose new fields it drops",
+		"going back from %s to %s is not supported upstream: "+
+			"the newer minor may have stored objects that the older one cannot read, or whose new fields it drops",
 		from.Series(), to.Series()).AtImage(step.Before).
-		Hint("to accept that, pass %s; to undo what was stored too, restore the snapshot from before the upgrade", consent)
+		Hint("to accept that, pass %s; to undo what was stored too, restore the snapshot from before the upgrade",
+			consent)
 }

@@ -27,7 +27,8 @@ func (p *planner) describe() {
 		}
 		label := watch.InterimLabels()[0]
 		if apiServer, ok := p.facts.Manifests.Component(manifest.APIServer); ok && step.Component == manifest.Etcd {
-			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s", label, p.describeShutdown(apiServer, false))
+			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s",
+				label, p.describeShutdown(apiServer, false))
 		}
 		if step.StandIn {
 			note("the new API server is first proved as a second pod (%s, a link into /run), "+
@@ -53,7 +54,8 @@ func (p *planner) describe() {
 			note("if it was the leader, its lease is freed once it has stopped")
 		}
 		if step.Component == manifest.APIServer && step.Minors() != 0 {
-			note("once proved, it stays at %s even if it or a later step fails", cmp.Or(step.After.EmulatedVersion(), step.Version).Series())
+			note("once proved, it stays at %s even if it or a later step fails",
+				cmp.Or(step.After.EmulatedVersion(), step.Version).Series())
 		}
 	}
 }

@@ -14,7 +14,9 @@ import (
 )
 
 func (p *planner) addKubeadmStep(action model.Action, from, to string) *model.StepState {
-	step := &model.StepState{Step: model.Step{Component: manifest.Component(action), From: from, To: to, Result: model.Planned, Action: action}}
+	step := &model.StepState{Step: model.Step{
+		Component: manifest.Component(action), From: from, To: to, Result: model.Planned, Action: action,
+	}}
 	p.steps = append(p.steps, step)
 	return step
 }
@@ -64,14 +66,17 @@ func (p *planner) recordVersions() {
 		return slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return is(step.Component) })
 	}
 	version := p.nodeVersion()
-	if moved(manifest.Component.IsKubernetes) && !version.IsZero() && p.inventory.LastToReach(p.facts.NodeName, manifest.APIServer, version) {
+	if moved(manifest.Component.IsKubernetes) && !version.IsZero() &&
+		p.inventory.LastToReach(p.facts.NodeName, manifest.APIServer, version) {
 		set(kubeadm.KubernetesVersion, kubeadm.FormatVersion(version))
-		if apiServer, _ := p.manifests.Component(manifest.APIServer); p.req.Repository != "" && p.everywhere(apiServer.Image()) {
+		apiServer, _ := p.manifests.Component(manifest.APIServer)
+		if p.req.Repository != "" && p.everywhere(apiServer.Image()) {
 			set(kubeadm.ImageRepository, apiServer.Image().Repository())
 		}
 	}
 	file, _ := p.manifests.Component(manifest.Etcd)
-	if moved(func(c manifest.Component) bool { return c == manifest.Etcd }) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
+	isEtcd := func(c manifest.Component) bool { return c == manifest.Etcd }
+	if moved(isEtcd) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
 		set(kubeadm.EtcdImageTag, file.Image().Tag())
 		if repository := file.Image().Repository(); repository != config.Repository(manifest.Etcd) {
 			set(kubeadm.EtcdImageRepository, repository)
@@ -94,12 +99,15 @@ func (p *planner) changeConfig(changes []kubeadm.Change) {
 	step := p.addKubeadmStep(model.ActionKubeadmConfig, changes[0].From, changes[0].To)
 	step.Changes = changes
 	for _, c := range changes {
-		step.Notes = append(step.Notes, fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset")))
+		note := fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset"))
+		step.Notes = append(step.Notes, note)
 	}
 }
 
 // pickKubeadm returns the kubeadm for the first of the versions that has one, or adds a finding.
-func (p *planner) pickKubeadm(pick func([]kubeadm.Binary, manifest.Version) (kubeadm.Binary, error), versions ...manifest.Version) kubeadm.Binary {
+func (p *planner) pickKubeadm(
+	pick func([]kubeadm.Binary, manifest.Version) (kubeadm.Binary, error), versions ...manifest.Version,
+) kubeadm.Binary {
 	var first error
 	for _, version := range versions {
 		binary, err := pick(p.facts.Kubeadms, version)
@@ -111,7 +119,8 @@ func (p *planner) pickKubeadm(pick func([]kubeadm.Binary, manifest.Version) (kub
 	if unusable, ok := errors.AsType[*kubeadm.UnusableError](first); ok {
 		p.findings = append(p.findings, unusable.Finding())
 	} else {
-		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubeadm, "%v", first).Hint("name a working kubeadm with --kubeadm")
+		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubeadm, "%v", first).
+			Hint("name a working kubeadm with --kubeadm")
 	}
 	return kubeadm.Binary{}
 }
@@ -119,7 +128,8 @@ func (p *planner) pickKubeadm(pick func([]kubeadm.Binary, manifest.Version) (kub
 func (p *planner) finishAt(version manifest.Version) {
 	step := p.addKubeadmStep(model.ActionFinish, "", kubeadm.FormatVersion(version))
 	step.Version, step.Patches, step.Kubeadm = version, p.req.Patches, p.pickKubeadm(kubeadm.PickForFinish, version)
-	step.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; rollback does not undo that", version.Series())}
+	step.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; "+
+		"rollback does not undo that", version.Series())}
 }
 
 // finish plans the command of that name.
@@ -129,13 +139,16 @@ func (p *planner) finish() {
 	}
 	version := p.nodeVersion()
 	if version.IsZero() {
-		p.findings.Add(lint.Error, model.RuleFinishEarly, model.AboutKubeadm, "this node's components are not all at one known version").
+		p.findings.Add(lint.Error, model.RuleFinishEarly, model.AboutKubeadm,
+			"this node's components are not all at one known version").
 			Hint("run `kubestep upgrade --to VERSION` first; `kubestep status` shows where they stand")
 		return
 	}
+	finishedHere := func(n cluster.Node) bool { return n.Name == p.facts.NodeName && n.Finished.Compare(version) == 0 }
 	if inv := p.inventory; inv != nil && inv.Config != nil && inv.Config.Version().Compare(version) == 0 &&
-		slices.ContainsFunc(inv.Nodes, func(n cluster.Node) bool { return n.Name == p.facts.NodeName && n.Finished.Compare(version) == 0 }) {
-		p.addKubeadmStep(model.ActionFinish, kubeadm.FormatVersion(version), kubeadm.FormatVersion(version)).Result = model.Unchanged
+		slices.ContainsFunc(inv.Nodes, finishedHere) {
+		recorded := kubeadm.FormatVersion(version)
+		p.addKubeadmStep(model.ActionFinish, recorded, recorded).Result = model.Unchanged
 		return
 	}
 	p.finishAt(version)
@@ -160,9 +173,12 @@ func (p *planner) restartFor(renewal *model.StepState) {
 		return
 	}
 	moves := slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return step.Action == model.ActionSwap })
-	if !moves && !p.opts.Offline && len(cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, false)) == len(cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, true)) {
+	withoutRenewal := cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, false)
+	withRenewal := cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, true)
+	if !moves && !p.opts.Offline && len(withoutRenewal) == len(withRenewal) {
 		renewal.Result, renewal.Notes = model.Unchanged, nil
-		p.findings.Add(lint.Info, model.RuleCertsFresh, model.AboutKubeadm, "no certificate is near its end and no version changes, so none is renewed")
+		p.findings.Add(lint.Info, model.RuleCertsFresh, model.AboutKubeadm,
+			"no certificate is near its end and no version changes, so none is renewed")
 		return
 	}
 	// kubeadm-config's step waits for the pods to settle, so it stays last.
@@ -175,7 +191,9 @@ func (p *planner) restartFor(renewal *model.StepState) {
 		if !ok || !component.IsKubernetes() || p.restarts(file.Name()) {
 			continue
 		}
-		i := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() && s.Action == model.ActionNone })
+		i := slices.IndexFunc(p.steps, func(s *model.StepState) bool {
+			return s.File == file.Name() && s.Action == model.ActionNone
+		})
 		if i < 0 {
 			i = len(p.steps)
 			p.change(file)

@@ -88,8 +88,10 @@ func (p *planner) record() *model.Record {
 	}
 	files := p.facts.Manifests
 	r := &model.Record{
-		Format:  model.RecordFormat,
-		Summary: model.Summary{Kind: p.req.Kind, Command: p.opts.Command, Who: p.opts.Who, Outcome: model.OutcomeUnfinished},
+		Format: model.RecordFormat,
+		Summary: model.Summary{
+			Kind: p.req.Kind, Command: p.opts.Command, Who: p.opts.Who, Outcome: model.OutcomeUnfinished,
+		},
 		Request: p.req.Identity(), Fingerprint: fingerprint(files, p.steps), ManifestsDir: p.opts.ManifestsDir,
 		ClusterWorked: p.clusterWorks(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Steps: p.steps,
 	}
@@ -106,9 +108,12 @@ func (p *planner) record() *model.Record {
 func (p *planner) checkFingerprint(actual string) {
 	want := p.opts.ExpectPlan
 	carriedOut := !slices.ContainsFunc(p.steps, (*model.StepState).Pending) &&
-		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool { return r.Fingerprint == want && r.Outcome == model.OutcomeDone })
+		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool {
+			return r.Fingerprint == want && r.Outcome == model.OutcomeDone
+		})
 	if want != "" && want != actual && !carriedOut {
-		p.findings.Add(lint.Error, model.RulePlanDrifted, model.AboutKubestep, "the plan's fingerprint is %s, not %s", actual, want).
+		p.findings.Add(lint.Error, model.RulePlanDrifted, model.AboutKubestep,
+			"the plan's fingerprint is %s, not %s", actual, want).
 			Hint("a manifest, a pod or the command has changed since the plan was approved; review the plan again")
 	}
 }

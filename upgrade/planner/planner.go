@@ -46,10 +46,11 @@ func (p *planner) change(after manifest.File) *model.StepState {
 	if !exists {
 		before = model.Parse(after.Path, nil)
 	}
+	component := cmp.Or(p.manifests.With(after).Role(after), p.manifests.Role(before), manifest.Component(after.Name()))
 	step := &model.StepState{
 		Step: model.Step{
-			Component: cmp.Or(p.manifests.With(after).Role(after), p.manifests.Role(before), manifest.Component(after.Name())),
-			From:      string(before.Image()), To: string(after.Image()), Result: model.Planned, Action: model.ActionSwap,
+			Component: component, Result: model.Planned, Action: model.ActionSwap,
+			From: string(before.Image()), To: string(after.Image()),
 			File: after.Name(), Before: before, After: after,
 		},
 		Pod: cmp.Or(after.PodID(), before.PodID()), Version: after.Version(),
@@ -64,7 +65,8 @@ func (p *planner) change(after manifest.File) *model.StepState {
 		step.Action = model.ActionRemove
 	case model.SameContent(before, after):
 		step.Action = model.ActionRestart
-		step.Notes = []string{"the manifest is as wanted, but " + cmp.Or(p.facts.Health[step.File].Why, "an interrupted run left its label in it")}
+		why := cmp.Or(p.facts.Health[step.File].Why, "an interrupted run left its label in it")
+		step.Notes = []string{"the manifest is as wanted, but " + why}
 	case after.Pod != nil && !labelled && reflect.DeepEqual(before.Pod, after.Pod):
 		step.Action = model.ActionWrite
 	}
@@ -83,7 +85,7 @@ func (p *planner) restart(file manifest.File) *model.StepState {
 
 // restarts reports whether a step so far starts a file's pod afresh.
 func (p *planner) restarts(name string) bool {
-	return slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return step.File == name && step.StartsPod() })
+	return slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == name && s.StartsPod() })
 }
 
 // clearInterim restarts pods whose manifests still carry the label of a run that will not be resumed.
@@ -102,7 +104,8 @@ func (p *planner) find(component manifest.Component, severity lint.Severity) (ma
 		p.findings.Add(severity, model.RuleComponentMissing, component, "%v in %s", err, p.opts.ManifestsDir).
 			Hint("check the name and --manifests-dir; `kubestep lint` shows files that do not decode")
 	} else if err != nil {
-		p.findings.Add(lint.Error, model.RuleComponentMissing, component, "%v", err).Hint("name the main one %s, or change it with `kubestep edit POD`", component)
+		p.findings.Add(lint.Error, model.RuleComponentMissing, component, "%v", err).
+			Hint("name the main one %s, or change it with `kubestep edit POD`", component)
 	}
 	return file, err == nil
 }
@@ -112,7 +115,9 @@ func (p *planner) unstarted() []*model.StepState {
 	if p.undoing() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(p.steps), func(s *model.StepState) bool { return s.Result != model.Planned || s.Begun() })
+	return slices.DeleteFunc(slices.Clone(p.steps), func(s *model.StepState) bool {
+		return s.Result != model.Planned || s.Begun()
+	})
 }
 
 // undoing reports whether the plan resumes a run only to undo steps.
@@ -135,7 +140,8 @@ func (p *planner) version(file manifest.File) manifest.Version {
 		return file.Version()
 	}
 	for _, component := range manifest.Components() {
-		if other, ok := p.facts.Manifests.Component(component); ok && component.IsKubernetes() && !p.facts.Health[other.Name()].NeverRan {
+		other, ok := p.facts.Manifests.Component(component)
+		if ok && component.IsKubernetes() && !p.facts.Health[other.Name()].NeverRan {
 			return other.Version()
 		}
 	}

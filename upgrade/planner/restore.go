@@ -14,12 +14,14 @@ import (
 // restore plans the return of a single etcd member to a snapshot.
 func (p *planner) restore() {
 	if p.opts.Offline {
-		p.findings.Add(lint.Error, model.RuleNodeUnusable, manifest.Etcd, "a restore cannot be planned offline").Hint("run it on the node")
+		p.findings.Add(lint.Error, model.RuleNodeUnusable, manifest.Etcd, "a restore cannot be planned offline").
+			Hint("run it on the node")
 		return
 	}
 	if p.facts.SnapshotErr != nil {
 		p.findings.Add(lint.Error, model.RuleBadSnapshot, manifest.Etcd, "%v", p.facts.SnapshotErr).
-			Hint("use a whole file from `kubestep etcd snapshot` or `etcdctl snapshot save`; `kubestep history` shows those taken by runs")
+			Hint("use a whole file from `kubestep etcd snapshot` or `etcdctl snapshot save`; " +
+				"`kubestep history` shows those taken by runs")
 		return
 	}
 	file, ok := p.find(manifest.Etcd, lint.Error)
@@ -28,10 +30,12 @@ func (p *planner) restore() {
 	}
 	access, err := etcd.Local(file)
 	if err != nil {
-		p.findings.Add(lint.Error, model.RuleNotEditable, manifest.Etcd, "%v", err).Hint("restore it by hand with etcdutl")
+		p.findings.Add(lint.Error, model.RuleNotEditable, manifest.Etcd, "%v", err).
+			Hint("restore it by hand with etcdutl")
 		return
 	}
-	p.findings.Add(lint.Warning, model.RuleSnapshotAge, manifest.Etcd, "the snapshot is %s old (%s); every change to the cluster since then will be lost",
+	p.findings.Add(lint.Warning, model.RuleSnapshotAge, manifest.Etcd,
+		"the snapshot is %s old (%s); every change to the cluster since then will be lost",
 		p.facts.Now.Sub(p.facts.Snapshot.Taken).Round(time.Second), p.facts.Snapshot.Taken.UTC().Format(time.RFC3339))
 
 	after := p.manifestForSnapshot(file)
@@ -58,7 +62,8 @@ func (p *planner) manifestForSnapshot(file manifest.File) manifest.File {
 			if step.File != file.Name() || fits(earlier) || !step.Begun() {
 				continue
 			}
-			if back, err := revert(earlier, step.Before, step.After); err == nil && back.Err == nil && step.Minors() > 0 {
+			back, err := revert(earlier, step.Before, step.After)
+			if err == nil && back.Err == nil && step.Minors() > 0 {
 				earlier = back
 			}
 		}

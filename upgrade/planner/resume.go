@@ -20,7 +20,8 @@ func (p *planner) resume() bool {
 		return false
 	}
 	sameRequest := last.Request == p.req.Identity()
-	rollsBack := p.req.Kind == model.KindRollback && (p.req.Run == "" && last.Kind != model.KindRollback || p.req.Run == last.ID)
+	rollsBack := p.req.Kind == model.KindRollback &&
+		(p.req.Run == "" && last.Kind != model.KindRollback || p.req.Run == last.ID)
 	modified := modifiedOutsideRun(last, p.facts.Manifests)
 	// Only its own run can bring etcd back in the middle of a restore, so edits of other manifests must not end that.
 	restoring := slices.ContainsFunc(last.Steps, func(s *model.StepState) bool {
@@ -30,7 +31,8 @@ func (p *planner) resume() bool {
 	switch {
 	case len(modified) > 0 && !restoring:
 		p.findings.Add(lint.Warning, model.RuleRunUnfinished, model.AboutKubestep,
-			"run %s is unfinished, but %s has changed since, so this plan starts from what is on disk", last.ID, modified[0])
+			"run %s is unfinished, but %s has changed since, so this plan starts from what is on disk",
+			last.ID, modified[0])
 		return false
 	case sameRequest, restoring && rollsBack:
 		p.resumed, p.rollsBack = last.Clone(), !sameRequest
@@ -40,11 +42,13 @@ func (p *planner) resume() bool {
 		return true
 	case restoring:
 		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubestep,
-			"run %s is in the middle of restoring etcd, whose manifest may be hidden as %s", last.ID, model.HiddenName(last.LastBegun().File)).
+			"run %s is in the middle of restoring etcd, whose manifest may be hidden as %s",
+			last.ID, model.HiddenName(last.LastBegun().File)).
 			Hint(hint, last.Command)
 		return true
 	case !rollsBack:
-		p.findings.Add(lint.Error, model.RuleRunUnfinished, model.AboutKubestep, "run %s by %s is unfinished", last.ID, last.Who).
+		p.findings.Add(lint.Error, model.RuleRunUnfinished, model.AboutKubestep,
+			"run %s by %s is unfinished", last.ID, last.Who).
 			Hint(hint, last.Command)
 	}
 	return false
@@ -55,7 +59,8 @@ func (p *planner) skipModified(modified []string) {
 	for _, step := range p.steps {
 		if slices.Contains(modified, step.File) && step.Result == model.Planned {
 			step.Result = model.Skipped
-			p.findings.Add(lint.Warning, model.RuleRunUnfinished, step.Component, "%s has changed since run %s began, so its step is skipped", step.File, p.resumed.ID).
+			p.findings.Add(lint.Warning, model.RuleRunUnfinished, step.Component,
+				"%s has changed since run %s began, so its step is skipped", step.File, p.resumed.ID).
 				Hint("afterwards, run `kubestep restart %s`", step.Component)
 		}
 	}
@@ -66,7 +71,8 @@ func (p *planner) skipModified(modified []string) {
 func (p *planner) renewSharedSnapshots() {
 	taken := false
 	for _, step := range p.steps {
-		if taken && step.Pending() && step.Component == manifest.APIServer && step.Action == model.ActionSwap && step.Minors() != 0 {
+		movesMinor := step.Component == manifest.APIServer && step.Action == model.ActionSwap && step.Minors() != 0
+		if taken && step.Pending() && movesMinor {
 			step.TakeSnapshot = true
 		}
 		taken = taken || step.Snapshot != "" && step.Result == model.Done

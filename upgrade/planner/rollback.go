@@ -27,10 +27,12 @@ func (p *planner) rollback() {
 		case model.ActionKubeadmConfig:
 			changes = append(changes, step.Changes...)
 		case model.ActionFinish, model.ActionRenewCerts:
-			p.findings.Add(lint.Warning, model.RuleRollbackKeeps, model.AboutKubeadm, "what kubeadm did in run %s (%s) is not undone", target.ID, step.Action).
+			p.findings.Add(lint.Warning, model.RuleRollbackKeeps, model.AboutKubeadm,
+				"what kubeadm did in run %s (%s) is not undone", target.ID, step.Action).
 				Hint("renewed certificates do no harm; check the add-ons' versions with `kubestep status`")
 		case model.ActionRestore:
-			p.findings.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd, "run %s restored etcd, and the cluster has since moved on from that data", target.ID).
+			p.findings.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
+				"run %s restored etcd, and the cluster has since moved on from that data", target.ID).
 				Hint("restore another snapshot; the data from before is kept inside etcd's data directory")
 			return
 		default:
@@ -41,7 +43,8 @@ func (p *planner) rollback() {
 	}
 	p.restoreConfig(changes)
 	if len(p.steps) == 0 {
-		p.findings.Add(lint.Info, model.RuleRollbackTarget, model.AboutKubestep, "run %s (%s) left nothing to undo", target.ID, target.Command).
+		p.findings.Add(lint.Info, model.RuleRollbackTarget, model.AboutKubestep,
+			"run %s (%s) left nothing to undo", target.ID, target.Command).
 			Hint("to undo an earlier one, name it; see `kubestep history`")
 	}
 }
@@ -54,9 +57,12 @@ func (p *planner) rollbackTarget() *model.Record {
 		}
 	}
 	if p.req.Run == "" {
-		p.findings.Add(lint.Error, model.RuleRollbackTarget, model.AboutKubestep, "%s holds no run to roll back", p.opts.StateDir).Hint("check --state-dir")
+		p.findings.Add(lint.Error, model.RuleRollbackTarget, model.AboutKubestep,
+			"%s holds no run to roll back", p.opts.StateDir).
+			Hint("check --state-dir")
 	} else {
-		p.findings.Add(lint.Error, model.RuleRollbackTarget, model.AboutKubestep, "there is no run %q", p.req.Run).Hint("see `kubestep history`")
+		p.findings.Add(lint.Error, model.RuleRollbackTarget, model.AboutKubestep, "there is no run %q", p.req.Run).
+			Hint("see `kubestep history`")
 	}
 	return nil
 }
@@ -75,11 +81,13 @@ func (p *planner) reverse(r *model.Record, step *model.StepState) {
 	back, err := revert(current, step.Before, step.After)
 	switch {
 	case err != nil:
-		p.findings.Add(lint.Error, model.RuleRollbackEdits, step.Component, "%s has been edited since run %s, and %v:\n%s", step.File, r.ID, err,
+		p.findings.Add(lint.Error, model.RuleRollbackEdits, step.Component,
+			"%s has been edited since run %s, and %v:\n%s", step.File, r.ID, err,
 			model.Indent(manifest.Diff(step.File, step.After.Data, current.Data))).
 			Hint("make the change with `kubestep edit`; the manifest from before the run is %s", r.BeforePath(step))
 	case back.Data != nil && back.Err != nil:
-		p.findings.Add(lint.Error, model.RuleRollbackTarget, step.Component, "before run %s, %s did not decode: %v", r.ID, step.File, back.Err).
+		p.findings.Add(lint.Error, model.RuleRollbackTarget, step.Component,
+			"before run %s, %s did not decode: %v", r.ID, step.File, back.Err).
 			Hint("make the change with `kubestep edit`")
 	default:
 		p.checkRemoval(r, p.change(back))
@@ -90,8 +98,10 @@ func (p *planner) reverse(r *model.Record, step *model.StepState) {
 func (p *planner) checkRemoval(r *model.Record, step *model.StepState) {
 	if step.Action == model.ActionRemove && step.Component.IsControlPlane() {
 		p.findings.Add(lint.Error, model.RuleComponentRemoval, step.Component,
-			"run %s added %s, so rolling it back would delete that file and stop %s on this node", r.ID, step.File, step.Component).
-			Hint("to undo an earlier run, name it; see `kubestep history`. To delete the manifest, pass --allow-component-removal")
+			"run %s added %s, so rolling it back would delete that file and stop %s on this node",
+			r.ID, step.File, step.Component).
+			Hint("to undo an earlier run, name it; see `kubestep history`. " +
+				"To delete the manifest, pass --allow-component-removal")
 	}
 }
 

@@ -35,7 +35,8 @@ func (p *planner) tooFar(hops []manifest.Version) bool {
 	for _, version := range hops {
 		moves = append(moves, skew.Move{Node: p.facts.NodeName, Component: manifest.APIServer, To: version})
 	}
-	skipped := skew.Cluster{Members: []skew.Member{{Node: p.facts.NodeName, Component: manifest.APIServer, Version: from}}}.Walk(moves...)
+	apiServer := skew.Member{Node: p.facts.NodeName, Component: manifest.APIServer, Version: from}
+	skipped := skew.Cluster{Members: []skew.Member{apiServer}}.Walk(moves...)
 	if from.IsZero() || len(skipped) == 0 {
 		return false
 	}
@@ -48,7 +49,8 @@ func (p *planner) tooFar(hops []manifest.Version) bool {
 			via = append(via, "--via "+hop.Series+".PATCH")
 		}
 		if p.onlyAPIServer() {
-			refusal.Hint("go one minor at a time, or have a single control-plane node walk the route with\n  %s --to %s", strings.Join(via, " "), p.req.To)
+			refusal.Hint("go one minor at a time, or have a single control-plane node walk the route with\n  %s --to %s",
+				strings.Join(via, " "), p.req.To)
 		}
 	}
 	return true
@@ -63,7 +65,8 @@ func (p *planner) layRoute(from manifest.Version) []Hop {
 		if minor == p.req.To.Minor {
 			version = p.req.To
 		}
-		found := slices.Concat(lint.Check(p.facts.Manifests, lint.Options{Kubernetes: version, Host: p.facts.Host, Now: p.facts.Now}), etcd.Behind(version, etcdFile.Version()))
+		opts := lint.Options{Kubernetes: version, Host: p.facts.Host, Now: p.facts.Now}
+		found := slices.Concat(lint.Check(p.facts.Manifests, opts), etcd.Behind(version, etcdFile.Version()))
 		var moves []skew.Move
 		for _, component := range manifest.Components() {
 			for _, m := range members.Members {
@@ -89,7 +92,8 @@ func (p *planner) layRoute(from manifest.Version) []Hop {
 }
 
 func (p *planner) hopNotes(version manifest.Version) []string {
-	finish := fmt.Sprintf("run `kubestep finish` with kubeadm %s; later kubeadm versions do not include its migrations", version.Series())
+	finish := fmt.Sprintf("run `kubestep finish` with kubeadm %s; later kubeadm versions do not include its migrations",
+		version.Series())
 	if p.inventory == nil {
 		return []string{"upgrade every control-plane node", finish, "keep each kubelet within three minors"}
 	}

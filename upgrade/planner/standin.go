@@ -13,11 +13,13 @@ func (p *planner) chooseStandIn() {
 		case !p.req.StandIn || !step.StartsPod():
 		case step.Component == manifest.Etcd:
 			p.findings.Add(lint.Error, model.RuleStandInUnfit, step.Component,
-				"no API server on this node can serve while its etcd restarts, so a stand-in cannot prevent that outage").
+				"no API server on this node can serve while its etcd restarts, "+
+					"so a stand-in cannot prevent that outage").
 				Hint("change etcd in a run of its own, without --stand-in")
 		case step.Component != manifest.APIServer || step.Before.Data == nil:
 		case !step.WasUp && !p.opts.Offline:
-			p.findings.Add(lint.Info, model.RuleStandInUnfit, step.Component, "the API server is already down, so it is replaced without a stand-in")
+			p.findings.Add(lint.Info, model.RuleStandInUnfit, step.Component,
+				"the API server is already down, so it is replaced without a stand-in")
 		default:
 			step.StandIn = true
 		}

@@ -29,17 +29,22 @@ func (p *planner) upgrade() {
 	}
 	p.restartFor(renewal)
 	if len(p.steps) == 0 && !lint.HasError(p.findings) {
-		p.findings.Add(lint.Error, model.RuleComponentMissing, model.AboutKubestep, "%s holds no manifest to upgrade", p.opts.ManifestsDir).Hint("check --manifests-dir")
+		p.findings.Add(lint.Error, model.RuleComponentMissing, model.AboutKubestep,
+			"%s holds no manifest to upgrade", p.opts.ManifestsDir).
+			Hint("check --manifests-dir")
 	}
 }
 
 // hops returns the versions to go through, without those that an earlier run has left behind.
 func (p *planner) hops() []manifest.Version {
 	apiServer, _ := p.facts.Manifests.Component(manifest.APIServer)
-	via := slices.DeleteFunc(slices.Clone(p.req.Via), func(v manifest.Version) bool { return p.version(apiServer).MinorsAfter(v) > 0 })
+	via := slices.DeleteFunc(slices.Clone(p.req.Via), func(v manifest.Version) bool {
+		return p.version(apiServer).MinorsAfter(v) > 0
+	})
 	slices.SortFunc(via, manifest.Version.Compare)
 	if len(via) > 0 && p.inventory != nil && !p.onlyAPIServer() {
-		p.findings.Add(lint.Error, model.RuleViaSeveralNodes, manifest.APIServer, "--via is for a single control-plane node, and this cluster has %d", len(p.inventory.ControlPlane())).
+		p.findings.Add(lint.Error, model.RuleViaSeveralNodes, manifest.APIServer,
+			"--via is for a single control-plane node, and this cluster has %d", len(p.inventory.ControlPlane())).
 			Hint("take every node to %s and run `kubestep finish` on each, before the next minor", via[0])
 	}
 	return append(via, p.req.To)
@@ -47,14 +52,16 @@ func (p *planner) hops() []manifest.Version {
 
 // selected reports whether the request moves a Kubernetes component.
 func (p *planner) selected(c manifest.Component) bool {
-	everything := len(p.req.Components) == 0 && (!p.req.To.IsZero() || p.req.Repository != "" && p.req.Etcd.IsZero() && !p.req.EtcdAuto)
+	movesRepository := p.req.Repository != "" && p.req.Etcd.IsZero() && !p.req.EtcdAuto
+	everything := len(p.req.Components) == 0 && (!p.req.To.IsZero() || movesRepository)
 	return c.IsKubernetes() && (everything || slices.Contains(p.req.Components, c) || p.req.Images[c] != "")
 }
 
 func (p *planner) upgradeKubernetes(version manifest.Version, last bool) {
 	order := manifest.Components()
 	// Clients may never be newer than their API server.
-	if apiServer, ok := p.manifests.Component(manifest.APIServer); ok && !version.IsZero() && version.MinorsAfter(p.version(apiServer)) < 0 {
+	apiServer, ok := p.manifests.Component(manifest.APIServer)
+	if ok && !version.IsZero() && version.MinorsAfter(p.version(apiServer)) < 0 {
 		slices.Reverse(order)
 	}
 	for _, component := range order {
@@ -91,7 +98,8 @@ func (p *planner) upgradeEtcd() {
 		next, err := etcd.Auto(cmp.Or(p.req.To, apiServer.Version()), members)
 		switch {
 		case err != nil:
-			p.findings.Add(lint.Error, model.RuleTagNotVersion, manifest.Etcd, "%v", err).AtImage(file).Hint("pass --etcd VERSION")
+			p.findings.Add(lint.Error, model.RuleTagNotVersion, manifest.Etcd, "%v", err).AtImage(file).
+				Hint("pass --etcd VERSION")
 		case !next.IsZero():
 			p.retag(file, next, true)
 			file, _ = p.manifests.Component(manifest.Etcd)
@@ -120,7 +128,8 @@ func (p *planner) retag(file manifest.File, version manifest.Version, last bool)
 		p.findings = append(p.findings, made...)
 	}
 	if err != nil {
-		p.findings.Add(lint.Error, model.RuleNotEditable, file.Component(), "the manifest cannot be changed safely: %v", err).AtImage(file).
+		p.findings.Add(lint.Error, model.RuleNotEditable, file.Component(),
+			"the manifest cannot be changed safely: %v", err).AtImage(file).
 			Hint("write the value out in full, or make the change with `kubestep edit %s`", file.Component())
 		return
 	}
@@ -139,19 +148,24 @@ func (p *planner) imageAt(file manifest.File, version manifest.Version) manifest
 	}
 	switch suffix := image.Version().Suffix; {
 	case old.Pinned() && !image.Pinned():
-		p.findings.Add(lint.Error, model.RuleImagePinned, component, "the image is pinned to a digest, which would override a new tag").AtImage(file).
-			Hint("name the new image with its digest:\n  --image %s=%s@sha256:DIGEST\nor without one, to drop the pin", component, image)
+		p.findings.Add(lint.Error, model.RuleImagePinned, component,
+			"the image is pinned to a digest, which would override a new tag").AtImage(file).
+			Hint("name the new image with its digest:\n  --image %s=%s@sha256:DIGEST\nor without one, to drop the pin",
+				component, image)
 		return ""
 	case !version.IsZero() && old.Version().IsZero():
-		p.findings.Add(lint.Error, model.RuleTagNotVersion, component, "the tag of %s is not a version, so the new one cannot be derived from it", old).AtImage(file).
+		p.findings.Add(lint.Error, model.RuleTagNotVersion, component,
+			"the tag of %s is not a version, so the new one cannot be derived from it", old).AtImage(file).
 			Hint("name the new image with --image %s=REF", component)
 		return ""
 	case image.Tag() != old.Tag() && version.Suffix == "" && strings.Trim(suffix, "-0123456789") != "":
-		p.findings.Add(lint.Warning, model.RuleVendorSuffix, component, "the new tag %s keeps the old one's suffix", image.Tag()).AtImage(file).
+		p.findings.Add(lint.Warning, model.RuleVendorSuffix, component,
+			"the new tag %s keeps the old one's suffix", image.Tag()).AtImage(file).
 			Hint("if the vendor's suffix has changed, give it with the version, or pass --image %s=REF", component)
 	}
 	if _, err := manifest.ParseImage(string(image)); err != nil {
-		p.findings.Add(lint.Error, model.RuleNotEditable, component, "%v", err).AtImage(file).Hint("check --image-repository, or pass --image %s=REF", component)
+		p.findings.Add(lint.Error, model.RuleNotEditable, component, "%v", err).AtImage(file).
+			Hint("check --image-repository, or pass --image %s=REF", component)
 		return ""
 	}
 	return image

@@ -28,7 +28,8 @@ func restoreNote(r *model.Record) []byte {
 		case step.Action == model.ActionRestore:
 			commands = append(undoHiding(r, step), commands...)
 		case step.Before.Data == nil && step.Component.IsControlPlane():
-			caution = fmt.Sprintf("The run added this manifest. Without it, %s stops on this node. To delete it anyway:", step.Component)
+			caution = fmt.Sprintf("The run added this manifest. Without it, %s stops on this node. To delete it anyway:",
+				step.Component)
 		case step.Component != manifest.Etcd:
 		case slices.ContainsFunc(r.Steps, func(s *model.StepState) bool { return sameFile(s) && s.Minors() != 0 }):
 			caution = "Once every member has run a newer minor of etcd, the older one refuses the data.\n" +

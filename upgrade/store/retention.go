@@ -35,7 +35,9 @@ func Retention(records []*model.Record, keep int) map[string]KeepReason {
 	var kept []*model.Record
 	for i, r := range slices.Backward(records) {
 		done := r.Outcome == model.OutcomeDone
-		good := done && slices.ContainsFunc(r.Steps, func(s *model.StepState) bool { return s.Action == model.ActionSwap })
+		good := done && slices.ContainsFunc(r.Steps, func(s *model.StepState) bool {
+			return s.Action == model.ActionSwap
+		})
 		switch {
 		case !sawMinorUpgrade && slices.ContainsFunc(r.Steps, crossedMinor):
 			reasons[r.ID] = KeepMinor
@@ -49,7 +51,9 @@ func Retention(records []*model.Record, keep int) map[string]KeepReason {
 		if reasons[r.ID] != "" {
 			kept = append(kept, r)
 		}
-		upgradedMinor := slices.ContainsFunc(r.Steps, func(s *model.StepState) bool { return crossedMinor(s) && s.Minors() > 0 })
+		upgradedMinor := slices.ContainsFunc(r.Steps, func(s *model.StepState) bool {
+			return crossedMinor(s) && s.Minors() > 0
+		})
 		sawGood, sawMinorUpgrade = sawGood || good, sawMinorUpgrade || done && upgradedMinor
 	}
 	return reasons

@@ -82,7 +82,8 @@ func readRecord(dir string) (*model.Record, error) {
 	err = json.Unmarshal(data, r)
 	switch {
 	case r.Format > model.RecordFormat:
-		return nil, fmt.Errorf("%s has format %d, from a newer kubestep; this one reads up to %d", path, r.Format, model.RecordFormat)
+		return nil, fmt.Errorf("%s has format %d, from a newer kubestep; this one reads up to %d",
+			path, r.Format, model.RecordFormat)
 	case err != nil:
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	case r.Format < 1 || slices.Contains(r.Steps, nil):

@@ -41,7 +41,8 @@ func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
 		wouldChange := step.Result == model.Planned && !answer.Failed
 		answer.Changed = answer.Changed || wouldChange
 		if withDiffs && step.Diff != "" && (wouldChange || step.Result == model.Done) {
-			answer.Diffs = append(answer.Diffs, moduleDiff{step.File, step.File, string(step.Before.Data), string(step.After.Data)})
+			answer.Diffs = append(answer.Diffs,
+				moduleDiff{step.File, step.File, string(step.Before.Data), string(step.After.Data)})
 		}
 	}
 	return answer

@@ -64,7 +64,8 @@ func (task moduleTask) commandLine() ([]string, error) {
 			words, err = flagWords(flag, value)
 		default:
 			known := slices.Sorted(maps.Keys(flags))
-			return nil, fmt.Errorf("unknown parameter %q: command %s takes %s", name, commandName(cmd), strings.Join(known, ", "))
+			return nil, fmt.Errorf("unknown parameter %q: command %s takes %s",
+				name, commandName(cmd), strings.Join(known, ", "))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("parameter %s: %w", name, err)

@@ -20,7 +20,8 @@ func parameterText(value json.RawMessage) (string, error) {
 		return "", fmt.Errorf("want a single string, got %s", value)
 	}
 	if _, err := number.Int64(); err != nil {
-		return "", fmt.Errorf(`YAML turned it into the number %s, as it turns 1.30 into 1.3; write the whole version in quotes, such as "1.34.3"`, number)
+		return "", fmt.Errorf(`YAML turned it into the number %s, as it turns 1.30 into 1.3; `+
+			`write the whole version in quotes, such as "1.34.3"`, number)
 	}
 	return number.String(), nil
 }

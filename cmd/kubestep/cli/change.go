@@ -69,7 +69,8 @@ func (a *app) openChange(flags *changeFlags) (*change, error) {
 		log = io.MultiWriter(log, c.progress)
 	}
 	logTo(log)
-	slog.Debug("kubestep started", "version", describeBinary().Version, "dryRun", opts.DryRun, "timeout", opts.Timeout, "settle", opts.Settle, "skip", opts.Skip)
+	slog.Debug("kubestep started", "version", describeBinary().Version,
+		"dryRun", opts.DryRun, "timeout", opts.Timeout, "settle", opts.Settle, "skip", opts.Skip)
 	c.interrupts = catchSignals(c.progress)
 	return c, nil
 }

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"kubestep/upgrade/model"
-
 	"github.com/spf13/cobra"
+
+	"kubestep/upgrade/model"
 )
 
 // changeFlags are what the commands that change a node have in common.
@@ -92,6 +92,7 @@ func addStandInFlag(cmd *cobra.Command, req *model.Request) {
 }
 
 func addKubeadmFlags(cmd *cobra.Command, req *model.Request) {
-	cmd.Flags().StringArrayVar(&req.Kubeadm, "kubeadm", nil, "`path` of a kubeadm to use (repeatable; default from PATH)")
+	cmd.Flags().StringArrayVar(&req.Kubeadm, "kubeadm", nil,
+		"`path` of a kubeadm to use (repeatable; default from PATH)")
 	cmd.Flags().StringVar(&req.Patches, "patches", "", "`directory` for kubeadm's --patches when it finishes")
 }

@@ -58,7 +58,8 @@ func (o *changeOutput) print(w *report.Writer, f format) {
 	case !o.shown:
 		o.printPlan(w)
 	case o.Unit != "":
-		w.Printf("Running as %[1]s. Follow it with\n  journalctl -f -o cat -u %[1]s\nand see how it ended with `kubestep history`.\n", o.Unit)
+		w.Printf("Running as %[1]s. Follow it with\n  journalctl -f -o cat -u %[1]s\n"+
+			"and see how it ended with `kubestep history`.\n", o.Unit)
 	case o.Run != "":
 		w.Printf("\n")
 		w.Evidence(o.steps, 15)
@@ -97,9 +98,11 @@ func (o *changeOutput) printPlan(w *report.Writer) {
 	}
 }
 
-// printDiff returns each file's net change. A refused plan gives none, lest it be piped into patch.
+// printDiff prints each file's net change. It prints none for a refused plan, which someone might pipe into patch.
 func (o *changeOutput) printDiff(w *report.Writer) {
-	steps := slices.DeleteFunc(slices.Clone(o.steps), func(s model.Step) bool { return s.Result != model.Planned || s.File == "" })
+	steps := slices.DeleteFunc(slices.Clone(o.steps), func(s model.Step) bool {
+		return s.Result != model.Planned || s.File == ""
+	})
 	for i, first := range steps {
 		sameFile := func(s model.Step) bool { return s.File == first.File }
 		if o.plan.Refused() || slices.IndexFunc(steps, sameFile) < i {

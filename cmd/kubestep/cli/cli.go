@@ -42,7 +42,7 @@ type app struct {
 	output  output
 }
 
-// Run carries out a command line and gives the exit code.
+// Run carries out a command line and returns the exit code.
 func Run(args []string, streams Streams) int {
 	if task, ok := readModuleTask(args); ok {
 		return int(task.run(streams.Out))
@@ -95,7 +95,9 @@ func parseSkippable(text string) (lint.Rule, error) {
 }
 
 // run makes a command's RunE. The command prints text and JSON, and any extra formats.
-func (a *app) run(do func(cmd *cobra.Command, args []string) (output, error), extra ...format) func(*cobra.Command, []string) error {
+func (a *app) run(
+	do func(cmd *cobra.Command, args []string) (output, error), extra ...format,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
 		if err := a.format.check(extra); err != nil {
 			return err

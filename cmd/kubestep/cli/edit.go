@@ -42,8 +42,9 @@ manifest's name. An edit that does not end up in place is kept.`,
 
 func (c *change) edit(req model.Request) (out output, err error) {
 	original, err := c.session.Locate(req.Components[0])
-	if req.Base, req.Content = original.Data, original.Data; err != nil || original.Data == nil || c.session.Resumes(req) {
-		plan, err := c.plan(req) // it picks the run up, or says what is missing
+	req.Base, req.Content = original.Data, original.Data
+	if err != nil || original.Data == nil || c.session.Resumes(req) {
+		plan, err := c.plan(req) // it resumes the run, or says what is missing
 		if err != nil {
 			return nil, err
 		}

@@ -44,7 +44,8 @@ data is kept. With several members it refuses, and prints the procedure.`,
 			return a.change(common, req)
 		}),
 	}
-	cmd.Flags().Var(versionFlag{&req.Etcd}, "etcd", "etcd `version` to start on the data (default: the one that wrote it)")
+	cmd.Flags().Var(versionFlag{&req.Etcd}, "etcd",
+		"etcd `version` to start on the data (default: the one that wrote it)")
 	common.addTo(cmd)
 	return cmd
 }
@@ -102,7 +103,8 @@ type snapshotOutput struct {
 
 func (o *snapshotOutput) print(w *report.Writer, _ format) {
 	if s := o.Snapshot; o.Changed {
-		w.Printf("Saved and verified %s\n  %.1f MiB, revision %d, from etcd %s\n", report.Clean(s.Path), float64(s.Size)/(1<<20), s.Revision, s.Needs.Series())
+		w.Printf("Saved and verified %s\n  %.1f MiB, revision %d, from etcd %s\n",
+			report.Clean(s.Path), float64(s.Size)/(1<<20), s.Revision, s.Needs.Series())
 	} else {
 		w.Printf("The snapshot would go to %s\n", report.Clean(s.Path))
 	}

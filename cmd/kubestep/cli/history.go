@@ -74,7 +74,9 @@ func runOutputs(records []*model.Record) []runOutput {
 	}
 	reasons, outputs := store.Retention(records, keep), []runOutput{}
 	for _, r := range records {
-		outputs = append(outputs, runOutput{Summary: r.Summary, Kept: reasons[r.ID], Size: store.Size(r), Steps: stepOutputs(r.Describe()), record: r})
+		outputs = append(outputs, runOutput{
+			Summary: r.Summary, Kept: reasons[r.ID], Size: store.Size(r), Steps: stepOutputs(r.Describe()), record: r,
+		})
 	}
 	return outputs
 }
@@ -129,8 +131,9 @@ func summary(run *model.Record) string {
 
 func printRun(w *report.Writer, run runOutput) {
 	for _, field := range [][2]string{
-		{"Run", run.ID}, {"Command", run.Command}, {"By", run.Who}, {"Started", run.Started.Local().Format(time.RFC3339)},
-		{"Took", took(run.Summary)}, {"Outcome", string(run.Outcome)}, {"Error", run.Error}, {"Backups", run.Dir},
+		{"Run", run.ID}, {"Command", run.Command}, {"By", run.Who},
+		{"Started", run.Started.Local().Format(time.RFC3339)}, {"Took", took(run.Summary)},
+		{"Outcome", string(run.Outcome)}, {"Error", run.Error}, {"Backups", run.Dir},
 		{"Size", humanize.IBytes(uint64(run.Size))}, {"Kept", keepExplanations[run.Kept]},
 	} {
 		if field[1] != "" {

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
 	"kubestep/cmd/kubestep/report"
 	"kubestep/internal/disk"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/store"
-
-	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
 )
 
 func (a *app) historyRemoveCommand() *cobra.Command {
@@ -32,28 +32,33 @@ then no longer be rolled back, and its snapshots are gone. It changes no pod.`,
 
 func (a *app) removeRun(id string, dryRun bool) (output, error) {
 	if !dryRun && !a.yes && !a.canAsk() {
-		return nil, usageErrorf("there is no terminal to ask on: pass --yes to go ahead, or --dry-run to see what would be deleted")
+		return nil, usageErrorf("there is no terminal to ask on: " +
+			"pass --yes to go ahead, or --dry-run to see what would be deleted")
 	}
 	if !dryRun {
 		unlock, err := disk.Lock(a.manifestsDir)
 		if errors.Is(err, disk.ErrLocked) {
-			return nil, &exitError{code: exitLocked, err: errors.New("another kubestep holds this node; nothing was deleted"), hint: "try again when it has ended"}
+			return nil, &exitError{code: exitLocked, hint: "try again when it has ended",
+				err: errors.New("another kubestep holds this node; nothing was deleted")}
 		} else if err != nil {
-			return nil, &exitError{code: exitRefused, err: fmt.Errorf("the node cannot be locked: %w", err), hint: "run it as root, and check --manifests-dir"}
+			return nil, &exitError{code: exitRefused, err: fmt.Errorf("the node cannot be locked: %w", err),
+				hint: "run it as root, and check --manifests-dir"}
 		}
 		defer unlock()
 	}
 	history := store.Store{FS: disk.OS{}, StateDir: a.stateDir}
 	records, err := history.Load()
 	if err != nil {
-		return nil, &exitError{code: exitRefused, err: fmt.Errorf("%w; nothing was deleted", err), hint: "move that run's directory out of " + a.stateDir}
+		return nil, &exitError{code: exitRefused, err: fmt.Errorf("%w; nothing was deleted", err),
+			hint: "move that run's directory out of " + a.stateDir}
 	}
 	i := slices.IndexFunc(records, func(r *model.Record) bool { return r.ID == id })
 	if i < 0 {
 		return nil, noSuchRun(id)
 	}
 	if err := store.CheckRemovable(records, records[i]); err != nil {
-		return nil, &exitError{code: exitRefused, err: err, hint: "first undo the unfinished run with `kubestep rollback`, or run its command again"}
+		return nil, &exitError{code: exitRefused, err: err,
+			hint: "first undo the unfinished run with `kubestep rollback`, or run its command again"}
 	}
 	out := &removeOutput{Run: runOutputs(records)[i]}
 	if dryRun {
@@ -83,7 +88,8 @@ func (o *removeOutput) print(w *report.Writer, _ format) {
 	if o.Changed {
 		verb = "Deleted"
 	}
-	w.Paragraph("", "", fmt.Sprintf("%s run %s (%s, %s).", verb, o.Run.ID, summary(o.Run.record), humanize.IBytes(uint64(o.Run.Size))))
+	size := humanize.IBytes(uint64(o.Run.Size))
+	w.Paragraph("", "", fmt.Sprintf("%s run %s (%s, %s).", verb, o.Run.ID, summary(o.Run.record), size))
 	for _, step := range o.Run.Steps {
 		if step.Snapshot != "" {
 			w.Paragraph("  ", "  ", "with the snapshot "+step.Snapshot)

@@ -118,7 +118,8 @@ func (a *app) lintGroups(paths []string) ([]lintGroup, error) {
 	if len(paths) == 0 {
 		group, err := readLintGroup(a.manifestsDir)
 		if err != nil {
-			return nil, &exitError{code: exitUsage, err: err, hint: "run it as root on a node, or name the files to check and pass --offline"}
+			return nil, &exitError{code: exitUsage, err: err,
+				hint: "run it as root on a node, or name the files to check and pass --offline"}
 		}
 		return []lintGroup{{files: group.files}}, nil
 	}

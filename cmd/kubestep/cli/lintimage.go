@@ -75,7 +75,8 @@ func checkImage(
 	if id, err := n.ImageID(ctx, file.Image()); err != nil {
 		return imagecheck.Verdict{}, err
 	} else if id == "" {
-		return imagecheck.Verdict{}, fmt.Errorf("%s is not on this node; `kubestep plan --pull` fetches it", file.Image())
+		return imagecheck.Verdict{}, fmt.Errorf("%s is not on this node; `kubestep plan --pull` fetches it",
+			file.Image())
 	}
 	return n.Try(ctx, file)
 }

@@ -81,7 +81,7 @@ func stepOutputs(steps []model.Step) []stepOutput {
 func (e *envelope) common() *envelope            { return e }
 func (e *envelope) print(*report.Writer, format) {}
 
-// print shows the command's output and error, and gives the exit code.
+// print shows the command's output and error, and returns the exit code.
 func (a *app) print(err error) exitCode {
 	out := a.output
 	if out == nil {

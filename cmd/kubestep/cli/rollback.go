@@ -30,8 +30,10 @@ over earlier rollbacks, so running it twice does not redo anything.`,
 			return a.change(common, req)
 		}, formatDiff),
 	}
-	cmd.Flags().BoolVar(&allowDowngrade, "allow-minor-downgrade", false, "accept the risk of going back a Kubernetes minor")
-	cmd.Flags().BoolVar(&allowRemoval, "allow-component-removal", false, "delete a control-plane manifest that the run added")
+	cmd.Flags().BoolVar(&allowDowngrade, "allow-minor-downgrade", false,
+		"accept the risk of going back a Kubernetes minor")
+	cmd.Flags().BoolVar(&allowRemoval, "allow-component-removal", false,
+		"delete a control-plane manifest that the run added")
 	addStandInFlag(cmd, &req)
 	common.addTo(cmd)
 	return cmd

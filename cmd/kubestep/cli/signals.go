@@ -34,7 +34,8 @@ func catchSignals(progress *report.Progress) *interrupts {
 		<-signals
 		close(i.stop)
 		if i.running.Load() {
-			progress.Show(model.Event{Kind: model.Notice, Text: "stopping once this step is finished or undone; interrupt again to leave at once"})
+			progress.Show(model.Event{Kind: model.Notice,
+				Text: "stopping once this step is finished or undone; interrupt again to leave at once"})
 			<-signals
 		}
 	}()

@@ -44,10 +44,13 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 	var images []exactImage
 	flags := cmd.Flags()
 	flags.Var(versionFlag{&req.To}, "to", "Kubernetes `version` to upgrade to")
-	flags.Var(listFlag[manifest.Version]{&req.Via, manifest.ParseVersion}, "via", "`version` to go through on the way (repeatable)")
-	flags.Var(listFlag[manifest.Component]{&req.Components, parseComponent}, "component", "upgrade only the one with this `name` (repeatable)")
+	flags.Var(listFlag[manifest.Version]{&req.Via, manifest.ParseVersion}, "via",
+		"`version` to go through on the way (repeatable)")
+	flags.Var(listFlag[manifest.Component]{&req.Components, parseComponent}, "component",
+		"upgrade only the one with this `name` (repeatable)")
 	flags.Var(etcdFlag{&req}, "etcd", "etcd `version` to upgrade to, or auto")
-	flags.Var(listFlag[exactImage]{&images, parseExactImage}, "image", "exact image of a component, as `NAME=REF` (repeatable)")
+	flags.Var(listFlag[exactImage]{&images, parseExactImage}, "image",
+		"exact image of a component, as `NAME=REF` (repeatable)")
 	flags.StringVar(&req.Repository, "image-repository", "", "`repository` to take the images from")
 	flags.BoolVar(&req.Fix, "fix", false, "add lint's mechanical repairs to the same steps")
 	flags.BoolVar(&req.RenewCerts, "renew-certs", false, "have kubeadm renew the certificates first")

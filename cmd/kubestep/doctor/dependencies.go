@@ -82,7 +82,8 @@ func noLeader(d *diagnosis, p *staticPod) *Finding {
 			break
 		}
 	}
-	f.Hint = "its log says whether it cannot reach the API server, may not take the lease, or is waiting for it to expire"
+	f.Hint = "its log says whether it cannot reach the API server, may not take the lease, " +
+		"or is waiting for it to expire"
 	f.Next = showLog(container.LogPath)
 	return f
 }

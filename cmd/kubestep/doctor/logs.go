@@ -24,7 +24,8 @@ var (
 	fatalLine = regexp.MustCompile(`"command failed"|^F\d{4} |^Error: |^panic: |"level":"(?:fatal|panic)"|` +
 		`^flag provided but not defined|^invalid (?:boolean )?value `)
 	badFlag = regexp.MustCompile(`unknown flag: --([\w.-]+)|flag provided but not defined: -([\w.-]+)|` +
-		`invalid argument .* for \\?"(?:-\w, )?--([\w.-]+)\\?" flag|invalid (?:boolean )?value .* for (?:flag )?-([\w.-]+)`)
+		`invalid argument .* for \\?"(?:-\w, )?--([\w.-]+)\\?" flag|` +
+		`invalid (?:boolean )?value .* for (?:flag )?-([\w.-]+)`)
 	badGate      = regexp.MustCompile(`unrecognized feature gate: (\w+)|cannot set feature gate (\w+)`)
 	noSuchFile   = regexp.MustCompile(`\b(?:open|stat) (/[^:"\\]+): no such file or directory`)
 	addressInUse = regexp.MustCompile(`listen tcp[46]? (\S+): bind: address already in use`)

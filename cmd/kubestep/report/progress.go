@@ -119,7 +119,8 @@ func (p *Progress) show(at time.Time, event model.Event) {
 	case !p.w.IsTerminal():
 		p.w.Paragraph(fmt.Sprintf("[%6s] ", Seconds(at.Sub(p.start))), "         ", line)
 	case event.Kind == model.StepEnded:
-		p.w.Printf("%-23s %6s  %s\n", Clean(string(step.Component)), Seconds(step.Ended.Sub(step.Started)), p.w.Paint(resultColors[step.Result], string(step.Result)))
+		p.w.Printf("%-23s %6s  %s\n", Clean(string(step.Component)), Seconds(step.Ended.Sub(step.Started)),
+			p.w.Paint(resultColors[step.Result], string(step.Result)))
 	case event.Kind == model.Notice:
 		p.w.Paragraph(p.w.Paint(Yellow, "note: "), "      ", line)
 	}

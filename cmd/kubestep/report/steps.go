@@ -73,7 +73,8 @@ func (w *Writer) Results(steps []model.Step) {
 		if !step.Ended.IsZero() {
 			took = Seconds(step.Ended.Sub(step.Started))
 		}
-		rows = append(rows, []string{string(step.Component), cmp.Or(from, "-"), cmp.Or(to, "-"), string(step.Result), took})
+		rows = append(rows,
+			[]string{string(step.Component), cmp.Or(from, "-"), cmp.Or(to, "-"), string(step.Result), took})
 	}
 	w.Table(rows)
 }

@@ -76,7 +76,8 @@ func EtcdFindings(members etcd.Cluster) []lint.Finding {
 		report(lint.Error, "etcd has no quorum: "+strings.Join(problems, ", "), hint)
 	}
 	for _, m := range members.Members {
-		// Answering is the best state of a learner. Without a quorum, no member can be removed, so the hint would be wrong.
+		// Answering is the best state of a learner. Without a quorum, no member can be removed,
+		// so the hint would be wrong.
 		if members.HasQuorum() && m.Health != etcd.Healthy && (!m.Learner || m.Health != etcd.Answering) {
 			report(lint.Warning, fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem),
 				"repair it, or remove it if it is gone for good")

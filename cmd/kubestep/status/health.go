@@ -22,7 +22,8 @@ func (b *builder) health() {
 		case instance.Problem != "" && instance.Ready && b.Node == nil:
 			b.add(lint.Finding{
 				Rule: ruleNotAsked, Severity: lint.Info, Component: instance.Component,
-				Message: fmt.Sprintf("the API server on %s cannot be reached from here, so its mirror pod's status is used: %s",
+				Message: fmt.Sprintf("the API server on %s cannot be reached from here, "+
+					"so its mirror pod's status is used: %s",
 					instance.Node, instance.Problem),
 			})
 		case instance.Problem != "":
