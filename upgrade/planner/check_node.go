@@ -22,8 +22,7 @@ func (p *planner) checkNode() {
 		p.findings.Add(lint.Warning, model.RuleChecksNotMade, manifest.APIServer,
 			"this repair goes ahead without the cluster's lock, and without checking skew and health on other nodes: %v",
 			p.facts.Unreachable).
-			Hint("make sure that no other node is being changed; " +
-				"steps that are no repair wait until the cluster answers")
+			Hint("make sure that no other node is being changed; the steps after the repair wait until the cluster answers")
 	default:
 		p.findings = append(p.findings, cluster.Unreachable(p.facts.Unreachable))
 	}

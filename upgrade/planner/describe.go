@@ -9,6 +9,8 @@ import (
 	"kubestep/watch"
 )
 
+const snapshotNote = "an etcd snapshot is taken first"
+
 // describe tells the operator of every state that a step passes through.
 func (p *planner) describe() {
 	if p.resumed != nil {
@@ -17,7 +19,7 @@ func (p *planner) describe() {
 	for _, step := range p.unstarted() {
 		note := func(format string, args ...any) { step.Notes = append(step.Notes, fmt.Sprintf(format, args...)) }
 		if step.TakeSnapshot {
-			note("an etcd snapshot is taken first")
+			note(snapshotNote)
 		}
 		if step.Action == model.ActionWrite {
 			note("the pod is not affected, and is not waited for")

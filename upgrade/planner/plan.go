@@ -39,6 +39,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 		if err := p.addSteps(); err != nil {
 			return nil, err
 		}
+		p.checkSuperseded()
 		p.clearInterim()
 		p.chooseStandIn()
 	}

@@ -28,6 +28,8 @@ type planner struct {
 	route     []Hop
 	resumed   *model.Record
 	rollsBack bool
+	// supersedes is an unfinished run of another command.
+	supersedes *model.Record
 }
 
 func newPlanner(facts *Facts, req model.Request, opts model.Options) *planner {

@@ -27,7 +27,6 @@ func (p *planner) resume() bool {
 	restoring := slices.ContainsFunc(last.Steps, func(s *model.StepState) bool {
 		return s.Action == model.ActionRestore && s.InProgress() && !slices.Contains(modified, s.File)
 	})
-	const hint = "undo it with `kubestep rollback`, or finish it with\n  %s"
 	switch {
 	case len(modified) > 0 && !restoring:
 		p.findings.Add(lint.Warning, model.RuleRunUnfinished, model.AboutKubestep,
@@ -44,14 +43,32 @@ func (p *planner) resume() bool {
 		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubestep,
 			"run %s is in the middle of restoring etcd, whose manifest may be hidden as %s",
 			last.ID, model.HiddenName(last.LastBegun().File)).
-			Hint(hint, last.Command)
+			Hint(unfinishedHint, last.Command)
 		return true
 	case !rollsBack:
-		p.findings.Add(lint.Error, model.RuleRunUnfinished, model.AboutKubestep,
-			"run %s by %s is unfinished", last.ID, last.Who).
-			Hint(hint, last.Command)
+		p.supersedes = last
 	}
 	return false
+}
+
+const unfinishedHint = "undo it with `kubestep rollback`, or finish it with\n  %s"
+
+// checkSuperseded refuses to leave another run unfinished, unless the plan only repairs pods that are down.
+// That run may be waiting for one of them, and could otherwise never end.
+func (p *planner) checkSuperseded() {
+	last := p.supersedes
+	if last == nil {
+		return
+	}
+	aboutOnePod := slices.Contains([]model.Kind{model.KindApply, model.KindEdit, model.KindRestart}, p.req.Kind)
+	if aboutOnePod && !last.InProgress() && len(p.steps) > 0 && p.steps[0].IsRepair() {
+		p.findings.Add(lint.Warning, model.RuleRunUnfinished, model.AboutKubestep,
+			"run %s is unfinished, and this repair ends it without its remaining steps", last.ID).
+			Hint("afterwards, `kubestep history %s` shows which steps those were", last.ID)
+		return
+	}
+	p.findings.Add(lint.Error, model.RuleRunUnfinished, model.AboutKubestep, "run %s by %s is unfinished", last.ID, last.Who).
+		Hint(unfinishedHint, last.Command)
 }
 
 // skipModified leaves out the steps that would overwrite someone's edit.
@@ -71,11 +88,11 @@ func (p *planner) skipModified(modified []string) {
 func (p *planner) renewSharedSnapshots() {
 	taken := false
 	for _, step := range p.steps {
-		movesMinor := step.Component == manifest.APIServer && step.Action == model.ActionSwap && step.Minors() != 0
-		if taken && step.Pending() && movesMinor {
-			step.TakeSnapshot = true
+		crossesMinor := step.Component == manifest.APIServer && step.Action == model.ActionSwap && step.Minors() != 0
+		if taken && crossesMinor && step.Pending() && !step.TakeSnapshot {
+			step.TakeSnapshot, step.Notes = true, append([]string{snapshotNote}, step.Notes...)
 		}
-		taken = taken || step.Snapshot != "" && step.Result == model.Done
+		taken = taken || step.Snapshot != "" && step.Wrote
 	}
 }
 

@@ -41,11 +41,23 @@ func (p *planner) rollback() {
 			}
 		}
 	}
+	p.restartPausedAPIServer(target)
 	p.restoreConfig(changes)
 	if len(p.steps) == 0 {
 		p.findings.Add(lint.Info, model.RuleRollbackTarget, model.AboutKubestep,
 			"run %s (%s) left nothing to undo", target.ID, target.Command).
 			Hint("to undo an earlier one, name it; see `kubestep history`")
+	}
+}
+
+// restartPausedAPIServer is for a run that died after it had undone etcd's step, and before the API server was back.
+func (p *planner) restartPausedAPIServer(target *model.Record) {
+	last := target.LastBegun()
+	if !target.Unfinished() || last == nil || last.Component != manifest.Etcd || p.restarts(last.File) {
+		return
+	}
+	if apiServer, ok := p.manifests.Component(manifest.APIServer); ok && !p.facts.Health[apiServer.Name()].Current {
+		p.change(apiServer)
 	}
 }
 

@@ -18,7 +18,11 @@ func (s *podStep) takeSnapshot(ctx context.Context) error {
 	if !state.TakeSnapshot {
 		return nil
 	}
-	access, err := etcd.Find(s.manifests())
+	files := s.manifests()
+	if _, ok := files.Component(manifest.Etcd); !ok {
+		files = files.With(state.After) // if the step repairs etcd's manifest, only that says how to reach the other members
+	}
+	access, err := etcd.Find(files)
 	if err == nil && s.snapshotIsOnlyWayBack(ctx, access) {
 		slog.Debug("keeping the earlier snapshot, since the older etcd cannot read the data as it is now")
 		return nil

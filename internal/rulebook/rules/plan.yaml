@@ -42,7 +42,8 @@ rules:
     summary: An earlier run on this node was interrupted, and this is another command.
     explanation: |
       Run the same command again to finish it, or `kubestep rollback` to undo it. If this rule is skipped, the new run
-      takes over from what is on disk. It is only a warning when a manifest has been changed by hand since.
+      takes over from what is on disk. It is only a warning when a manifest has been changed by hand since, or when
+      the earlier run stopped between two steps and this command repairs a pod that is down.
   - name: plan-drifted
     severity: error
     skippable: false
