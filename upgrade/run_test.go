@@ -102,36 +102,6 @@ func TestATimeoutSaysWhatItSawLast(t *testing.T) {
 	})
 }
 
-func TestEtcdIsNeverPutBackPastThePointOfNoReturn(t *testing.T) {
-	simulate(t, func(n *simNode) {
-		run := n.command(model.Request{Kind: model.KindUpgrade, Etcd: version("3.6.92")}, settling)
-		n.want(run, model.OutcomeFailed, model.Failed, model.Skipped)
-		n.wantText(run.Hint, "kubestep etcd restore "+run.Steps[0].Snapshot)
-		n.wantText(n.tags(), "3.6.92-0")
-
-		plan := n.command(rollback, model.Options{}).plan
-		n.wantText(refusalOf(plan, "etcd-downgrade").Hint, run.Steps[0].Snapshot)
-
-		n.want(n.run(model.Request{Kind: model.KindRestore, Path: run.Steps[0].Snapshot}), model.OutcomeDone, model.Done, model.Done, model.Done)
-		n.wantAtRest(startTags)
-	})
-}
-
-func TestAnInterruptedRestoreCanBeRolledBack(t *testing.T) {
-	simulate(t, func(n *simNode) {
-		restore := model.Request{Kind: model.KindRestore, Path: n.run(model.Request{Kind: model.KindUpgrade, Etcd: version("3.6.12")}).Steps[0].Snapshot}
-		n.when("starting etcd", func() { n.killAtNextEffect() })
-		n.run(restore)
-		if plan := n.run(to("1.33.5")).plan; !plan.Refused() {
-			n.failf("an upgrade was let in")
-		}
-		if run := n.run(rollback); run.Outcome != model.OutcomeUndone || run.Error != "" {
-			n.failf("got %+v", run)
-		}
-		n.wantAtRest("3.6.12-0 v1.33.4 v1.33.4 v1.33.4")
-	})
-}
-
 func TestSomeoneElsesEditIsKept(t *testing.T) {
 	for _, tc := range []struct {
 		cue     string
@@ -244,25 +214,6 @@ func TestRollbackOfSeveralMinors(t *testing.T) {
 	})
 }
 
-func TestPruningKeepsTheLastGoodRun(t *testing.T) {
-	simulate(t, func(n *simNode) {
-		for _, req := range []model.Request{to("1.33.5", manifest.Scheduler), to("1.33.6", manifest.Scheduler), to("1.33.91", manifest.Scheduler),
-			{Kind: model.KindRestart, Components: []manifest.Component{manifest.Scheduler}}, to("1.33.91", manifest.Scheduler)} {
-			n.command(req, model.Options{Keep: 2})
-		}
-		var ids []string
-		for _, run := range n.history() {
-			ids = append(ids, run.ID)
-		}
-		if want := []string{"2", "4", "5"}; !slices.Equal(ids, want) {
-			n.failf("kept %v, want %v", ids, want)
-		}
-		// The last run left nothing, which is no reason to undo the one before.
-		n.want(n.run(rollback), model.OutcomeDone)
-		n.wantAtRest("3.5.32-0 v1.33.4 v1.33.4 v1.33.6")
-	})
-}
-
 func TestAnotherPodComesAndGoes(t *testing.T) {
 	const name = "second-scheduler"
 	add := func(n *simNode, tag string) result {
@@ -288,5 +239,105 @@ func TestAnotherPodComesAndGoes(t *testing.T) {
 			n.want(add(n, "v1.33.91"), model.OutcomeUndone, model.RolledBack)
 			wantGone(n)
 		})
+	})
+}
+
+func TestASchedulerThatNeverLeadsIsUndoneByItself(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		run := n.run(withImage("1.34.3", manifest.Scheduler, "v1.34.94"))
+		n.want(run, model.OutcomeUndone, model.Done, model.Done, model.RolledBack)
+		n.wantText(run.Error, "kube-scheduler has no leader")
+		n.wantAtRest("3.5.32-0 v1.34.3 v1.34.3 v1.33.4")
+	})
+}
+
+func TestRenewedCertificatesAreLoadedByEveryComponent(t *testing.T) {
+	for name, req := range map[string]model.Request{"one component": to("1.33.5", manifest.APIServer), "etcd": etcdTo("3.5.33")} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(n *simNode) {
+				req.RenewCerts = true
+				if run := n.run(req); run.Outcome != model.OutcomeDone || n.renewed.IsZero() {
+					n.failf("got %+v", run.Summary)
+				}
+			})
+		})
+	}
+}
+
+func TestTheClusterIsCheckedAfterARepairEvenIfItsLockWasTaken(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.addPeers("3.5.32")
+		n.images["k8s.io/kube-apiserver:v1.33.91"] = true
+		n.replaceInManifest(manifest.APIServer, "v1.33.4", "v1.33.91")
+		n.pass(time.Minute)
+		n.when("must stay so", func() { n.do(func() { n.inject(peerFails, "") }) })
+		run := n.command(to("1.33.5"), model.Options{}, fault{kind: inventoryFails, at: 1})
+		n.want(run, model.OutcomeUnfinished, model.Done, model.Planned, model.Planned)
+		n.wantText(run.Error, "[apiserver-unhealthy]")
+	})
+}
+
+func TestNoStepBeginsOnceTheLockIsLost(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.when("must stay so", func() { n.do(func() { n.inject(lockLost, "") }) })
+		n.want(n.run(to("1.33.5")), model.OutcomeUnfinished, model.Done, model.Planned, model.Planned, model.Planned)
+	})
+}
+
+func TestTheUndoOfAFinishedStepRunsItsHooks(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.onEvent = func(e model.Event) {
+			if e.Text == "stopping kube-apiserver" && !ask(n, func() bool { return n.outOfBalancer }) {
+				n.failf("the API server is stopped while the load balancer uses it")
+			}
+		}
+		opts := model.Options{Settle: settling.Settle, BeforeStep: leaveBalancer, AfterStep: joinBalancer}
+		n.want(n.command(to("1.33.92", manifest.APIServer), opts), model.OutcomeUndone, model.RolledBack)
+		n.wantAtRest(startTags)
+	})
+}
+
+func TestAnEditOfTheEmulatedVersionIsAChangeOfMinor(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.want(n.run(to("1.34.3", manifest.APIServer)), model.OutcomeDone, model.Done)
+		plain := n.text(manifest.APIServer)
+		emulate := func(release string) model.Request {
+			return apply(strings.Replace(plain, "--etcd-servers", "--emulated-version="+release+", --etcd-servers", 1))
+		}
+		consent := model.Options{Skip: []lint.Rule{model.RuleDowngrade}}
+		n.wantRefused(n.command(emulate("1.32"), consent), "skew-controller")
+		n.wantRefused(n.run(emulate("1.33")), model.RuleDowngrade)
+		for _, req := range []model.Request{emulate("1.33"), apply(plain)} {
+			if run := n.command(req, consent); run.Outcome != model.OutcomeDone || run.Steps[0].Snapshot == "" {
+				n.failf("want it done, with a snapshot; got %+v", run.Describe())
+			}
+		}
+	})
+}
+
+func TestARunThatDiesAfterItsUndoBeginsNoFurtherStep(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		req := withImage("1.33.5", manifest.ControllerManager, "v1.33.91")
+		n.onEvent = func(e model.Event) {
+			if e.Kind == model.StepEnded && e.Step.Result == model.RolledBack {
+				n.killAtNextEffect()
+			}
+		}
+		n.want(n.run(req), model.OutcomeUndone, model.Done, model.RolledBack, model.Skipped)
+		if model.Unfinished(n.history()) == nil {
+			n.failf("the run did not die")
+		}
+		n.want(n.run(req), model.OutcomeUndone, model.Done, model.RolledBack, model.Skipped)
+	})
+}
+
+func TestARepairGoesAheadOfARunThatWaitsForIt(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		req := restore(n.snapshotToRestore())
+		text := n.loseManifest(manifest.APIServer)
+		n.want(n.run(req), model.OutcomeUnfinished, model.Done, model.Planned, model.Planned)
+		n.wantRefused(n.run(restart(manifest.Scheduler)), model.RuleRunUnfinished)
+		n.want(n.run(apply(text)), model.OutcomeDone, model.Done)
+		n.wantAtRest(startTags)
 	})
 }

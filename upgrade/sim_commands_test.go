@@ -43,9 +43,11 @@ func (n *simNode) replaceInManifest(component manifest.Component, from, to strin
 }
 
 // killAtNextEffect has the process die as it next tries to change anything.
-func (n *simNode) killAtNextEffect() {
+func (n *simNode) killAtNextEffect() { n.killAfterEffects(0) }
+
+func (n *simNode) killAfterEffects(count int) {
 	n.do(func() {
-		n.process.faults = append(n.process.faults, fault{kind: sigkill, at: len(n.process.effects) + 1})
+		n.process.faults = append(n.process.faults, fault{kind: sigkill, at: len(n.process.effects) + count + 1})
 	})
 }
 
@@ -102,4 +104,22 @@ func withImage(target string, component manifest.Component, tag string) model.Re
 	req := to(target)
 	req.Images = map[manifest.Component]manifest.Image{component: manifest.Image("k8s.io/" + string(component) + ":" + tag)}
 	return req
+}
+
+// plainText returns a manifest without any interim label.
+func (n *simNode) plainText(component manifest.Component) string {
+	plain, _ := model.WithoutInterimLabel(readSimManifest([]byte(n.text(component))).file)
+	return string(plain.Data)
+}
+
+// loseManifest deletes a manifest by hand, lets its pod stop, and returns what it held.
+func (n *simNode) loseManifest(component manifest.Component) string {
+	text := n.plainText(component)
+	n.do(func() {
+		n.tracef("*** the manifest of %s is lost", component)
+		n.removedByHand = true
+		n.disk.take(n.path(component))
+	})
+	n.pass(time.Minute)
+	return text
 }

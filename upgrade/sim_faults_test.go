@@ -91,6 +91,7 @@ func (n *simNode) inject(kind faultKind, when string) {
 	switch kind {
 	case sigkill, powerCut:
 		n.process.dead, n.steered = true, false
+		n.process.powerCut = n.process.powerCut || kind == powerCut
 		n.process.kill()
 	case diskFull:
 		n.process.diskFull = true

@@ -51,7 +51,9 @@ type simProcess struct {
 	faults  []fault
 	started time.Time
 	dead    bool
-	kill    context.CancelFunc
+	// powerCut says that it died of one, which the test must then carry out.
+	powerCut bool
+	kill     context.CancelFunc
 
 	diskFull, failInventory bool
 	holdsLock               bool
@@ -75,7 +77,7 @@ func simManifestText(root string, component manifest.Component, tag string) []by
 	rest := map[manifest.Component]string{
 		manifest.Etcd: `--name=cp1, --data-dir=/data, "--initial-advertise-peer-urls=http://127.0.0.1:2380", "--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379"]
     volumeMounts: [{name: d, mountPath: /data}]
-  volumes: [{name: d, hostPath: {path: ` + root + `/etcd}}]`,
+  volumes: [{name: d, hostPath: {path: "` + root + `/etcd"}}]`,
 		manifest.APIServer: `--etcd-servers=127.0.0.1, --service-account-issuer=x, --service-account-key-file=/k/a, --service-account-signing-key-file=/k/b]
     volumeMounts: [{name: k, mountPath: /k}]
   volumes: [{name: k, hostPath: {path: /k}}]`,

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +30,7 @@ func TestMain(m *testing.M) {
 		*simSeed = rand.Uint64N(1e9)
 		fmt.Printf("the simulation's seed is %d; repeat it with -long -seed %[1]d\n", *simSeed)
 	}
+	debug.SetGCPercent(800) // the heap is small, and nearly all of it is garbage from decoding YAML
 	os.Exit(m.Run())
 }
 
