@@ -72,8 +72,7 @@ func TestRestoredDataHasWritesOnceAClientHasWritten(t *testing.T) {
 					t.Errorf("before etcd has started, the restored data is %+v", data)
 				}
 
-				// The other tests skip fsync. Without it, etcd 3.5 can keep the end of its log in memory.
-				s.move(version, "--unsafe-no-fsync=false")
+				s.move(version)
 				s.get("key")
 				if data := ReadData(s.access.Member); data.HasWrites {
 					t.Errorf("after a start and a read, the restored data is %+v", data)
