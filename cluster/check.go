@@ -36,12 +36,7 @@ func Unreachable(err error) lint.Finding {
 // versions are zero if the run changes no Kubernetes version. Skew (skew.Cluster.Walk) and the lock (Acquire,
 // Holder.Blocks) are checked separately.
 func (c *Client) Check(ctx context.Context, inv *Inventory, node string, from, to manifest.Version) []lint.Finding {
-	findings := inv.NodeFindings(node)
-	for _, server := range inv.Of(manifest.APIServer) {
-		if server.Node != node && server.Node != "" && server.Problem != "" {
-			findings = append(findings, server.Unhealthy())
-		}
-	}
+	findings := append(inv.NodeFindings(node), inv.PeerFindings(node)...)
 	if to.IsZero() {
 		return findings
 	}
@@ -67,6 +62,17 @@ func (inv *Inventory) NodeFindings(node string) []lint.Finding {
 		Message: fmt.Sprintf("the cluster has no node called %q", node),
 		Hint:    "check that the kubeconfig is for this node's cluster, and that the kubelet has registered",
 	}}
+}
+
+// PeerFindings returns an error for each API server on another node that is not healthy.
+func (inv *Inventory) PeerFindings(node string) []lint.Finding {
+	var findings []lint.Finding
+	for _, server := range inv.Of(manifest.APIServer) {
+		if server.Node != node && server.Node != "" && server.Problem != "" {
+			findings = append(findings, server.Unhealthy())
+		}
+	}
+	return findings
 }
 
 // Unhealthy returns the error for an API server that has a Problem.

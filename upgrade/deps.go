@@ -77,7 +77,7 @@ func defaultDeps() deps {
 			Etcd: steps.Etcd{
 				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanRead: etcd.CanRead,
 				Snapshot: etcd.Snapshot, Verify: etcd.Verify, Restore: etcd.Restore,
-				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData},
+				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData, DefaultDir: etcd.DefaultDataDir},
 			},
 			RunDir: "/run/kubestep",
 			ConnectService: func(kubeconfig, server string) (steps.Service, error) {

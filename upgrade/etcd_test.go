@@ -86,6 +86,24 @@ func TestEtcdIsNeverPutBackPastThePointOfNoReturn(t *testing.T) {
 	})
 }
 
+func TestEtcdPastThePointOfNoReturnMayExitOnce(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.when("settling", func() { n.do(func() { n.inject(etcdExits, "") }) })
+		n.want(n.command(etcdTo("3.6.12"), settling), model.OutcomeDone, model.Done, model.Done)
+		n.wantAtRest("3.6.12-0 v1.33.4 v1.33.4 v1.33.4")
+	})
+}
+
+func TestAnUndoDoesNotStopAMemberOfAClusterThatItCannotSee(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.addPeers("3.5.32")
+		n.when("starting etcd", func() { n.do(func() { n.etcdUnreadable = true }) })
+		run := n.command(etcdTo("3.5.93"), model.Options{Timeout: 10 * time.Second})
+		n.want(run, model.OutcomeFailed, model.Failed)
+		n.wantText(run.Error, "etcd's members cannot be listed")
+	})
+}
+
 func TestAMinorGetsASnapshotWhenEtcdIsOnlyRestarted(t *testing.T) {
 	simulate(t, func(n *simNode) {
 		labelled, _ := model.WithInterimLabel(readSimManifest([]byte(n.text(manifest.Etcd))).file, "kubestep/interim")
@@ -120,6 +138,22 @@ func TestAnotherDataDirectory(t *testing.T) {
 	t.Run("is refused if it was copied while etcd ran", func(t *testing.T) {
 		simulate(t, func(n *simNode) {
 			n.wantRefused(pointAt(n, n.text(manifest.Etcd), copyData(n)), "etcd-data-directory")
+		})
+	})
+	t.Run("is refused if it is an old copy and the manifest was lost", func(t *testing.T) {
+		simulate(t, func(n *simNode) {
+			dir := copyData(n)
+			n.pass(time.Minute)
+			n.wantRefused(pointAt(n, n.loseManifest(manifest.Etcd), dir), "etcd-data-directory")
+		})
+	})
+	t.Run("is refused if the data was moved from there and the manifest was lost", func(t *testing.T) {
+		simulate(t, func(n *simNode) {
+			text := n.loseManifest(manifest.Etcd)
+			n.want(pointAt(n, text, copyData(n)), model.OutcomeDone, model.Done)
+			n.pass(time.Minute)
+			n.loseManifest(manifest.Etcd)
+			n.wantRefused(n.run(apply(text)), "etcd-data-directory")
 		})
 	})
 	t.Run("is used if it was copied while etcd was stopped", func(t *testing.T) {

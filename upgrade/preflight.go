@@ -71,8 +71,12 @@ func (s *Session) checkStandIn(plan *planner.Plan) (found model.Findings) {
 func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found model.Findings) {
 	local, _ := facts.Etcd.Local()
 	for _, step := range plan.Unstarted {
-		if step.Component == manifest.Etcd && step.StartsPod() && step.Action != model.ActionRestore {
-			found = append(found, s.deps.Etcd.Data.Check(step.Before, step.After, local)...)
+		if step.Component != manifest.Etcd || !step.StartsPod() || step.Action == model.ActionRestore {
+			continue
+		}
+		found = append(found, s.deps.Etcd.Data.Check(step.Before, step.After, local)...)
+		if _, err := etcd.Local(step.Before); err != nil || !step.WasUp && model.MovesEtcdData(step) {
+			found = append(found, s.deps.Etcd.Data.CheckIsLatest(step.After, etcdManifestsIn(facts.Records))...)
 		}
 	}
 	if record := plan.Record; plan.RollsBack && steps.RestoredDataHasWrites(s.deps.Etcd, record, record.LastBegun()) {
@@ -81,6 +85,18 @@ func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found
 			Hint("finish the run with\n  %s", record.Command)
 	}
 	return found
+}
+
+func etcdManifestsIn(records []*model.Record) []manifest.File {
+	var files []manifest.File
+	for _, record := range records {
+		for _, step := range record.Steps {
+			if step.Component == manifest.Etcd {
+				files = append(files, step.Before, step.After)
+			}
+		}
+	}
+	return files
 }
 
 // checkDiskSpace adds up what the run will write to each file system.

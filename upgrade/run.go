@@ -30,29 +30,27 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 		Record: record, Options: s.opts, NodeName: s.kubelet.NodeName, Progress: s.progress,
 		Pods: pods, Node: s.node, API: s.cluster.api, Outside: s.deps.Outside,
 	}
-	if !plan.Changes() {
-		factory.CleanUp(ctx, true)
-		return record, s.closeWithoutRun(record)
-	}
-
-	s.follow(record.ManifestsDir)
-	engine.Run(ctx, engine.Dependencies{
+	deps := engine.Dependencies{
 		Options: s.opts, NodeName: s.kubelet.NodeName, Progress: s.progress, Store: s.store, Log: s.log,
 		Pods: pods, Steps: factory, Lock: s.cluster, Journal: s.deps.journal, RunHook: s.deps.runHook, Stop: stop,
-	}, record, plan.planned.RollsBack)
-	return record, nil
-}
-
-// closeWithoutRun ends a plan that has nothing to do. An unfinished run that it has overtaken is closed too.
-func (s *Session) closeWithoutRun(record *model.Record) error {
-	record.Outcome, record.Started = model.OutcomeDone, time.Now()
-	record.Ended = record.Started
-	last := s.store.Unfinished()
-	if last == nil {
-		return nil
 	}
-	last.Outcome = model.OutcomeSuperseded
-	return s.store.Save(last)
+	earlier := s.store.Unfinished()
+	if plan.Changes() {
+		s.follow(record.ManifestsDir)
+		engine.Run(ctx, deps, record, plan.planned.RollsBack)
+	} else {
+		factory.CleanUp(ctx, true)
+		record.Outcome, record.Started, record.Ended = model.OutcomeDone, time.Now(), time.Now()
+	}
+	tookOver := plan.Resumes == "" && (record.ID != "" || !plan.Changes())
+	if earlier == nil || !tookOver || ctx.Err() != nil {
+		return record, nil
+	}
+	// A later record is enough to show that the earlier run is over.
+	if err := engine.Supersede(ctx, deps, earlier); err != nil && record.ID == "" {
+		return record, err
+	}
+	return record, nil
 }
 
 // follow has fsnotify and the kubelet's journal wake the run's waits.

@@ -341,3 +341,67 @@ func TestARepairGoesAheadOfARunThatWaitsForIt(t *testing.T) {
 		n.wantAtRest(startTags)
 	})
 }
+
+func TestTheSameCommandLoadsCertificatesThatAFailedRunRenewed(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		req := with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.RenewCerts = true })
+		n.when("starting kube-controller-manager", func() { n.replaceInManifest(manifest.Scheduler, "spec:", "# mine\nspec:") })
+		n.want(n.run(req), model.OutcomeFailed, model.Done, model.Done, model.Done, model.Skipped)
+		n.want(n.run(req), model.OutcomeDone, model.Unchanged, model.Unchanged, model.Done)
+		if n.run(req).plan.Changes() {
+			n.failf("a third run still has work to do")
+		}
+	})
+}
+
+func TestAResumedAPIServerStepChecksTheOtherNodes(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.addPeers("3.5.32")
+		req := to("1.33.5", manifest.APIServer)
+		n.when("stopping kube-apiserver", n.killAtNextEffect)
+		n.run(req)
+		n.pass(2 * time.Minute)
+		n.do(func() { n.inject(peerFails, "") })
+		n.wantText(n.run(req).Error, "[apiserver-unhealthy]")
+		n.repairPeers()
+		n.want(n.run(req), model.OutcomeDone, model.Done)
+	})
+}
+
+func TestAMinorAtWhichAStandInHasServedIsNotUndone(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.when("starting kube-apiserver", func() {
+			n.do(func() {
+				for i := range 40 {
+					after := time.Since(n.process.started) + time.Duration(i+1)*300*time.Millisecond
+					n.process.faults = append(n.process.faults, fault{kind: apiServerExits, after: after})
+				}
+			})
+		})
+		run := n.run(with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.StandIn = true }))
+		n.want(run, model.OutcomeFailed, model.Failed)
+		n.wantText(run.Hint, "rollback --allow-minor-downgrade")
+	})
+}
+
+func TestTheAfterHookOfAnInterruptedRunIsNotLost(t *testing.T) {
+	hooks := model.Options{BeforeStep: leaveBalancer, AfterStep: joinBalancer}
+	interrupt := func(n *simNode) {
+		n.when("taking an etcd snapshot", n.killAtNextEffect)
+		n.command(etcdTo("3.6.12"), hooks)
+	}
+	t.Run("a rollback with nothing to undo runs it", func(t *testing.T) {
+		simulate(t, func(n *simNode) {
+			interrupt(n)
+			n.want(n.command(rollback, hooks), model.OutcomeDone)
+			n.wantAtRest(startTags)
+		})
+	})
+	t.Run("a command without one says so", func(t *testing.T) {
+		simulate(t, func(n *simNode) {
+			interrupt(n)
+			n.run(rollback)
+			n.wantText(strings.Join(n.trace, "\n"), "the --after-step of run 1 did not run for etcd")
+		})
+	})
+}

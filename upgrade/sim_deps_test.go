@@ -31,7 +31,7 @@ func (n *simNode) deps() deps {
 			Etcd: n.etcd(), RunDir: filepath.Join(n.root, "run", "kubestep"),
 			ConnectService: func(string, string) (steps.Service, error) { return simService{n}, nil },
 			RenewCerts: func(kubeadm.Binary, context.Context, string) (string, error) {
-				return "", n.effect("renew certificates", func() error { n.renewed = n.kubelet.now; return nil })
+				return "", n.effect("renew certificates", func() error { n.renewed = time.Now(); return nil })
 			},
 		},
 		fs: n.disk,
@@ -160,8 +160,11 @@ func (n simRuntime) RestartKubelet(context.Context) error {
 
 func (n simRuntime) Steer(context.Context, manifest.File, manifest.File) (func(), error) {
 	err := n.effect("steer", func() error {
-		if n.steered = true; !n.kubelet.serves(standin.Name) {
-			n.failf("connections were steered to a stand-in that does not serve")
+		n.steered = true
+		if p := n.kubelet.serving(standin.Name); p != nil {
+			n.provedMinor = p.version
+		} else {
+			n.failf("connections were sent to a stand-in that does not serve")
 		}
 		return nil
 	})
@@ -213,7 +216,11 @@ func (c simCluster) Inventory(context.Context) (*cluster.Inventory, error) {
 			inv.Nodes = append(inv.Nodes, cluster.Node{Name: peer.name, ControlPlane: true, Kubelet: version("1.33.4")})
 			for _, component := range manifest.Components()[1:] {
 				member := skew.Member{Component: component, Node: peer.name, Version: version("1.33.4"), LocalOnly: component != manifest.APIServer}
-				inv.Instances = append(inv.Instances, cluster.Instance{Member: member, Ready: !peer.down})
+				instance := cluster.Instance{Member: member, Ready: !peer.down}
+				if peer.down {
+					instance.Problem = "connection refused"
+				}
+				inv.Instances = append(inv.Instances, instance)
 			}
 		}
 		if c.process.failInventory {
@@ -224,14 +231,9 @@ func (c simCluster) Inventory(context.Context) (*cluster.Inventory, error) {
 	})
 }
 
-func (c simCluster) Check(context.Context, *cluster.Inventory, string, manifest.Version, manifest.Version) []lint.Finding {
-	return ask(c.simNode, func() []lint.Finding {
-		c.process.checkedCluster = true
-		if c.peersUp() == len(c.peers) {
-			return nil
-		}
-		return []lint.Finding{{Rule: "apiserver-unhealthy", Severity: lint.Error, Message: "another API server is down"}}
-	})
+func (c simCluster) Check(_ context.Context, inv *cluster.Inventory, node string, _, _ manifest.Version) []lint.Finding {
+	c.do(func() { c.process.checkedCluster = true })
+	return inv.PeerFindings(node)
 }
 
 func (c simCluster) acquire(context.Context, string, string) (lease, error) {

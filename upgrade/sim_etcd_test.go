@@ -107,7 +107,9 @@ func (n *simNode) etcd() steps.Etcd {
 	return steps.Etcd{
 		Inspect: n.inspectEtcd, Rejoined: n.etcdRejoined, CanRead: n.etcdCanRead,
 		Snapshot: n.snapshotEtcd, Verify: n.verifySnapshot, Restore: n.restoreSnapshot,
-		Data: etcd.DataReader{HasData: func(m etcd.LocalMember) bool { return n.readData(m).Present }, ReadData: n.readData},
+		Data: etcd.DataReader{
+			HasData: func(m etcd.LocalMember) bool { return n.readData(m).Present }, ReadData: n.readData, DefaultDir: n.dataDir(),
+		},
 	}
 }
 
@@ -141,6 +143,9 @@ func (n *simNode) readData(member etcd.LocalMember) etcd.Data {
 
 func (n *simNode) inspectEtcd(_ context.Context, access etcd.Access) (etcd.Cluster, error) {
 	return ask(n, func() etcd.Cluster {
+		if n.etcdUnreadable {
+			return etcd.Cluster{Problem: "the client certificate cannot be read"}
+		}
 		answering := etcd.Answering
 		if n.hasQuorum() {
 			answering = etcd.Healthy

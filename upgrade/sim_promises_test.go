@@ -153,6 +153,11 @@ func (n *simNode) checkStepBegan(step model.Step) {
 	if !slices.ContainsFunc(process.plan.Steps, same) {
 		n.failf("the plan did not show this step of %s", step.Component)
 	}
+	replaced := string(n.disk.read(n.path(step.Component))) == string(step.After.Data)
+	stopsAPIServer := step.Component == manifest.APIServer && !replaced
+	if stopsAPIServer && n.kubelet.serves(manifest.APIServer) && n.peersUp() < len(n.peers) {
+		n.failf("a step began that stops a serving API server, while another node's is down")
+	}
 	states := process.plan.planned.Record.Steps
 	state := states[slices.IndexFunc(states, (*model.StepState).Pending)]
 	if !state.IsRepair() && (!process.holdsLock || !process.checkedCluster) {
@@ -161,8 +166,9 @@ func (n *simNode) checkStepBegan(step model.Step) {
 }
 
 func (n *simNode) checkStepEnded(step model.Step) {
+	// A fault in the last second may have come after the proof, while a stand-in was being removed.
 	want := map[model.Result][]byte{model.Done: step.After.Data, model.RolledBack: step.Before.Data}[step.Result]
-	if want != nil && step.Action != model.ActionWrite && n.lastFault != n.kubelet.now {
+	if want != nil && step.Action != model.ActionWrite && n.kubelet.now.Sub(n.lastFault) > time.Second {
 		p := n.kubelet.serving(step.Component)
 		if p == nil || p.uid != readSimManifest(want).uid || time.Since(p.running().Started) < staticpod.StableTime {
 			n.failf("%s was called %s without proof", step.Component, step.Result)
@@ -213,7 +219,7 @@ func (n *simNode) checkRun(r result) {
 		if step.File != "" && step.Result != model.Skipped {
 			final[step.File] = r.plan.Steps[i]
 		}
-		if step.Action == model.ActionRenewCerts && step.Result == model.Done {
+		if step.Action == model.ActionRenewCerts && (step.Result == model.Done || n.historyHasRenewal()) {
 			n.checkCertificatesLoaded()
 		}
 	}
@@ -230,9 +236,14 @@ func runNumber(path string) int {
 	return number
 }
 
+func (n *simNode) historyHasRenewal() bool {
+	renewed := func(s *model.StepState) bool { return s.Result == model.Done && s.Started.Equal(n.renewed) }
+	return slices.ContainsFunc(n.history(), func(r *model.Record) bool { return slices.ContainsFunc(r.Steps, renewed) })
+}
+
 func (n *simNode) checkCertificatesLoaded() {
 	for _, p := range n.kubelet.pods {
-		if c := p.running(); c != nil && p.component.IsKubernetes() && c.Started.Before(n.renewed) {
+		if c := p.running(); c != nil && p.component.IsKubernetes() && c.Started.Before(n.renewed.Add(-time.Second)) {
 			n.failf("%s still runs with the certificates from before their renewal", p.component)
 		}
 	}

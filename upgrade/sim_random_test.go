@@ -78,7 +78,7 @@ func (o *simOperator) work() {
 }
 
 // closeHistory does what the hint of an unfinished run says: the same command, or else a rollback.
-// Either may need an API server whose manifest was lost.
+// Either may need a pod whose manifest was lost.
 func (o *simOperator) closeHistory() {
 	for attempt := range 4 {
 		command, unfinished := o.unfinished()
@@ -90,8 +90,10 @@ func (o *simOperator) closeHistory() {
 		}
 		o.pass(time.Minute)
 		o.give(command)
-		if text := o.lost[manifest.APIServer]; text != "" && o.text(manifest.APIServer) == "" {
-			o.give(simCommand{req: apply(text)})
+		for _, component := range manifest.Components() {
+			if text := o.lost[component]; text != "" && o.text(component) == "" {
+				o.give(simCommand{req: apply(text)})
+			}
 		}
 	}
 	if _, unfinished := o.unfinished(); unfinished {
@@ -193,21 +195,26 @@ func (o *simOperator) restart() model.Request { return restart(pick(o, manifest.
 
 // otherDataDirectory points etcd at an empty directory, or at a copy that it has since moved on from.
 func (o *simOperator) otherDataDirectory() model.Request {
-	dir := o.dataDir() + "-typo"
+	text, dir := o.plainText(manifest.Etcd), fmt.Sprint(o.dataDir(), o.Int())
 	if data := o.dataAt(databaseIn(o.dataDir())); data != nil && o.oneIn(2) {
-		dir = o.dataDir() + "-copy"
 		o.do(func() { o.putData(databaseIn(dir), *data) })
 		o.pass(time.Second)
 	}
-	return apply(strings.Replace(o.plainText(manifest.Etcd), o.dataDir()+`"`, dir+`"`, 1))
+	if _, unfinished := o.unfinished(); !unfinished && strings.Contains(text, o.dataDir()+`"`) && o.oneIn(4) {
+		o.loseManifest(manifest.Etcd)
+		o.lost[manifest.Etcd] = text
+	}
+	return apply(strings.Replace(text, o.dataDir()+`"`, dir+`"`, 1))
 }
 
 func (o *simOperator) lostManifest() model.Request {
 	component := pick(o, manifest.Components()...)
-	if _, unfinished := o.unfinished(); unfinished || o.text(component) == "" {
+	if _, unfinished := o.unfinished(); unfinished {
 		return rollback
 	}
-	o.lost[component] = o.loseManifest(component)
+	if o.text(component) != "" {
+		o.lost[component] = o.loseManifest(component)
+	}
 	return apply(o.lost[component])
 }
 

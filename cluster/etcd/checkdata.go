@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"fmt"
+	"slices"
 
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
@@ -11,6 +12,42 @@ import (
 type DataReader struct {
 	HasData  func(LocalMember) bool
 	ReadData func(LocalMember) Data
+	// DefaultDir is where kubeadm puts the data. Outside tests it is DefaultDataDir.
+	DefaultDir string
+}
+
+// DefaultDataDir is kubeadm's default for etcd.local.dataDir.
+const DefaultDataDir = "/var/lib/etcd"
+
+// CheckIsLatest is for a manifest that replaces a lost or broken one, which cannot say where the member's data was.
+// It refuses if kubeadm's default directory, or that of an earlier manifest, has later data of the same cluster.
+func (r DataReader) CheckIsLatest(to manifest.File, earlier []manifest.File) []lint.Finding {
+	next, err := Local(to)
+	if err != nil {
+		return nil
+	}
+	candidates := []LocalMember{{DataDir: r.DefaultDir}}
+	for _, file := range earlier {
+		if access, err := Local(file); err == nil && !slices.ContainsFunc(candidates, access.Member.SameDirectories) {
+			candidates = append(candidates, access.Member)
+		}
+	}
+	candidates = slices.DeleteFunc(candidates, func(m LocalMember) bool { return m.SameDirectories(next.Member) || !r.HasData(m) })
+	if len(candidates) == 0 {
+		return nil
+	}
+	data := r.ReadData(next.Member)
+	for _, candidate := range candidates {
+		other := r.ReadData(candidate)
+		sameMember := !differ(other.ClusterID, data.ClusterID) && !differ(other.MemberID, data.MemberID)
+		if data.Present && !data.InUse && sameMember && other.Revision > data.Revision {
+			return refusal(ruleDataDirectory,
+				fmt.Sprintf("%s is at revision %d, and %s has the same member's data at %d, so the writes in between would be lost",
+					data.Dir, data.Revision, other.Dir, other.Revision),
+				"name "+other.Dir+" in the manifest; if that data is not wanted, rename the directory first")
+		}
+	}
+	return nil
 }
 
 // Check refuses to go from one manifest to another if etcd would then start without the member's latest data.

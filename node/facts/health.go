@@ -1,6 +1,8 @@
 package facts
 
 import (
+	"time"
+
 	"kubestep/manifest"
 	"kubestep/watch"
 )
@@ -15,6 +17,8 @@ type Health struct {
 	Why string
 	// NeverRan says that the pod is down and that the node does not have its image.
 	NeverRan bool
+	// Started is when the main container started, if it runs.
+	Started time.Time
 }
 
 // Health returns the state of a manifest's pod, from what ReadPods observed.
@@ -35,5 +39,5 @@ func (n *Node) Health(file manifest.File) Health {
 	if !running {
 		return Health{Why: "it is not running", NeverRan: n.ImageIDs[file.Image()] == ""}
 	}
-	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Back, Why: verdict.Reason}
+	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Back, Why: verdict.Reason, Started: main.Started}
 }

@@ -81,6 +81,9 @@ func (e *engine) markForUndo(err error) *runFailure {
 		reason = failure.Pod + ": " + reason
 	}
 	result := &runFailure{}
+	if refusal, ok := errors.AsType[*model.IrreversibleError](err); ok {
+		result.hint = refusal.Hint
+	}
 	if found && otherPod && (cause.Traits().Irreversible != nil || !cause.state.WasUp) {
 		// The step's own pod is healthy. It must stay, or it is a repair whose undo would help nobody.
 		reason = fmt.Sprintf("%s is healthy and its step is not undone, but another pod is not. %s", cause.state.Component, reason)

@@ -115,7 +115,7 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		record.Outcome = model.OutcomeUndone
 		record.Hint = "the step has been undone and the undo proved; earlier steps stay, and `kubestep rollback` undoes those"
 	case !record.Begun():
-		record.Outcome, record.Hint = model.OutcomeRefused, "`kubestep doctor` says why a pod is down"
+		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down")
 	default:
 		record.Outcome = model.OutcomeFailed
 		record.Hint = cmp.Or(failure.hint, fmt.Sprintf(

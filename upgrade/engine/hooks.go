@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"kubestep/internal/disk"
 	"kubestep/upgrade/model"
 )
 
@@ -28,8 +29,19 @@ func (e *engine) beforeHook(ctx context.Context, state *model.StepState) error {
 
 // afterHook runs at least once for every step whose --before-step has run, however the step ended.
 func (e *engine) afterHook(ctx context.Context, state *model.StepState) error {
-	if !state.AfterHookPending || state.InProgress() || state == e.scratch.failedHook {
+	if state.InProgress() || state == e.scratch.failedHook {
 		return nil
+	}
+	return e.runAfterHook(ctx, state)
+}
+
+func (e *engine) runAfterHook(ctx context.Context, state *model.StepState) error {
+	if !state.AfterHookPending {
+		return nil
+	}
+	if e.Options.AfterStep == "" {
+		e.Progress.Noticef("the --after-step of run %s did not run for %s, and this command has none; run it by hand",
+			e.record.ID, state.Component)
 	}
 	if err := e.hook(ctx, "--after-step", e.Options.AfterStep, state); err != nil {
 		e.scratch.failedHook = state
@@ -38,6 +50,21 @@ func (e *engine) afterHook(ctx context.Context, state *model.StepState) error {
 	state.AfterHookPending = false
 	_ = e.Store.Save(e.record) // at worst it runs again
 	return nil
+}
+
+// Supersede closes an unfinished run that another command has taken over from, and runs its pending --after-step.
+func Supersede(ctx context.Context, deps Dependencies, record *model.Record) error {
+	e := &engine{Dependencies: deps, record: record}
+	record.Outcome = model.OutcomeSuperseded
+	for _, state := range record.Steps {
+		if err := e.runAfterHook(ctx, state); err != nil {
+			e.Progress.Noticef("%v", err)
+		}
+	}
+	if !disk.Exists(record.Dir) {
+		return nil // the other command has pruned it
+	}
+	return e.Store.Save(record)
 }
 
 func (e *engine) hook(ctx context.Context, flag, command string, state *model.StepState) error {

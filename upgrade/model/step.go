@@ -108,6 +108,8 @@ type StepState struct {
 	Since time.Time `json:"since,omitzero"`
 	// Revision is etcd's revision before its step. The member must come back with no less.
 	Revision int64 `json:"revision,omitempty"`
+	// PastNoReturn says that the older etcd could no longer read the data when the step was verified.
+	PastNoReturn bool `json:"pastNoReturn,omitempty"`
 	// AfterHookPending says that --after-step has yet to run.
 	AfterHookPending bool `json:"hookOwed,omitempty"`
 }

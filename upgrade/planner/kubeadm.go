@@ -179,7 +179,6 @@ func (p *planner) restartFor(renewal *model.StepState) {
 		renewal.Result, renewal.Notes = model.Unchanged, nil
 		p.findings.Add(lint.Info, model.RuleCertsFresh, model.AboutKubeadm,
 			"no certificate is near its end and no version changes, so none is renewed")
-		return
 	}
 	// kubeadm-config's step waits for the pods to settle, so it stays last.
 	var trailing []*model.StepState
@@ -189,6 +188,9 @@ func (p *planner) restartFor(renewal *model.StepState) {
 	for _, component := range manifest.Components() {
 		file, ok := p.manifests.Component(component)
 		if !ok || !component.IsKubernetes() || p.restarts(file.Name()) {
+			continue
+		}
+		if renewal.Result == model.Unchanged && !p.startedBeforeRenewal(file) {
 			continue
 		}
 		i := slices.IndexFunc(p.steps, func(s *model.StepState) bool {
@@ -202,4 +204,14 @@ func (p *planner) restartFor(renewal *model.StepState) {
 		p.steps[i].Notes = []string{"it is restarted to load the renewed certificates"}
 	}
 	p.steps = append(p.steps, trailing...)
+}
+
+// startedBeforeRenewal reports whether an earlier run renewed the certificates, and failed before it restarted a pod.
+func (p *planner) startedBeforeRenewal(file manifest.File) bool {
+	started := p.facts.Health[file.Name()].Started
+	renewedSince := func(s *model.StepState) bool {
+		return s.Action == model.ActionRenewCerts && s.Begun() && s.Started.After(started)
+	}
+	return !started.IsZero() &&
+		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool { return slices.ContainsFunc(r.Steps, renewedSince) })
 }

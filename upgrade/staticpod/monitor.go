@@ -128,6 +128,16 @@ func (m *Monitor) Look(ctx context.Context) (watch.Observation, error) {
 	}
 }
 
+// Serves reports whether a manifest's pod passes its probes now, with or without an interim label.
+func (m *Monitor) Serves(ctx context.Context, file manifest.File) bool {
+	if file.Pod == nil {
+		return false
+	}
+	o, _ := m.Observe(ctx, file) // a failure of another pod is reported again by the next observation
+	main, running := o.Running(file.PodID(), file.Container().Name)
+	return running && main.ProbeErr == ""
+}
+
 // RunningSince returns a time before which none of a pod's running containers started, as of the latest observation.
 func (m *Monitor) RunningSince(pod string) (since time.Time, known bool) {
 	since = m.askedAt // a container that started later is missing from the answer

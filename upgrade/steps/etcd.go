@@ -21,14 +21,18 @@ import (
 // without its etcd, the kubelet's calls to it hang and a new pod takes half a minute to start.
 type etcdStep struct{ *podStep }
 
-// quorumTimeout is how long the members get to become healthy once a step has begun, as after an election.
-const quorumTimeout = 30 * time.Second
-
 func (s *etcdStep) Traits() engine.Traits {
 	traits := s.podStep.Traits()
 	traits.Disrupts = s.allExcept([]string{s.state.File})
 	if s.state.StartsPod() {
 		traits.Pauses = s.namesOf(manifest.APIServer)
+	}
+	switch state := s.state; {
+	case state.Result != model.Done:
+	case state.PastNoReturn:
+		traits.Irreversible = s.cannotDowngrade(staticpod.Backward(state), "the cluster's version has risen")
+	case model.MovesEtcdData(state):
+		traits.Irreversible = &model.IrreversibleError{Reason: "the old directory lacks the latest data", Hint: fixByEditHint}
 	}
 	return traits
 }
@@ -42,7 +46,7 @@ func (s *etcdStep) Check(ctx context.Context) error {
 	from, to := state.EtcdVersions()
 	var timeout time.Duration
 	if state.Begun() {
-		timeout = quorumTimeout // the member may be starting from its interim manifest
+		timeout = peerTimeout // the member may be starting from its interim manifest
 	}
 	members, err := s.checkMembers(ctx, timeout, func(members etcd.Cluster) []lint.Finding { return etcd.Check(members, from, to) })
 	if err != nil {
@@ -58,7 +62,16 @@ func (s *etcdStep) Apply(ctx context.Context) error {
 }
 
 func (s *etcdStep) Verify(ctx context.Context) error {
-	return s.verify(ctx, s.guarded(staticpod.Forward(s.state)))
+	state := s.state
+	if err := s.verify(ctx, s.guarded(staticpod.Forward(state))); err != nil {
+		return err
+	}
+	if access, err := s.access(); err == nil && state.Minors() > 0 {
+		// Without an answer, an undo asks again.
+		readable, _, err := s.Outside.Etcd.CanRead(ctx, access, state.Before.Version())
+		state.PastNoReturn = err == nil && !readable
+	}
+	return nil
 }
 
 func (s *etcdStep) Undo(ctx context.Context) error {
@@ -149,12 +162,18 @@ func (s *etcdStep) toOlderMinor(r staticpod.Replacement) bool {
 // checkQuorum fails unless the cluster keeps its quorum without the local member.
 // An undo may also go ahead if there is no quorum to lose.
 func (s *etcdStep) checkQuorum(ctx context.Context, r staticpod.Replacement) error {
-	members, err := s.checkMembers(ctx, quorumTimeout, etcd.CheckQuorum)
+	members, err := s.checkMembers(ctx, peerTimeout, etcd.CheckQuorum)
 	slog.Debug("checked etcd's quorum before stopping the member", "allowed", err == nil, "hasQuorum", members.HasQuorum())
-	switch {
-	case err == nil || !r.Undo || ctx.Err() != nil:
+	if err == nil || !r.Undo || ctx.Err() != nil {
 		return err
-	case !members.HasQuorum():
+	}
+	// The failed manifest may be what keeps the members from answering.
+	if access, accessErr := etcd.Local(r.To); accessErr == nil && !members.HasQuorum() {
+		members, _ = s.Outside.Etcd.Inspect(ctx, access)
+		err = model.FirstError(etcd.CheckQuorum(members), nil)
+	}
+	known := len(members.Members) > 0 || s.Record.OnlyAPIServer
+	if err == nil || known && !members.HasQuorum() {
 		return nil
 	}
 	return irreversible(err, "bring the other members back, then run `kubestep rollback`")
@@ -221,6 +240,10 @@ func (s *etcdStep) checkDataUsable(ctx context.Context, r staticpod.Replacement)
 	if readable {
 		return nil
 	}
+	return s.cannotDowngrade(r, why)
+}
+
+func (s *etcdStep) cannotDowngrade(r staticpod.Replacement, why string) *model.IrreversibleError {
 	return &model.IrreversibleError{
 		Reason: fmt.Sprintf("etcd stays at %s, because %s may be unable to read the data: %s", r.From.Version(), r.To.Version(), why),
 		Hint:   model.EtcdRecoveryHint(s.state),

@@ -3,6 +3,7 @@ package steps
 
 import (
 	"context"
+	"slices"
 
 	"kubestep/cluster"
 	"kubestep/cluster/etcd"
@@ -16,7 +17,7 @@ import (
 // New returns the behaviour of a step. A new kind of step gets a case here.
 func (f *Factory) New(state *model.StepState) engine.Step {
 	switch {
-	case state.File == "":
+	case slices.Contains(kubeadmActions, state.Action):
 		return &kubeadmStep{f, state}
 	case state.Action == model.ActionWrite, state.Action == model.ActionNone:
 		return &writeStep{f, state}

@@ -18,6 +18,8 @@ type kubeadmStep struct {
 	state *model.StepState
 }
 
+var kubeadmActions = []model.Action{model.ActionRenewCerts, model.ActionKubeadmConfig, model.ActionFinish}
+
 var errKubeadmHasNoUndo = &model.IrreversibleError{
 	Reason: "it changes no manifest",
 	Hint:   "the earlier steps stay; fix the cause and run the same command again",
