@@ -102,6 +102,8 @@ func logsWithoutSecrets(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 		t.Errorf("the log is printed without --verbose: %v", quiet.result)
 	}
 
+	clientKey := node.Must("kubectl", "config", "view", "--raw", "-o", "jsonpath={.users[0].user.client-key-data}")
+	secrets := []string{envSecret, hookSecret, clientKey, "PRIVATE KEY"}
 	logs := map[string]string{"the output of --verbose": verbose.result.Stderr}
 	for _, run := range []string{verbose.Run, quiet.Run} {
 		path := runDirectory(run) + "/run.log"
@@ -119,7 +121,7 @@ func logsWithoutSecrets(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 				t.Errorf("%s has no line with %q and a time:\n%s", name, text, log)
 			}
 		}
-		if strings.Contains(log, envSecret) || strings.Contains(log, hookSecret) {
+		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(log, secret) }) {
 			t.Errorf("%s holds a secret:\n%s", name, log)
 		}
 	}
