@@ -18,7 +18,10 @@ func TestEtcd(t *testing.T) {
 		scenario{"failure before the point of no return", etcdFailsEarly},
 		scenario{"3.5 to 3.6 to 3.7", etcdUpgradesTwice},
 	)
-	runIsolated(t, olderNode, scenario{"failure after the point of no return", etcdFailsLate})
+	runIsolated(t, olderNode,
+		scenario{"one exit after the point of no return", etcdExitsOnceLate},
+		scenario{"failure after the point of no return", etcdFailsLate},
+	)
 }
 
 func etcdRefusals(t *testing.T, _ *lab.Cluster, node *lab.Node) {
@@ -40,10 +43,26 @@ func etcdFailsEarly(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	node.Must("kubectl", "get", "--raw=/readyz")
 }
 
-// The new etcd comes up and raises the cluster's version, and is then killed while the run still watches it.
-func etcdFailsLate(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+// passPointOfNoReturn returns a run whose new etcd has raised the cluster's version, and is still being watched.
+func passPointOfNoReturn(node *lab.Node) *lab.Process {
 	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--etcd=3.6.12"}, unattended)...)
 	run.WaitForOutput("starting kube-apiserver")
+	return run
+}
+
+func etcdExitsOnceLate(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	run := passPointOfNoReturn(node)
+	node.Kill("etcd")
+	readAnswer(t, run.Wait(), exitDone).results("etcd done", "kubeadm-config done").says("exited with code 137")
+	wantVersion(t, node, "etcd", "3.6.12")
+	wantOnlyFourManifests(node)
+	node.Must("kubectl", "get", "--raw=/readyz")
+}
+
+// The image's tag is moved before etcd is killed, so that every container after the first one crashes.
+func etcdFailsLate(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
+	run := passPointOfNoReturn(node)
+	cluster.Image("registry.k8s.io/etcd:3.6.12-0", lab.Crash)
 	node.Kill("etcd")
 	a := readAnswer(t, run.Wait(), exitFailed).results("etcd failed", "kubeadm-config skipped").finds("warning", "etcd-no-return")
 	if !strings.Contains(a.Hint, "kubestep etcd restore "+a.Steps[0].Snapshot) {
