@@ -3,6 +3,7 @@ package upgrade
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,12 +12,13 @@ import (
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
+	"kubestep/watch"
 )
 
 // TestRandomSequences has an operator give random commands, each with up to two faults, to one node or to one of
 // three. The node checks the promises after every effect. In the end no run may be left that cannot be closed.
 func TestRandomSequences(t *testing.T) {
-	count := 150
+	count := 300
 	if *long {
 		count = 5000
 	} else if testing.Short() {
@@ -121,8 +123,10 @@ func (o *simOperator) give(command simCommand, faults ...fault) {
 func (o *simOperator) faults() []fault {
 	faults := make([]fault, pick(o, 0, 1, 1, 2, 2))
 	for i := range faults {
-		faults[i] = fault{kind: pick(o, slices.Concat(processFaults, clusterFaults)...), at: 1 + o.IntN(pick(o, 3, 60, 120))}
-		if faults[i].kind != oneError && o.oneIn(3) {
+		faults[i] = fault{kind: pick(o, slices.Concat(processFaults, clusterFaults, []faultKind{apiServerExits})...), at: 1 + o.IntN(pick(o, 3, 60, 120))}
+		if faults[i].kind == inventoryFails {
+			faults[i].at = pick(o, 1, faults[i].at) // the first effect takes the lock, and the plan's inventory follows it
+		} else if faults[i].kind != oneError && o.oneIn(3) {
 			faults[i].at, faults[i].after = 0, time.Duration(1+o.IntN(400))*100*time.Millisecond
 		}
 	}
@@ -138,7 +142,7 @@ func (o *simOperator) newCommand(keep int) simCommand {
 		opts.Skip = []lint.Rule{model.RuleDowngrade}
 	}
 	request := pick(o, o.patch, o.patch, o.minor, o.minor, o.etcdUpgrade, o.etcdUpgrade, o.rollback, o.rollback,
-		o.restore, o.restore, o.restart, o.otherDataDirectory, o.lostManifest, o.emulatedVersion)
+		o.restore, o.restore, o.restart, o.otherDataDirectory, o.lostManifest, o.emulatedVersion, o.repair)
 	return simCommand{request(), opts}
 }
 
@@ -185,10 +189,12 @@ func (o *simOperator) rollback() model.Request {
 
 func (o *simOperator) restore() model.Request {
 	kept := slices.DeleteFunc(slices.Clone(o.snapshots), func(path string) bool { return o.dataAt(path) == nil })
-	if len(kept) == 0 {
-		return o.etcdUpgrade()
+	if data := ask(o.simNode, o.openedData); data != nil && (len(kept) == 0 || o.oneIn(4)) {
+		path := filepath.Join(o.root, fmt.Sprint("on-demand-", o.Int()))
+		o.do(func() { o.putData(path, simData{version: data.version, revision: data.revision}) })
+		return restore(path)
 	}
-	return restore(pick(o, kept...))
+	return restore(pick(o, append(kept, "missing.db")...))
 }
 
 func (o *simOperator) restart() model.Request { return restart(pick(o, manifest.Components()...)) }
@@ -216,6 +222,29 @@ func (o *simOperator) lostManifest() model.Request {
 		o.lost[component] = o.loseManifest(component)
 	}
 	return apply(o.lost[component])
+}
+
+// repair breaks a pod by hand, or leaves it an interim label, and then upgrades.
+func (o *simOperator) repair() model.Request {
+	component := pick(o, manifest.Etcd, manifest.APIServer)
+	file := readSimManifest([]byte(o.plainText(component))).file
+	if _, unfinished := o.unfinished(); unfinished || file.Pod == nil {
+		return rollback
+	}
+	edited, _ := model.WithInterimLabel(file, watch.InterimLabels()[0])
+	if component == manifest.APIServer {
+		crashing := file.Version()
+		crashing.Patch = crashesAtOnce
+		edited, _ = file.WithImage(file.Image().WithVersion(crashing))
+	}
+	o.do(func() { o.images[edited.Image()] = true })
+	o.handEdit(component, edited.Data)
+	o.pass(time.Minute)
+	req := to(pick(o, "1.33.5", "1.34.5"))
+	if component == manifest.Etcd {
+		req.Etcd = file.Version()
+	}
+	return req
 }
 
 func (o *simOperator) emulatedVersion() model.Request {
