@@ -54,8 +54,8 @@ func TestAnEarlierStepStaysUnderWatch(t *testing.T) {
 		simulate(t, func(n *simNode) {
 			n.when("settling", func() { n.do(func() { n.inject(apiServerExits, "") }) })
 			n.want(n.command(to("1.34.3"), settling), model.OutcomeDone, model.Done, model.Done, model.Done, model.Done)
-			if age := time.Since(n.kubelet.serving(manifest.APIServer).running().Started); age < settling.Settle {
-				n.failf("the restarted API server was watched for only %s", age)
+			if p := n.kubelet.serving(manifest.APIServer); p == nil || time.Since(p.running().Started) < settling.Settle {
+				n.failf("the restarted API server has not served for the whole settle time")
 			}
 			n.wantAtRest("3.5.32-0 v1.34.3 v1.34.3 v1.34.3")
 		})
