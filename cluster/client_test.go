@@ -34,9 +34,9 @@ func TestRequestsAreLoggedWithoutSecrets(t *testing.T) {
 	client, err := Connect(Options{Kubeconfig: kubeconfig})
 	must(t, err)
 
-	_, _ = client.Peek(t.Context())
+	_, _ = client.LockHolder(t.Context())
 	server.Close()
-	_, _ = client.Peek(t.Context())
+	_, _ = client.LockHolder(t.Context())
 	answered, failed, _ := strings.Cut(log.String(), "\n")
 	if !strings.Contains(answered, "/leases/kubestep status=503 duration=") || !strings.Contains(failed, `error="`) ||
 		strings.Contains(log.String(), "secret") {

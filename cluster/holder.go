@@ -28,8 +28,8 @@ type Holder struct {
 	Expired bool `json:"expired"`
 }
 
-// Peek returns the lock's holder without changing anything, or nil when the lock is free.
-func (c *Client) Peek(ctx context.Context) (*Holder, error) {
+// LockHolder returns the lock's holder without changing anything, or nil when the lock is free.
+func (c *Client) LockHolder(ctx context.Context) (*Holder, error) {
 	lease, err := c.lease(ctx, metav1.NamespaceSystem, lockName)
 	if err != nil {
 		return nil, err

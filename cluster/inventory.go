@@ -84,7 +84,7 @@ func (c *Client) Inventory(ctx context.Context) (*Inventory, error) {
 		})
 	})
 	group.Go(func() (err error) {
-		inv.Lock, err = c.Peek(groupCtx)
+		inv.Lock, err = c.LockHolder(groupCtx)
 		return err
 	})
 	group.Go(func() error { return c.readConfig(groupCtx, inv) })

@@ -179,7 +179,7 @@ func testFailover(t *testing.T, h halfway) {
 	wantRules(t, h.client.Check(t.Context(), inv, "cp2", manifest.Version{}, manifest.Version{}), rulePeerUnhealthy)
 	wantRules(t, h.client.Check(t.Context(), inv, "cp1", manifest.Version{}, manifest.Version{}))
 
-	_, err := connect(t, Options{Kubeconfig: h.Kubeconfig, LocalServer: h.second.URL}).Peek(t.Context())
+	_, err := connect(t, Options{Kubeconfig: h.Kubeconfig, LocalServer: h.second.URL}).LockHolder(t.Context())
 	must(t, err)
 	_, err = connect(t, Options{Kubeconfig: h.Kubeconfig}).Inventory(t.Context())
 	if _, ok := errors.AsType[*UnreachableError](err); !ok || !strings.Contains(err.Error(), h.Server.URL) {

@@ -71,9 +71,9 @@ type Leader struct {
 	Duration time.Duration `json:"-"`
 }
 
-// Lapsed reports whether the lease is free or has expired. It assumes that this machine's clock agrees with the
+// Expired reports whether the lease is free or has expired. It assumes that this machine's clock agrees with the
 // holder's.
-func (l Leader) Lapsed(now time.Time) bool {
+func (l Leader) Expired(now time.Time) bool {
 	return l.Identity == "" || now.Sub(l.Renewed) > l.Duration
 }
 
@@ -166,7 +166,7 @@ func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[man
 	defer stop()
 	var group sync.WaitGroup
 	for i, leader := range leaders {
-		if leader.Lapsed(time.Now()) {
+		if leader.Expired(time.Now()) {
 			group.Go(func() { _, errs[i] = c.AwaitLeader(ctx, leader.Component) })
 		}
 	}

@@ -110,9 +110,10 @@ func (l *Lock) Release(ctx context.Context) error {
 	return l.end(ctx, clearHolder)
 }
 
-// Leave gives up the lock but keeps its mark, if it has one, so that other nodes see at once that this node has an
+// ReleaseUnfinished gives up the lock but keeps its mark, if it has one, so that other nodes see at once that
+// this node has an
 // unfinished run. After Release it does nothing.
-func (l *Lock) Leave(ctx context.Context) error {
+func (l *Lock) ReleaseUnfinished(ctx context.Context) error {
 	l.stop()
 	return l.end(ctx, func(lease *coordinationv1.Lease) {
 		if l.holder.Run == "" {

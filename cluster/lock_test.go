@@ -99,15 +99,15 @@ func testMarkedLockStays(t *testing.T, api *clustertest.Cluster, c *Client) {
 }
 
 func testLeave(t *testing.T, _ *clustertest.Cluster, c *Client) {
-	must(t, acquire(t, c, "cp1").Leave(t.Context()))
+	must(t, acquire(t, c, "cp1").ReleaseUnfinished(t.Context()))
 	released := acquire(t, c, "cp2")
 	must(t, released.Mark(t.Context(), "run-1"))
 	must(t, released.Release(t.Context()))
-	must(t, released.Leave(t.Context()))
+	must(t, released.ReleaseUnfinished(t.Context()))
 
 	left := acquire(t, c, "cp3")
 	must(t, left.Mark(t.Context(), "run-2"))
-	must(t, left.Leave(t.Context()))
+	must(t, left.ReleaseUnfinished(t.Context()))
 	if err := wantRefusal[*UnfinishedError](t, c, "cp1"); err.Holder.Node != "cp3" {
 		t.Errorf("got %v", err)
 	}
@@ -134,7 +134,7 @@ func testLockOutlastsRestart(t *testing.T, api *clustertest.Cluster, c *Client) 
 
 	back := time.Now()
 	clustertest.Eventually(t, func() error {
-		if holder, err := c.Peek(t.Context()); err != nil || holder == nil || holder.Renewed.Before(back) {
+		if holder, err := c.LockHolder(t.Context()); err != nil || holder == nil || holder.Renewed.Before(back) {
 			return fmt.Errorf("no renewal since the restart: %+v, %w", holder, err)
 		}
 		return nil
@@ -172,7 +172,7 @@ func wantRefusal[E error](t *testing.T, c *Client, node string) E {
 
 func peek(t *testing.T, c *Client) *Holder {
 	t.Helper()
-	holder, err := c.Peek(t.Context())
+	holder, err := c.LockHolder(t.Context())
 	must(t, err)
 	return holder
 }

@@ -62,7 +62,7 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 		}
 	})
 
-	if left := node.MustSh("ctr -n k8s.io containers list -q | while read -r id; do ctr -n k8s.io containers info $id; done | grep -c kubestep-trial || true"); left != "0" {
+	if left := node.MustSh("ctr -n k8s.io containers list -q | while read -r id; do ctr -n k8s.io containers info $id; done | grep -c kubestep-image-check || true"); left != "0" {
 		t.Error("a trial container was left behind")
 	}
 	if after := node.Running("kube-apiserver"); after != before {

@@ -80,8 +80,8 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 	return nil
 }
 
-// Try checks whether a manifest's image, which must be on the node, accepts the manifest's flags.
-func (n *Node) Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error) {
+// CheckImage checks whether a manifest's image, which must be on the node, accepts the manifest's flags.
+func (n *Node) CheckImage(ctx context.Context, file manifest.File) (imagecheck.Verdict, error) {
 	start := time.Now()
 	verdict, err := n.images.Check(ctx, file)
 	// The error and the verdict may quote the program's arguments.

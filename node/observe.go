@@ -21,7 +21,7 @@ func (n *Node) Observe(ctx context.Context, probed ...manifest.File) watch.Obser
 	n.mu.Unlock()
 
 	for _, event := range o.Events {
-		if event.Cause == watch.Began {
+		if event.Cause == watch.PodStarting {
 			n.podIDs[event.UID] = event.Pod
 		}
 	}
@@ -76,8 +76,8 @@ func (n *Node) pods(ctx context.Context, sandboxes []cri.Sandbox) ([]watch.Pod, 
 	for _, uid := range slices.Sorted(maps.Keys(n.podIDs)) {
 		pod, listed := byUID[uid]
 		pod.ID, pod.UID = n.podIDs[uid], uid
-		pod.Lingering = n.lingering(uid, pod.Live)
-		if listed || pod.Lingering {
+		pod.Terminating = n.lingering(uid, pod.Live)
+		if listed || pod.Terminating {
 			pods = append(pods, pod)
 		}
 	}

@@ -106,9 +106,9 @@ func (n *Node) checkOwner(addresses []string, container string, pod []watch.Cont
 	return nil
 }
 
-// Refusing reports whether a host-network pod's probed ports all refuse
+// RefusesConnections reports whether a host-network pod's probed ports all refuse
 // connections, which is how an API server shows that it has begun to shut down.
-func (n *Node) Refusing(ctx context.Context, file manifest.File) bool {
+func (n *Node) RefusesConnections(ctx context.Context, file manifest.File) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	addresses := probe.Target{Spec: file.Container(), PodIP: nodeIP()}.Addresses()

@@ -74,7 +74,8 @@ func (l *clusterLock) Require(ctx context.Context, record *model.Record, step *m
 		return l.Mark(ctx, record.ID)
 	})
 	if err != nil {
-		return model.Resumablef("the repair has finished, but the remaining steps need the API server and the cluster's lock: %w", err)
+		return model.Resumablef("the repair has finished, "+
+			"but the remaining steps need the API server and the cluster's lock: %w", err)
 	}
 	return l.check(ctx, inventory, record)
 }
@@ -107,7 +108,7 @@ func (l *clusterLock) Release(ctx context.Context, finished bool) {
 	switch {
 	case l.lease == nil:
 	case !finished:
-		_ = l.lease.Leave(ctx)
+		_ = l.lease.ReleaseUnfinished(ctx)
 	default:
 		if err := l.lease.Release(ctx); err != nil {
 			l.progress.Noticef("other nodes will see this run as unfinished until kubestep next runs here: %v", err)

@@ -40,7 +40,7 @@ type deps struct {
 type nodeClient interface {
 	steps.Node
 	Follow(manifestsDir string) (journalErr, inotifyErr error)
-	Try(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
+	CheckImage(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
 	KubeletAge() time.Duration
 	StandInFacts(apiServer manifest.File) standin.Facts
 	Close()
@@ -58,7 +58,7 @@ type lease interface {
 	Mark(ctx context.Context, run string) error
 	Held() bool
 	Release(ctx context.Context) error
-	Leave(ctx context.Context) error
+	ReleaseUnfinished(ctx context.Context) error
 }
 
 type realCluster struct{ *cluster.Client }
@@ -75,7 +75,7 @@ func defaultDeps() deps {
 	return deps{
 		Outside: steps.Outside{
 			Etcd: steps.Etcd{
-				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanRead: etcd.CanRead,
+				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanDowngrade: etcd.CanDowngrade,
 				Snapshot: etcd.Snapshot, Verify: etcd.Verify, Restore: etcd.Restore,
 				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData, DefaultDir: etcd.DefaultDataDir},
 			},

@@ -30,10 +30,12 @@ func (s *Session) FollowUps(ctx context.Context) ([]cluster.FollowUp, error) {
 
 	// A repair is planned without the cluster, and so without kubeadm-config's step.
 	atOtherVersion := func(i cluster.Instance) bool { return i.Component.IsKubernetes() && i.Version.Compare(version) != 0 }
-	allAtVersion := inventory.LastToReach(node, manifest.APIServer, version) && !slices.ContainsFunc(inventory.Instances, atOtherVersion)
+	allAtVersion := inventory.LastToReach(node, manifest.APIServer, version) &&
+		!slices.ContainsFunc(inventory.Instances, atOtherVersion)
 	if allAtVersion && inventory.Config != nil && inventory.Config.Version().Compare(version) != 0 {
 		followUps = slices.Insert(followUps, 0, cluster.FollowUp{
-			What: "record the version in kubeadm-config", Nodes: []string{node}, Commands: []string{"kubestep upgrade --to " + version.String()},
+			What: "record the version in kubeadm-config", Nodes: []string{node},
+			Commands: []string{"kubestep upgrade --to " + version.String()},
 		})
 	}
 	return followUps, nil

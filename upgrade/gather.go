@@ -41,7 +41,8 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 		g.Members, g.Etcd = cluster.Members("", g.Manifests), etcdByTag(withGivenEtcd(g.Manifests, req))
 		return g, nil
 	}
-	for _, stage := range []func(context.Context, *gathered){s.lockNode, s.readManifests, s.readHistory, s.openNode, s.readHealth, s.askCluster} {
+	for _, stage := range []func(context.Context, *gathered){s.lockNode, s.readManifests, s.readHistory, s.openNode,
+		s.readHealth, s.askCluster} {
 		stage(ctx, g)
 		if g.blocked || ctx.Err() != nil {
 			return g, ctx.Err()
@@ -65,7 +66,8 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 	return g, ctx.Err()
 }
 
-const offlineHint = "run as root on a control-plane node, or pass --offline with --manifests-dir to a dry run on copies of the files"
+const offlineHint = "run as root on a control-plane node, " +
+	"or pass --offline with --manifests-dir to a dry run on copies of the files"
 
 func (s *Session) lockNode(_ context.Context, g *gathered) {
 	var err error
@@ -117,7 +119,8 @@ func (s *Session) openNode(_ context.Context, g *gathered) {
 	}
 	g.node = facts.Read(s.opts.ManifestsDir, g.Manifests, s.kubelet)
 	if path := s.kubelet.StaticPodPath; path != "" && !g.node.KubeletReadsFiles {
-		g.block(model.RuleDirectoryUnused, model.AboutKubelet, "the kubelet takes its static pods from %s, not from %s", path, s.opts.ManifestsDir).
+		g.block(model.RuleDirectoryUnused, model.AboutKubelet,
+			"the kubelet takes its static pods from %s, not from %s", path, s.opts.ManifestsDir).
 			Hint("name that directory with --manifests-dir, or pass --offline to a dry run on copies")
 	}
 }
@@ -126,7 +129,8 @@ func (s *Session) askCluster(ctx context.Context, g *gathered) {
 	s.progress.Activityf("asking the cluster")
 	if s.cluster == nil {
 		s.cluster = &clusterLock{opts: s.opts, nodeName: s.kubelet.NodeName, progress: s.progress}
-		s.cluster.api, s.cluster.connectErr = s.deps.connect(cluster.Options{Kubeconfig: s.opts.Kubeconfig, LocalServer: cluster.ServerURL(g.Manifests)})
+		s.cluster.api, s.cluster.connectErr = s.deps.connect(cluster.Options{Kubeconfig: s.opts.Kubeconfig,
+			LocalServer: cluster.ServerURL(g.Manifests)})
 	}
 	g.Inventory, g.Unreachable = s.cluster.join(ctx)
 	s.cluster.checked = g.Inventory != nil // by the planner and by preflight

@@ -34,8 +34,10 @@ func (s *Session) readHealth(ctx context.Context, g *gathered) {
 		case (kubeletDown != "" || runtimeDown != "") && waited < kubeletTimeout:
 			s.progress.Activityf("waiting for the kubelet and the container runtime")
 		case kubeletDown != "":
-			g.block(model.RuleKubeletDown, model.AboutKubelet, "%s, so no change to a manifest would take effect", kubeletDown).
-				Hint("see `journalctl -u kubelet`, and start it with `systemctl start kubelet`; a dry run on copies needs --offline")
+			g.block(model.RuleKubeletDown, model.AboutKubelet,
+				"%s, so no change to a manifest would take effect", kubeletDown).
+				Hint("see `journalctl -u kubelet`, and start it with `systemctl start kubelet`; " +
+					"a dry run on copies needs --offline")
 			return
 		case runtimeDown != "":
 			g.block(model.RuleNodeUnusable, model.AboutKubelet, "the container runtime does not answer: %s", runtimeDown).
@@ -66,7 +68,7 @@ func (s *Session) mayBeStarting(g *gathered, waited time.Duration) manifest.Comp
 		stoppedByRun := func(step *model.StepState) bool {
 			return step.InProgress() && (step.File == file.Name() || step.Component == manifest.Etcd)
 		}
-		if last != nil && slices.ContainsFunc(last.Steps, stoppedByRun) {
+		if last != nil && last.HasStep(stoppedByRun) {
 			return ""
 		}
 		main, running := o.Running(file.PodID(), file.Container().Name)

@@ -49,7 +49,8 @@ func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull
 	images := after.Images()
 	newImages := len(images)
 	if step.WasUp {
-		images = append(images, slices.DeleteFunc(before.Images(), func(i manifest.Image) bool { return slices.Contains(images, i) })...)
+		listed := func(image manifest.Image) bool { return slices.Contains(images, image) }
+		images = append(images, slices.DeleteFunc(before.Images(), listed)...)
 	}
 	canTry := step.Action == model.ActionSwap && after.Component().IsControlPlane()
 	for i, image := range images {
@@ -58,13 +59,16 @@ func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull
 		switch {
 		case present:
 		case err == nil:
-			check.found.Add(lint.Info, model.RuleImageAbsent, step.Component, "%s is not on the node yet; a run pulls and checks it before the first write", image).
+			check.found.Add(lint.Info, model.RuleImageAbsent, step.Component,
+				"%s is not on the node yet; a run pulls and checks it before the first write", image).
 				Hint("stage it now with --pull")
 		case i < newImages:
-			check.found.Add(lint.Error, model.RuleImagePull, step.Component, "%s is not on the node and cannot be pulled: %v", image, err).AtImage(after).
+			check.found.Add(lint.Error, model.RuleImagePull, step.Component,
+				"%s is not on the node and cannot be pulled: %v", image, err).AtImage(after).
 				Hint("check the version and the registry's credentials, or load the image into the runtime by hand")
 		default:
-			check.found.Add(lint.Error, model.RuleOldImagePull, step.Component, "%s, which an undo would need, is not on the node and cannot be pulled: %v", image, err).AtImage(before).
+			check.found.Add(lint.Error, model.RuleOldImagePull, step.Component,
+				"%s, which an undo would need, is not on the node and cannot be pulled: %v", image, err).AtImage(before).
 				Hint("load the image into the runtime, or tag the one that runs")
 		}
 	}
@@ -73,13 +77,15 @@ func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull
 	}
 	s.progress.Activityf("asking the new images about their flags")
 	var err error
-	if check.verdict, err = s.node.Try(ctx, after); err != nil {
+	if check.verdict, err = s.node.CheckImage(ctx, after); err != nil {
 		severity := lint.Error
 		if !step.WasUp {
 			severity = lint.Warning
 		}
-		check.found.Add(severity, model.RuleImageNotTried, step.Component, "%s could not be asked about its flags: %v", after.Image(), err).
-			Hint("see the container runtime's log; to rely on the catalog alone, pass --skip-check %s", model.RuleImageNotTried)
+		check.found.Add(severity, model.RuleImageNotTried, step.Component,
+			"%s could not be asked about its flags: %v", after.Image(), err).
+			Hint("see the container runtime's log; to rely on the catalog alone, pass --skip-check %s",
+				model.RuleImageNotTried)
 	}
 	return check
 }

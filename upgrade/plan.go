@@ -57,7 +57,8 @@ func (s *Session) Plan(ctx context.Context, req model.Request) (*Plan, error) {
 	findings = rulebook.Skip(findings.Sorted(), s.opts.Skip)
 	record := planned.Record
 	return logged(&Plan{
-		Steps: record.Describe(), Findings: findings, Fingerprint: record.Fingerprint, Route: planned.Route, Resumes: record.ID,
+		Steps: record.Describe(), Findings: findings, Fingerprint: record.Fingerprint,
+		Route: planned.Route, Resumes: record.ID,
 		refused: lint.HasError(findings), planned: planned, manifests: g.Manifests,
 	}), ctx.Err()
 }
@@ -65,10 +66,12 @@ func (s *Session) Plan(ctx context.Context, req model.Request) (*Plan, error) {
 // logged writes a plan to the debug log, without the findings' messages, which can quote a manifest.
 func logged(plan *Plan) *Plan {
 	for _, step := range plan.Steps {
-		slog.Debug("planned a step", "action", step.Action, "component", step.Component, "from", step.From, "to", step.To, "result", step.Result)
+		slog.Debug("planned a step", "action", step.Action, "component", step.Component, "from", step.From,
+			"to", step.To, "result", step.Result)
 	}
 	for _, f := range plan.Findings {
-		slog.Debug("a check has a finding", "severity", f.Severity, "rule", f.Rule, "component", f.Component, "file", f.File, "line", f.Line)
+		slog.Debug("a check has a finding", "severity", f.Severity, "rule", f.Rule, "component", f.Component,
+			"file", f.File, "line", f.Line)
 	}
 	slog.Debug("made the plan", "refused", plan.refused, "resumes", plan.Resumes, "fingerprint", plan.Fingerprint)
 	return plan

@@ -18,8 +18,10 @@ import (
 )
 
 // preflight makes the checks that have to ask something about the plan, all at once. It adds to the earlier findings.
-func (s *Session) preflight(ctx context.Context, facts *planner.Facts, plan *planner.Plan, earlier model.Findings) model.Findings {
-	if !slices.ContainsFunc(plan.Record.Steps, (*model.StepState).Pending) {
+func (s *Session) preflight(
+	ctx context.Context, facts *planner.Facts, plan *planner.Plan, earlier model.Findings,
+) model.Findings {
+	if !plan.Record.HasStep((*model.StepState).Pending) {
 		return earlier
 	}
 	var ofCluster, ofNode model.Findings
@@ -81,7 +83,8 @@ func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found
 	}
 	if record := plan.Record; plan.RollsBack && steps.RestoredDataHasWrites(s.deps.Etcd, record, record.LastBegun()) {
 		found.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
-			"the cluster has written to the data that run %s restored, and undoing the restore would lose those writes", record.ID).
+			"the cluster has written to the data that run %s restored, "+
+				"and undoing the restore would lose those writes", record.ID).
 			Hint("finish the run with\n  %s", record.Command)
 	}
 	return found
@@ -123,11 +126,14 @@ func (s *Session) checkDiskSpace(facts *planner.Facts, plan *planner.Plan) (foun
 		taken[space.Device] += uint64(n.bytes)
 		switch {
 		case err != nil:
-			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "the free space cannot be measured: %v", err).Hint("check --manifests-dir and --state-dir")
+			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep,
+				"the free space cannot be measured: %v", err).Hint("check --manifests-dir and --state-dir")
 		case space.ReadOnly:
-			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "%s is on a read-only file system", n.path).Hint("mount it for writing")
+			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "%s is on a read-only file system", n.path).
+				Hint("mount it for writing")
 		case space.Free < taken[space.Device]:
-			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep, "%s has %s free, and the run needs %s", n.path, mebibytes(space.Free), mebibytes(taken[space.Device])).
+			found.Add(lint.Error, model.RuleDiskSpace, model.AboutKubestep,
+				"%s has %s free, and the run needs %s", n.path, mebibytes(space.Free), mebibytes(taken[space.Device])).
 				Hint("free some space, or name another disk with --state-dir")
 		}
 	}

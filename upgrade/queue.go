@@ -48,7 +48,8 @@ func (s *Session) awaitClusterLock(ctx context.Context, held *cluster.HeldError)
 		if still, ok := errors.AsType[*cluster.HeldError](err); ok {
 			held, heard = still, time.Now()
 		} else if time.Since(heard) > s.opts.Timeout {
-			return fmt.Errorf("there has been no answer for %s while queued behind %s: %w", s.opts.Timeout, held.Holder.Node, err)
+			return fmt.Errorf("there has been no answer for %s while queued behind %s: %w", s.opts.Timeout,
+				held.Holder.Node, err)
 		}
 	}
 }

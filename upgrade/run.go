@@ -57,7 +57,8 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 func (s *Session) follow(manifestsDir string) {
 	journalErr, inotifyErr := s.node.Follow(manifestsDir)
 	if journalErr != nil {
-		s.progress.Noticef("the kubelet's journal cannot be read, so some failures will show only at the timeout: %v", journalErr)
+		s.progress.Noticef("the kubelet's journal cannot be read, so some failures will show only at the timeout: %v",
+			journalErr)
 	}
 	if inotifyErr != nil {
 		s.progress.Noticef("no directory can be watched, so changes are found by polling alone: %v", inotifyErr)

@@ -77,7 +77,7 @@ func (n simRuntime) Wait(ctx context.Context, limit time.Duration) {
 	}
 }
 
-func (simRuntime) Try(context.Context, manifest.File) (imagecheck.Verdict, error) {
+func (simRuntime) CheckImage(context.Context, manifest.File) (imagecheck.Verdict, error) {
 	return imagecheck.Verdict{}, nil
 }
 
@@ -132,7 +132,7 @@ func (n simRuntime) Remove(_ context.Context, id string) error {
 	})
 }
 
-func (n simRuntime) Refusing(_ context.Context, file manifest.File) bool {
+func (n simRuntime) RefusesConnections(_ context.Context, file manifest.File) bool {
 	return ask(n.simNode, func() bool {
 		return !slices.ContainsFunc(n.kubelet.pods, func(p *simPod) bool {
 			return p.file.PodID() == file.PodID() && p.running() != nil && p.stopping.IsZero()
@@ -247,7 +247,7 @@ func (c simCluster) acquire(context.Context, string, string) (lease, error) {
 
 func (c simCluster) Held() bool { return ask(c.simNode, func() bool { return c.process.holdsLock }) }
 
-func (simCluster) Leave(context.Context) error { return nil }
+func (simCluster) ReleaseUnfinished(context.Context) error { return nil }
 
 func (c simCluster) Mark(_ context.Context, run string) error {
 	return c.apiEffect("mark the lock", func() { c.mark = run })

@@ -105,7 +105,7 @@ func (n *simNode) runEtcd() {
 
 func (n *simNode) etcd() steps.Etcd {
 	return steps.Etcd{
-		Inspect: n.inspectEtcd, Rejoined: n.etcdRejoined, CanRead: n.etcdCanRead,
+		Inspect: n.inspectEtcd, Rejoined: n.etcdRejoined, CanDowngrade: n.etcdCanDowngrade,
 		Snapshot: n.snapshotEtcd, Verify: n.verifySnapshot, Restore: n.restoreSnapshot,
 		Data: etcd.DataReader{
 			HasData: func(m etcd.LocalMember) bool { return n.readData(m).Present }, ReadData: n.readData, DefaultDir: n.dataDir(),
@@ -179,7 +179,7 @@ func (n *simNode) etcdRejoined(_ context.Context, _ etcd.Access, _ manifest.Vers
 	})
 }
 
-func (n *simNode) etcdCanRead(_ context.Context, access etcd.Access, old manifest.Version) (bool, string, error) {
+func (n *simNode) etcdCanDowngrade(_ context.Context, access etcd.Access, old manifest.Version) (bool, string, error) {
 	version := ask(n, func() manifest.Version { return n.dataFor(access).version })
 	return old.MinorsAfter(version) >= 0, "the data is at " + version.Series(), nil
 }

@@ -143,7 +143,7 @@ func (k *simKubelet) admit(m simManifest) {
 		}
 	default:
 		k.pods = append(k.pods, &simPod{simManifest: m, restartAt: k.now.Add(300 * time.Millisecond)})
-		k.events = append(k.events, watch.Event{At: k.now, Cause: watch.Began, Pod: m.file.PodID(), UID: m.uid})
+		k.events = append(k.events, watch.Event{At: k.now, Cause: watch.PodStarting, Pod: m.file.PodID(), UID: m.uid})
 	}
 }
 
@@ -270,7 +270,7 @@ func (k *simKubelet) observe(probed []manifest.File) watch.Observation {
 	o := watch.Observation{At: time.Now(), Events: k.events}
 	k.events = nil
 	for _, p := range k.pods {
-		pod := watch.Pod{ID: p.file.PodID(), UID: p.uid, Live: p.stopped.IsZero(), Lingering: !p.stopped.IsZero()}
+		pod := watch.Pod{ID: p.file.PodID(), UID: p.uid, Live: p.stopped.IsZero(), Terminating: !p.stopped.IsZero()}
 		if p.orphan && p.running() == nil {
 			pod.Live = false
 		}

@@ -238,7 +238,7 @@ func runNumber(path string) int {
 
 func (n *simNode) historyHasRenewal() bool {
 	renewed := func(s *model.StepState) bool { return s.Result == model.Done && s.Started.Equal(n.renewed) }
-	return slices.ContainsFunc(n.history(), func(r *model.Record) bool { return slices.ContainsFunc(r.Steps, renewed) })
+	return slices.ContainsFunc(n.history(), func(r *model.Record) bool { return r.HasStep(renewed) })
 }
 
 func (n *simNode) checkCertificatesLoaded() {

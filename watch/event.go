@@ -12,7 +12,7 @@ type Cause string
 
 // The lines that matter. At default verbosity none says that a container started.
 const (
-	Began        Cause = "began"
+	PodStarting  Cause = "began"
 	CrashLoop    Cause = "crash-loop"
 	PullFailed   Cause = "pull-failed"
 	MountFailed  Cause = "mount-failed"
@@ -40,7 +40,7 @@ var causes = []struct {
 	pattern *regexp.Regexp
 }{
 	{Unparsable, regexp.MustCompile(`Unable to process watch event|Could not process manifest file`)},
-	{Began, regexp.MustCompile(`VerifyControllerAttachedVolume started`)},
+	{PodStarting, regexp.MustCompile(`VerifyControllerAttachedVolume started`)},
 	{Rejected, regexp.MustCompile(`Pod admission denied|Failed to admit pod`)},
 	{MountFailed, regexp.MustCompile(`MountVolume\.\w+ failed`)},
 	{PullFailed, syncError("ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName")},

@@ -19,8 +19,8 @@ type Goal struct {
 	Since time.Time `json:"since,omitzero"`
 	// Stale lists the containers that existed before the manifest was written. Their health does not count.
 	Stale []string `json:"stale,omitempty"`
-	// Hold is how long the pod must pass its probes without a restart.
-	Hold time.Duration `json:"hold,omitempty"`
+	// StableFor is how long the pod must pass its probes without a restart.
+	StableFor time.Duration `json:"hold,omitempty"`
 	// TolerateRestarts allows a pod a few restarts, as when what it depends on has only just come back.
 	TolerateRestarts bool `json:"patient,omitempty"`
 }

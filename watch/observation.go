@@ -27,8 +27,8 @@ type Pod struct {
 	Interim string `json:"interim,omitempty"`
 	// Live is set while its sandbox or any of its containers runs.
 	Live bool `json:"live,omitempty"`
-	// Lingering is set while it is not Live but the kubelet is still setting it up or tearing it down.
-	Lingering bool `json:"lingering,omitempty"`
+	// Terminating is set while it is not Live but the kubelet is still setting it up or tearing it down.
+	Terminating bool `json:"lingering,omitempty"`
 	// Containers holds every attempt that the runtime remembers, oldest first.
 	Containers []Container `json:"containers,omitempty"`
 }
@@ -53,15 +53,15 @@ type Container struct {
 	ProbeErr string `json:"probeErr,omitempty"`
 }
 
-// Incarnations returns every instance of the static pod with an ID.
-func (o Observation) Incarnations(id string) []Pod {
+// Instances returns every instance of the static pod with an ID.
+func (o Observation) Instances(id string) []Pod {
 	return slices.DeleteFunc(slices.Clone(o.Pods), func(p Pod) bool { return p.ID != id })
 }
 
 // Containers returns the containers of every instance of the static pod with an ID.
 func (o Observation) Containers(id string) []Container {
 	var all []Container
-	for _, pod := range o.Incarnations(id) {
+	for _, pod := range o.Instances(id) {
 		all = append(all, pod.Containers...)
 	}
 	return all

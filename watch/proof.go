@@ -8,29 +8,29 @@ import (
 	"time"
 )
 
-// Proof follows a pod from when its manifest is written. Once the pod has been Back, any restart
+// Proof follows a pod from when its manifest is written. Once the pod has been Proved, any restart
 // fails it, so the same Proof can go on to monitor the pod after its step has finished.
 type Proof struct {
 	goal Goal
 
-	uids    map[string]bool // of pods that began since the write
-	events  []Event
-	exits   []Container
-	latest  Container // the container whose log best explains a failure
-	current []string  // the healthy containers
-	since   time.Time // when they became so
-	wasBack bool
-	failure string
+	uids      map[string]bool // of pods that began since the write
+	events    []Event
+	exits     []Container
+	latest    Container // the container whose log best explains a failure
+	current   []string  // the healthy containers
+	since     time.Time // when they became so
+	wasProved bool
+	failure   string
 }
 
 // NewProof starts a proof.
 func NewProof(goal Goal) *Proof { return &Proof{goal: goal, uids: map[string]bool{}} }
 
 // Extend requires the pod to stay healthy for a further period, starting with the next observation.
-func (p *Proof) Extend(hold time.Duration) { p.goal.Hold, p.since = hold, time.Time{} }
+func (p *Proof) Extend(hold time.Duration) { p.goal.StableFor, p.since = hold, time.Time{} }
 
-// WasBack reports whether the pod has been Back at some time.
-func (p *Proof) WasBack() bool { return p.wasBack }
+// WasProved reports whether the pod has been Proved at some time.
+func (p *Proof) WasProved() bool { return p.wasProved }
 
 // Evidence returns the container whose log best explains a failure, if there is
 // one, and the errors that the kubelet logged about the pod.
@@ -53,17 +53,17 @@ func (p *Proof) Observe(o Observation) Verdict {
 	if p.since.IsZero() || !slices.Equal(healthy, p.current) {
 		p.current, p.since = healthy, o.At
 	}
-	if remaining := p.goal.Hold - o.At.Sub(p.since); remaining > 0 {
-		reason := fmt.Sprintf("healthy; must stay so for %s", p.goal.Hold)
-		return Verdict{State: Holding, Reason: reason, Remaining: remaining}
+	if remaining := p.goal.StableFor - o.At.Sub(p.since); remaining > 0 {
+		reason := fmt.Sprintf("healthy; must stay so for %s", p.goal.StableFor)
+		return Verdict{State: Stabilizing, Reason: reason, Remaining: remaining}
 	}
-	p.wasBack = true
-	return Verdict{State: Back}
+	p.wasProved = true
+	return Verdict{State: Proved}
 }
 
 // record keeps the exits and events that later observations may no longer show.
 func (p *Proof) record(o Observation) {
-	for _, pod := range o.Incarnations(p.goal.Pod) {
+	for _, pod := range o.Instances(p.goal.Pod) {
 		for _, c := range p.newContainers(pod) {
 			p.uids[pod.UID] = true
 			if c.Exited && !slices.ContainsFunc(p.exits, func(e Container) bool { return e.ID == c.ID }) {
@@ -80,7 +80,7 @@ func (p *Proof) record(o Observation) {
 	for _, e := range o.Events {
 		switch {
 		case e.At.Before(p.goal.Since):
-		case e.Cause == Began:
+		case e.Cause == PodStarting:
 			if e.Pod == p.goal.Pod {
 				p.uids[e.UID] = true
 			}
@@ -103,7 +103,7 @@ func (p *Proof) newContainers(pod Pod) []Container {
 
 // failureReason returns why the pod has failed, or "" if it may still become healthy.
 func (p *Proof) failureReason(o Observation) string {
-	if p.wasBack {
+	if p.wasProved {
 		return p.laterExit(o)
 	}
 	count := map[Cause]int{}
@@ -169,7 +169,7 @@ func (p *Proof) checkHealth(o Observation) (healthy []string, missing string) {
 		return nil, "the container runtime does not answer: " + o.Err
 	}
 	running := map[string]Container{}
-	for _, pod := range o.Incarnations(p.goal.Pod) {
+	for _, pod := range o.Instances(p.goal.Pod) {
 		fresh := p.newContainers(pod)
 		for _, c := range pod.Containers {
 			if !c.Running {

@@ -9,7 +9,7 @@ import (
 func TestWhatIsNoProof(t *testing.T) {
 	start := time.Unix(1000, 0)
 	goal := Goal{
-		Pod: "ns/p", File: "/m/p.yaml", Since: start, Stale: []string{"old"}, Hold: 2 * time.Second,
+		Pod: "ns/p", File: "/m/p.yaml", Since: start, Stale: []string{"old"}, StableFor: 2 * time.Second,
 		Containers: []Want{{Name: "c", Image: "i:2", ImageID: "two", Args: []string{"--a", ""}}},
 	}
 	healthy := func(edits ...func(*Container)) Pod {
@@ -32,16 +32,16 @@ func TestWhatIsNoProof(t *testing.T) {
 		state  State
 		reason string
 	}{
-		{"the real thing", always(healthy()), Back, ""},
-		{"too short a hold", []Observation{up, up}, Holding, ""},
+		{"the real thing", always(healthy()), Proved, ""},
+		{"too short a hold", []Observation{up, up}, Stabilizing, ""},
 		{"the old process", always(healthy(called("old"))), Waiting, "earlier pod"},
 		{"the old process beside the new", always(healthy(called("old")), healthy()), Waiting, "earlier pod"},
 		{"the interim pod", always(interim), Waiting, "earlier pod"},
 		{"another image under the same name", always(healthy(func(c *Container) { c.ImageID = "one" })), Waiting, "earlier image"},
 		{"other arguments", always(healthy(func(c *Container) { c.Args[1] = "--b" })), Waiting, "other arguments"},
 		{"no probe", always(healthy(func(c *Container) { c.Probed = false })), Waiting, "not been run"},
-		{"a failed probe in the hold", []Observation{up, {Pods: []Pod{healthy(func(c *Container) { c.ProbeErr = "500" })}}, up, up}, Holding, ""},
-		{"a restart in the hold", []Observation{up, up, {Pods: []Pod{healthy(exited), healthy(called("again"))}}}, Holding, ""},
+		{"a failed probe in the hold", []Observation{up, {Pods: []Pod{healthy(func(c *Container) { c.ProbeErr = "500" })}}, up, up}, Stabilizing, ""},
+		{"a restart in the hold", []Observation{up, up, {Pods: []Pod{healthy(exited), healthy(called("again"))}}}, Stabilizing, ""},
 		{"a silent runtime", []Observation{up, up, {Err: "refused"}}, Waiting, "does not answer"},
 		{"an exit after the proof", []Observation{up, up, up, {Pods: []Pod{healthy(exited)}}}, Failed, "but then"},
 		{"a silent runtime after the proof", []Observation{up, up, up, {Err: "refused"}}, Waiting, "does not answer"},
@@ -63,7 +63,7 @@ func TestWhatIsNoProof(t *testing.T) {
 
 func TestWasBack(t *testing.T) {
 	start := time.Unix(1000, 0)
-	goal := Goal{Pod: "ns/p", Since: start, Hold: time.Second, Containers: []Want{{Name: "c", Image: "i:2"}}}
+	goal := Goal{Pod: "ns/p", Since: start, StableFor: time.Second, Containers: []Want{{Name: "c", Image: "i:2"}}}
 	healthy := Container{ID: "new", Name: "c", Running: true, Probed: true, Image: "i:2"}
 	unhealthy := healthy
 	unhealthy.ProbeErr = "500"
@@ -71,15 +71,15 @@ func TestWasBack(t *testing.T) {
 	exitedAgain := Container{ID: "again", Name: "c", Exited: true, ExitCode: 1}
 
 	for _, tc := range []struct {
-		name    string
-		seen    []Container // a second apart
-		state   State
-		wasBack bool
+		name      string
+		seen      []Container // a second apart
+		state     State
+		wasProved bool
 	}{
 		{"not yet healthy", []Container{unhealthy}, Waiting, false},
-		{"healthy for too short a time", []Container{healthy}, Holding, false},
+		{"healthy for too short a time", []Container{healthy}, Stabilizing, false},
 		{"crashing in the hold", []Container{healthy, exited, exitedAgain}, Failed, false},
-		{"back", []Container{healthy, healthy}, Back, true},
+		{"back", []Container{healthy, healthy}, Proved, true},
 		{"back, and then unhealthy", []Container{healthy, healthy, unhealthy}, Waiting, true},
 		{"back, and then exited", []Container{healthy, healthy, exited}, Failed, true},
 	} {
@@ -90,8 +90,8 @@ func TestWasBack(t *testing.T) {
 			verdict = proof.Observe(Observation{At: start.Add(time.Duration(i) * time.Second), Pods: []Pod{pod}})
 		}
 		proof.Extend(time.Minute) // a longer hold does not change what has been
-		if verdict.State != tc.state || proof.WasBack() != tc.wasBack {
-			t.Errorf("%s: got %+v and WasBack %v, want %s and %v", tc.name, verdict, proof.WasBack(), tc.state, tc.wasBack)
+		if verdict.State != tc.state || proof.WasProved() != tc.wasProved {
+			t.Errorf("%s: got %+v and WasProved %v, want %s and %v", tc.name, verdict, proof.WasProved(), tc.state, tc.wasProved)
 		}
 	}
 }

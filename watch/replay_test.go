@@ -14,7 +14,7 @@ var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
 
 // TestRecordings replays what scripts/record saw on a real node, and compares each change of verdict with a transcript.
 func TestRecordings(t *testing.T) {
-	for name, final := range map[string]State{"back": Back, "crash": Failed, "never-serves": Waiting, "pull": Failed, "mount": Failed, "unparsable": Failed} {
+	for name, final := range map[string]State{"back": Proved, "crash": Failed, "never-serves": Waiting, "pull": Failed, "mount": Failed, "unparsable": Failed} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join("testdata", name)
 			got, last := replay(t, path+".jsonl")
@@ -37,7 +37,7 @@ func replay(t *testing.T, path string) (transcript string, last State) {
 	}
 	var first *Observation
 	var previous string
-	judge := NewDeparture("kube-system/kube-scheduler", "").Observe
+	judge := NewTermination("kube-system/kube-scheduler", "").Observe
 	for text := range strings.Lines(string(data)) {
 		var line struct {
 			Goal *Goal

@@ -5,12 +5,12 @@ import "time"
 // State is how far a pod has come.
 type State string
 
-// The states of a Proof, where only Failed is final, and of a Departure.
+// The states of a Proof, where only Failed is final, and of a Termination.
 const (
-	Waiting State = "waiting"
-	Holding State = "holding" // healthy, but not yet for long enough
-	Back    State = "back"
-	Failed  State = "failed"
+	Waiting     State = "waiting"
+	Stabilizing State = "holding" // healthy, but not yet for long enough
+	Proved      State = "back"
+	Failed      State = "failed"
 
 	Gone     State = "gone"
 	Replaced State = "replaced" // by the interim pod

@@ -129,7 +129,7 @@ func TestCheckExternal(t *testing.T) {
 	}
 }
 
-func TestAuto(t *testing.T) {
+func TestNextVersion(t *testing.T) {
 	for _, test := range []struct {
 		name, kubernetes string
 		cluster          Cluster
@@ -149,7 +149,7 @@ func TestAuto(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			var route []string
 			for cluster := test.cluster; len(route) < 5; {
-				next := must(Auto(v(test.kubernetes), cluster))
+				next := must(NextVersion(v(test.kubernetes), cluster))
 				if next.IsZero() {
 					break
 				}
@@ -160,11 +160,11 @@ func TestAuto(t *testing.T) {
 			}
 		})
 	}
-	_, err := Auto(v("1.34.3"), clusterOf("3.5.0", "stopped"))
+	_, err := NextVersion(v("1.34.3"), clusterOf("3.5.0", "stopped"))
 	wantError(t, err, "name one with --etcd")
 }
 
-func TestAutoAlwaysPassesCheck(t *testing.T) {
+func TestNextVersionAlwaysPassesCheck(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		minor := rapid.IntRange(4, 7).Draw(t, "minor")
 		var members []string
@@ -172,12 +172,12 @@ func TestAutoAlwaysPassesCheck(t *testing.T) {
 			members = append(members, release(3, minor+rapid.IntRange(0, 1).Draw(t, "ahead"), rapid.IntRange(0, 40).Draw(t, "patch")).String())
 		}
 		cluster := clusterOf(release(3, minor, 0).String(), members...)
-		from, next := v(members[0]), must(Auto(release(1, rapid.IntRange(29, 39).Draw(t, "kubernetes"), 0), cluster))
+		from, next := v(members[0]), must(NextVersion(release(1, rapid.IntRange(29, 39).Draw(t, "kubernetes"), 0), cluster))
 		if next.IsZero() {
 			return
 		}
 		if findings := Check(cluster, from, next); next.Compare(from) <= 0 || lint.HasError(findings) {
-			t.Fatalf("%v: Auto picks %s: %v", members, next, findings)
+			t.Fatalf("%v: NextVersion picks %s: %v", members, next, findings)
 		}
 	})
 }

@@ -32,7 +32,9 @@ func (r DataReader) CheckIsLatest(to manifest.File, earlier []manifest.File) []l
 			candidates = append(candidates, access.Member)
 		}
 	}
-	candidates = slices.DeleteFunc(candidates, func(m LocalMember) bool { return m.SameDirectories(next.Member) || !r.HasData(m) })
+	candidates = slices.DeleteFunc(candidates, func(m LocalMember) bool {
+		return m.SameDirectories(next.Member) || !r.HasData(m)
+	})
 	if len(candidates) == 0 {
 		return nil
 	}
@@ -42,7 +44,8 @@ func (r DataReader) CheckIsLatest(to manifest.File, earlier []manifest.File) []l
 		sameMember := !differ(other.ClusterID, data.ClusterID) && !differ(other.MemberID, data.MemberID)
 		if data.Present && !data.InUse && sameMember && other.Revision > data.Revision {
 			return refusal(ruleDataDirectory,
-				fmt.Sprintf("%s is at revision %d, and %s has the same member's data at %d, so the writes in between would be lost",
+				fmt.Sprintf("%s is at revision %d, and %s has the same member's data at %d, "+
+					"so the writes in between would be lost",
 					data.Dir, data.Revision, other.Dir, other.Revision),
 				"name "+other.Dir+" in the manifest; if that data is not wanted, rename the directory first")
 		}

@@ -4,7 +4,7 @@ import "kubestep/manifest"
 
 // minorFacts holds upstream's upgrade requirements for one etcd minor.
 type minorFacts struct {
-	// preferred is the release that Auto picks. registry.k8s.io must have its image.
+	// preferred is the release that NextVersion picks. registry.k8s.io must have its image.
 	preferred manifest.Version
 	// minimum is the patch that every member needs before any moves to the next
 	// minor, and advised the one that the upgrade guide asks for. Both are zero

@@ -58,7 +58,7 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
 	// The new WAL needs two segments of its own.
-	if err := CheckRoom(stagingDir, info.Size+headroom); err != nil {
+	if err := CheckFreeSpace(stagingDir, info.Size+headroom); err != nil {
 		return err
 	}
 	var initialCluster []string

@@ -21,7 +21,7 @@ const stallTimeout = time.Minute
 
 // Snapshot saves the database to a file that only its owner can read. A file that is already at path is replaced
 // in one step, and only after the new one is whole, verified and synced. If the disk lacks room for the new file
-// beside the old one, the error is ErrNoRoom.
+// beside the old one, the error is ErrNoSpace.
 //
 // It reads from a healthy member, preferably the local one, so the snapshot holds every write acknowledged before
 // the call. Without a quorum it reads from the member with the highest applied index.
@@ -62,7 +62,7 @@ func saveSnapshot(ctx context.Context, access Access, path string, checkPath fun
 	if !ok {
 		return Info{}, fmt.Errorf("no member answers: %s", problems(cluster.Members))
 	}
-	if err := CheckRoom(dir, source.self.DBSize); err != nil {
+	if err := CheckFreeSpace(dir, source.self.DBSize); err != nil {
 		return Info{}, err
 	}
 

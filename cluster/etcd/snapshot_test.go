@@ -98,8 +98,8 @@ func TestSnapshot(t *testing.T) {
 	wantError(t, err, "context canceled")
 	_, err = Snapshot(t.Context(), s.access, filepath.Join(dir, "absent", "etcd.db"))
 	wantError(t, err, "no such file")
-	if err := CheckRoom(dir, math.MaxInt64/2); !errors.Is(err, ErrNoRoom) {
-		t.Errorf("CheckRoom: %v", err)
+	if err := CheckFreeSpace(dir, math.MaxInt64/2); !errors.Is(err, ErrNoSpace) {
+		t.Errorf("CheckFreeSpace: %v", err)
 	}
 
 	// The member dies in the middle of the stream.

@@ -48,7 +48,7 @@ var ErrRemovedByKubelet = errors.New("the kubelet removed the container that che
 
 // RunIsolated runs the program in a pod of its own, and removes the pod.
 func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome, err error) {
-	dir, err := os.MkdirTemp(scratchParent(), "kubestep-trial-")
+	dir, err := os.MkdirTemp(scratchParent(), "kubestep-image-check-")
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -59,7 +59,7 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 	}
 	namespaces := &api.NamespaceOption{Network: api.NamespaceMode_NODE, Pid: api.NamespaceMode_CONTAINER}
 	config := &api.PodSandboxConfig{
-		Metadata:     &api.PodSandboxMetadata{Name: "kubestep-trial", Namespace: "kube-system", Uid: rand.Text()},
+		Metadata:     &api.PodSandboxMetadata{Name: "kubestep-image-check", Namespace: "kube-system", Uid: rand.Text()},
 		LogDirectory: dir,
 		Linux: &api.LinuxPodSandboxConfig{
 			CgroupParent:    c.cgroupParent(ctx),

@@ -39,5 +39,6 @@ func (n *Node) Health(file manifest.File) Health {
 	if !running {
 		return Health{Why: "it is not running", NeverRan: n.ImageIDs[file.Image()] == ""}
 	}
-	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Back, Why: verdict.Reason, Started: main.Started}
+	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Proved, Why: verdict.Reason,
+		Started: main.Started}
 }

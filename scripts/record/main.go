@@ -56,7 +56,7 @@ func record(ctx context.Context, live, next manifest.File) error {
 	observe := func() watch.Observation {
 		time.Sleep(300 * time.Millisecond)
 		o := n.Observe(ctx, intended)
-		o.Pods = o.Incarnations(live.PodID())
+		o.Pods = o.Instances(live.PodID())
 		o.Events = slices.DeleteFunc(o.Events, func(e watch.Event) bool { return e.Pod != "" && e.Pod != live.PodID() })
 		_ = out.Encode(line{Seen: &o})
 		return o
@@ -66,13 +66,13 @@ func record(ctx context.Context, live, next manifest.File) error {
 	if err := os.Remove(live.Path); err != nil {
 		return err
 	}
-	for departure := watch.NewDeparture(live.PodID(), ""); departure.Observe(o).State != watch.Gone; {
+	for termination := watch.NewTermination(live.PodID(), ""); termination.Observe(o).State != watch.Gone; {
 		o = observe()
 	}
 
 	id, _ := n.ImageID(ctx, intended.Image())
 	goal := watch.NewGoal(intended, map[manifest.Image]string{intended.Image(): id})
-	goal.Since, goal.Hold = time.Now(), 2*time.Second
+	goal.Since, goal.StableFor = time.Now(), 2*time.Second
 	for _, c := range o.Containers(goal.Pod) {
 		goal.Stale = append(goal.Stale, c.ID)
 	}

@@ -17,10 +17,11 @@ func (e *engine) forwardOrUndo(ctx context.Context) error {
 	err := e.forward(ctx)
 	for range maxRestarts {
 		failure, ok := errors.AsType[*model.Failure](err)
-		if !ok || !failure.WasBack || !e.causeIsIrreversible(failure) {
+		if !ok || !failure.WasProved || !e.causeIsIrreversible(failure) {
 			break
 		}
-		e.Progress.Noticef("%s: %s; the step is not undone, and the pod must prove itself again", failure.Pod, failure.Reason)
+		e.Progress.Noticef("%s: %s; the step is not undone, and the pod must prove itself again", failure.Pod,
+			failure.Reason)
 		err = e.verifyAgain(ctx, failure.File)
 		if err == nil {
 			err = e.forward(ctx)
@@ -86,7 +87,8 @@ func (e *engine) markForUndo(err error) *runFailure {
 	}
 	if found && otherPod && (cause.Traits().Irreversible != nil || !cause.state.WasUp) {
 		// The step's own pod is healthy. It must stay, or it is a repair whose undo would help nobody.
-		reason = fmt.Sprintf("%s is healthy and its step is not undone, but another pod is not. %s", cause.state.Component, reason)
+		reason = fmt.Sprintf("%s is healthy and its step is not undone, but another pod is not. %s",
+			cause.state.Component, reason)
 		if irreversible := cause.Traits().Irreversible; irreversible != nil {
 			result.hint = irreversible.Hint
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +12,8 @@ import (
 	"kubestep/upgrade/model"
 )
 
-const editedHint = "see what they changed, then run the command again to continue from there; `kubestep doctor` says what runs now"
+const editedHint = "see what they changed, then run the command again to continue from there; " +
+	"`kubestep doctor` says what runs now"
 
 // finalize closes the record, unless the run can be resumed.
 func (e *engine) finalize(ctx context.Context, err error) {
@@ -106,20 +106,22 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 	record := e.record
 	record.Error = strings.Join(append([]string{record.UndoCause}, failure.problems...), "\nand ")
 	causeUndone := record.UndoCause == rollbackCause ||
-		slices.ContainsFunc(record.Steps, func(s *model.StepState) bool { return s.Error != "" && s.Result == model.RolledBack })
-	allBack := !failure.incomplete && !slices.ContainsFunc(record.Steps, func(s *model.StepState) bool { return s.Result == model.Failed })
+		record.HasStep(func(s *model.StepState) bool { return s.Error != "" && s.Result == model.RolledBack })
+	allBack := !failure.incomplete && !record.HasStep(func(s *model.StepState) bool { return s.Result == model.Failed })
 	switch {
 	case allBack && failure.requested:
 		record.Outcome, record.Error, record.Hint = model.OutcomeUndone, "", ""
 	case allBack && causeUndone:
 		record.Outcome = model.OutcomeUndone
-		record.Hint = "the step has been undone and the undo proved; earlier steps stay, and `kubestep rollback` undoes those"
+		record.Hint = "the step has been undone and the undo proved; earlier steps stay, " +
+			"and `kubestep rollback` undoes those"
 	case !record.Begun():
 		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down")
 	default:
 		record.Outcome = model.OutcomeFailed
 		record.Hint = cmp.Or(failure.hint, fmt.Sprintf(
-			"`kubestep doctor` says why a pod is down, and `kubestep edit` or `kubestep rollback` fixes it; to put the manifests back by hand, see\n  %s",
+			"`kubestep doctor` says why a pod is down, and `kubestep edit` or `kubestep rollback` fixes it; "+
+				"to put the manifests back by hand, see\n  %s",
 			shell.Join(record.RestoreNotePath())))
 	}
 }

@@ -62,6 +62,6 @@ func (e *engine) staysPaused(name string) bool {
 
 // expectedToWork is false for a pod that was down before the run, unless the steps so far are all that it gets.
 func (e *engine) expectedToWork(name string) bool {
-	repairedLater := slices.ContainsFunc(e.record.Steps, func(s *model.StepState) bool { return s.File == name && s.Pending() })
+	repairedLater := e.record.HasStep(func(s *model.StepState) bool { return s.File == name && s.Pending() })
 	return slices.Contains(e.record.Watched, name) || !repairedLater && e.record.UndoCause == ""
 }

@@ -191,7 +191,8 @@ func (e *engine) begin(ctx context.Context) error {
 		record.Started = time.Now()
 		if err := e.Store.Create(record); err != nil {
 			record.ID = "" // the next run prunes what there is of it
-			return &model.ResumableError{Err: fmt.Errorf("the manifests could not be backed up: %w", err), Hint: "check --state-dir"}
+			return &model.ResumableError{Err: fmt.Errorf("the manifests could not be backed up: %w", err),
+				Hint: "check --state-dir"}
 		}
 	}
 	e.Log.SaveIn(record.Dir)

@@ -90,7 +90,8 @@ func (e *engine) awaitClusterProof(ctx context.Context) error {
 	}
 	err := proof.Stop()
 	if err != nil && !e.record.ClusterWorked {
-		e.Progress.Noticef("the pods are healthy, but the cluster does not work: %v; it did not work before the run either, so nothing is undone", err)
+		e.Progress.Noticef("the pods are healthy, but the cluster does not work: %v; "+
+			"it did not work before the run either, so nothing is undone", err)
 		return nil
 	}
 	if failure, ok := errors.AsType[*model.Failure](err); ok {

@@ -58,11 +58,12 @@ func (e *engine) mark(failure *runFailure, selected func(step) bool) {
 
 // undoMarked undoes the steps that the record says are to be undone.
 func (e *engine) undoMarked(ctx context.Context, failure *runFailure) error {
-	e.Pods.Monitor.Stop()
+	e.Pods.StopMonitoring()
 	e.stopClusterProof()
 	for {
 		// A paused pod cannot be verified if the step that paused it has left its own pod down.
-		if !slices.ContainsFunc(e.steps, func(s step) bool { return s.state.Result == model.Failed && len(s.Traits().Pauses) > 0 }) {
+		leftDown := func(s step) bool { return s.state.Result == model.Failed && len(s.Traits().Pauses) > 0 }
+		if !slices.ContainsFunc(e.steps, leftDown) {
 			if err := e.unpause(ctx); mustRetryUndo(ctx, err) {
 				return e.interruptedUndo(err)
 			} else if err != nil {
@@ -91,7 +92,8 @@ func (e *engine) nextToUndo() (step, bool) {
 	marked := slices.DeleteFunc(slices.Clone(e.steps), func(s step) bool { return !s.state.Undoing() })
 	for _, s := range slices.Backward(marked) {
 		dependsOn := s.Traits().DependsOn
-		if !slices.ContainsFunc(marked, func(other step) bool { return slices.Contains(dependsOn, other.Traits().Manifest) }) {
+		isDependency := func(other step) bool { return slices.Contains(dependsOn, other.Traits().Manifest) }
+		if !slices.ContainsFunc(marked, isDependency) {
 			return s, true
 		}
 	}

@@ -44,8 +44,8 @@ type Failure struct {
 	// Pod is the name to show for it.
 	Pod    string
 	Reason string
-	// WasBack says that the pod had been proved, and has exited since.
-	WasBack bool
+	// WasProved says that the pod had been proved, and has exited since.
+	WasProved bool
 	// Log is the end of the component's own log, and Journal what the kubelet said of the pod.
 	Log, Journal []string
 }

@@ -81,14 +81,14 @@ func Unfinished(records []*Record) *Record {
 }
 
 // Begun reports whether the run may have changed anything.
-func (r *Record) Begun() bool { return slices.ContainsFunc(r.Steps, (*StepState).Begun) }
+func (r *Record) Begun() bool { return r.HasStep((*StepState).Begun) }
 
 // InProgress reports whether a step, or its undo, has begun and not ended.
-func (r *Record) InProgress() bool { return slices.ContainsFunc(r.Steps, (*StepState).InProgress) }
+func (r *Record) InProgress() bool { return r.HasStep((*StepState).InProgress) }
 
 // Changed reports whether the run has left anything other than it found it.
 func (r *Record) Changed() bool {
-	return slices.ContainsFunc(r.Steps, func(s *StepState) bool {
+	return r.HasStep(func(s *StepState) bool {
 		return s.Result == Done || s.Result == Failed || s.Result == Planned && !s.Started.IsZero()
 	})
 }
@@ -148,4 +148,9 @@ func SkewMoves(node string, steps []*StepState) (moves []skew.Move, by []*StepSt
 		}
 	}
 	return moves, by
+}
+
+// HasStep reports whether any of the run's steps matches.
+func (r *Record) HasStep(matches func(*StepState) bool) bool {
+	return slices.ContainsFunc(r.Steps, matches)
 }

@@ -213,5 +213,5 @@ func (p *planner) startedBeforeRenewal(file manifest.File) bool {
 		return s.Action == model.ActionRenewCerts && s.Begun() && s.Started.After(started)
 	}
 	return !started.IsZero() &&
-		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool { return slices.ContainsFunc(r.Steps, renewedSince) })
+		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool { return r.HasStep(renewedSince) })
 }

@@ -24,7 +24,7 @@ func (p *planner) resume() bool {
 		(p.req.Run == "" && last.Kind != model.KindRollback || p.req.Run == last.ID)
 	modified := modifiedOutsideRun(last, p.facts.Manifests)
 	// Only its own run can bring etcd back in the middle of a restore, so edits of other manifests must not end that.
-	restoring := slices.ContainsFunc(last.Steps, func(s *model.StepState) bool {
+	restoring := last.HasStep(func(s *model.StepState) bool {
 		return s.Action == model.ActionRestore && s.InProgress() && !slices.Contains(modified, s.File)
 	})
 	switch {
@@ -67,7 +67,8 @@ func (p *planner) checkSuperseded() {
 			Hint("afterwards, `kubestep history %s` shows which steps those were", last.ID)
 		return
 	}
-	p.findings.Add(lint.Error, model.RuleRunUnfinished, model.AboutKubestep, "run %s by %s is unfinished", last.ID, last.Who).
+	p.findings.Add(lint.Error, model.RuleRunUnfinished, model.AboutKubestep,
+		"run %s by %s is unfinished", last.ID, last.Who).
 		Hint(unfinishedHint, last.Command)
 }
 

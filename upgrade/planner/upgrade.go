@@ -95,7 +95,7 @@ func (p *planner) upgradeEtcd() {
 	}
 	apiServer, _ := p.manifests.Component(manifest.APIServer)
 	for members, first := p.facts.Etcd, true; ; first = false {
-		next, err := etcd.Auto(cmp.Or(p.req.To, apiServer.Version()), members)
+		next, err := etcd.NextVersion(cmp.Or(p.req.To, apiServer.Version()), members)
 		switch {
 		case err != nil:
 			p.findings.Add(lint.Error, model.RuleTagNotVersion, manifest.Etcd, "%v", err).AtImage(file).

@@ -33,7 +33,8 @@ func (d *Directory) Equals(file manifest.File) bool {
 func (d *Directory) checkFile(name string) error {
 	expected, _ := d.Expected.Named(name)
 	actual := manifest.Read(filepath.Join(d.Path, name))
-	if plain, _ := model.WithoutInterimLabel(actual); model.SameContent(actual, expected) || model.SameContent(plain, expected) {
+	if plain, _ := model.WithoutInterimLabel(actual); model.SameContent(actual, expected) ||
+		model.SameContent(plain, expected) {
 		return nil
 	}
 	return &model.EditedError{File: name}

@@ -26,7 +26,8 @@ const journalCheckInterval = 5 * time.Second
 
 func newKubeletSyncCheck(file manifest.File, longestGap time.Duration) *kubeletSyncCheck {
 	now := time.Now()
-	return &kubeletSyncCheck{file: file, longestGap: longestGap, start: now, lastRunning: now, nextJournalCheck: now.Add(journalCheckInterval)}
+	return &kubeletSyncCheck{file: file, longestGap: longestGap, start: now, lastRunning: now,
+		nextJournalCheck: now.Add(journalCheckInterval)}
 }
 
 // checkKubeletSync reports whether the kubelet is unsynced, going by the latest observation.
@@ -60,7 +61,8 @@ var errKubeletNotRestarted = errors.New("the kubelet could not be restarted")
 // restartUnsyncedKubelet makes the kubelet forget the old pod, and stops that pod's containers for it.
 func (p *Replacer) restartUnsyncedKubelet(ctx context.Context, r Replacement, old containerFilter) error {
 	p.kubeletUnsynced = false
-	p.Progress.Noticef("the kubelet has not synced with an API server since it started, and until it does it replaces no pod; restarting it")
+	p.Progress.Noticef("the kubelet has not synced with an API server since it started, " +
+		"and until it does it replaces no pod; restarting it")
 	if err := p.Node.RestartKubelet(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errKubeletNotRestarted, err)
 	}

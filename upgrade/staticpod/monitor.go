@@ -56,8 +56,8 @@ func (m *Monitor) Names() []string {
 	return names
 }
 
-// Stop ends all monitoring for good, so that nothing interrupts an undo.
-func (m *Monitor) Stop() { m.pods, m.stopped = nil, true }
+// StopMonitoring ends all monitoring for good, so that nothing interrupts an undo.
+func (m *Monitor) StopMonitoring() { m.pods, m.stopped = nil, true }
 
 // MonitorAllExcept allows the named pods to exit, and monitors every other one.
 func (m *Monitor) MonitorAllExcept(ctx context.Context, names []string) error {
@@ -173,11 +173,12 @@ func (m *Monitor) WaitStable(ctx context.Context, names []string, duration time.
 		var unhealthy []string
 		for _, p := range pods {
 			switch limit := m.Timeout + duration; {
-			case p.proof == nil || p.verdict.State == watch.Back:
-			case p.verdict.State == watch.Holding:
+			case p.proof == nil || p.verdict.State == watch.Proved:
+			case p.verdict.State == watch.Stabilizing:
 				remaining = max(remaining, p.verdict.Remaining)
 			case time.Since(start) > limit:
-				return m.failure(p, fmt.Sprintf("timed out after %s waiting for it to stay healthy; last seen: %s", limit, p.verdict.Reason))
+				return m.failure(p, fmt.Sprintf("timed out after %s waiting for it to stay healthy; last seen: %s",
+					limit, p.verdict.Reason))
 			default:
 				unhealthy = append(unhealthy, PodName(m.fileOf(p)))
 				remaining = max(remaining, 2*ProbeInterval)
@@ -223,7 +224,7 @@ func (m *Monitor) fileOf(p *monitoredPod) manifest.File {
 
 func (m *Monitor) failure(p *monitoredPod, reason string) *model.Failure {
 	failure := newFailure(m.fileOf(p), p.proof, reason)
-	failure.WasBack = p.verdict.State == watch.Failed && p.proof.WasBack()
+	failure.WasProved = p.verdict.State == watch.Failed && p.proof.WasProved()
 	return failure
 }
 
@@ -231,7 +232,8 @@ func (m *Monitor) failure(p *monitoredPod, reason string) *model.Failure {
 func newFailure(file manifest.File, proof *watch.Proof, reason string) *model.Failure {
 	const logLines, journalLines = 30, 3
 	container, events := proof.Evidence()
-	failure := &model.Failure{File: file.Name(), Pod: PodName(file), Reason: reason, Log: cri.LogTail(container.LogPath, logLines)}
+	failure := &model.Failure{File: file.Name(), Pod: PodName(file), Reason: reason,
+		Log: cri.LogTail(container.LogPath, logLines)}
 	for _, event := range events[max(0, len(events)-journalLines):] {
 		failure.Journal = append(failure.Journal, event.Text)
 	}

@@ -20,7 +20,7 @@ type Node interface {
 	ImageID(ctx context.Context, image manifest.Image) (string, error)
 	Stop(ctx context.Context, container string, grace time.Duration) error
 	Remove(ctx context.Context, container string) error
-	Refusing(ctx context.Context, file manifest.File) bool
+	RefusesConnections(ctx context.Context, file manifest.File) bool
 
 	KubeletDown(ctx context.Context) string
 	AwaitingSync(ctx context.Context) bool
@@ -68,10 +68,10 @@ type containerFilter func(watch.Pod, watch.Container) bool
 func anyContainer(watch.Pod, watch.Container) bool { return true }
 func exited(_ watch.Pod, c watch.Container) bool   { return c.Exited }
 
-// containers returns the selected containers of every incarnation of a pod.
+// containers returns the selected containers of every instance of a pod.
 func containers(o watch.Observation, pod string, selected containerFilter) []watch.Container {
 	var all []watch.Container
-	for _, p := range o.Incarnations(pod) {
+	for _, p := range o.Instances(pod) {
 		for _, c := range p.Containers {
 			if selected(p, c) {
 				all = append(all, c)

@@ -45,7 +45,8 @@ type Replacement struct {
 
 // Forward returns the replacement that carries a step out.
 func Forward(state *model.StepState) Replacement {
-	return Replacement{State: state, From: state.Before, To: state.After, InterimBases: []manifest.File{state.Before, state.After}}
+	return Replacement{State: state, From: state.Before, To: state.After,
+		InterimBases: []manifest.File{state.Before, state.After}}
 }
 
 // Backward returns the replacement that undoes a step.

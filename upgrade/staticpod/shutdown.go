@@ -41,7 +41,9 @@ func (t *shutdownTimer) probed() []manifest.File {
 
 // killAfterShutdownTimeout kills the API server among a pod's terminating containers once its time is up.
 // It returns how soon it should be called again.
-func (p *Replacer) killAfterShutdownTimeout(ctx context.Context, t *shutdownTimer, terminating []watch.Container) time.Duration {
+func (p *Replacer) killAfterShutdownTimeout(
+	ctx context.Context, t *shutdownTimer, terminating []watch.Container,
+) time.Duration {
 	// No event says that a port has closed, and every moment until that is seen adds to the outage.
 	const portInterval = 25 * time.Millisecond
 
@@ -54,7 +56,7 @@ func (p *Replacer) killAfterShutdownTimeout(ctx context.Context, t *shutdownTime
 		t.container, t.since = server.ID, time.Time{}
 	}
 	// A server that is only starting looks the same, until it serves.
-	shuttingDown := t.byOperator && server.ProbeErr != "" || p.Node.Refusing(ctx, t.file)
+	shuttingDown := t.byOperator && server.ProbeErr != "" || p.Node.RefusesConnections(ctx, t.file)
 	if !shuttingDown {
 		t.since = time.Time{}
 		return portInterval

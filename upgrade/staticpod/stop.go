@@ -29,7 +29,7 @@ func (p *Replacer) stopViaLabel(ctx context.Context, r Replacement, goal stopGoa
 		return err
 	}
 	base, ok := model.InterimBase(r.InterimBases...)
-	if !ok || !slices.ContainsFunc(o.Incarnations(r.State.Pod), func(p watch.Pod) bool { return p.Live || p.Lingering }) {
+	if !ok || !slices.ContainsFunc(o.Instances(r.State.Pod), func(p watch.Pod) bool { return p.Live || p.Terminating }) {
 		return nil
 	}
 	old, labelOnDisk := p.Dir.read(base.Name())
@@ -58,8 +58,10 @@ func (p *Replacer) stopViaLabel(ctx context.Context, r Replacement, goal stopGoa
 
 // awaitTermination follows a pod whose manifest was old, and now has an interim label or is gone.
 // It returns Gone, Replaced if the interim pod has started, or Waiting if the kubelet stops no pod.
-func (p *Replacer) awaitTermination(ctx context.Context, pod string, old manifest.File, label string, goal stopGoal) (watch.State, error) {
-	departure := watch.NewDeparture(pod, label)
+func (p *Replacer) awaitTermination(
+	ctx context.Context, pod string, old manifest.File, label string, goal stopGoal,
+) (watch.State, error) {
+	termination := watch.NewTermination(pod, label)
 	limit := model.GracePeriod(old) + p.Timeout
 	timer, sync := p.newShutdownTimer(old), newKubeletSyncCheck(old, 10*time.Second)
 	p.Progress.Activityf("stopping %s", PodName(old))
@@ -68,7 +70,7 @@ func (p *Replacer) awaitTermination(ctx context.Context, pod string, old manifes
 		if err != nil {
 			return watch.Waiting, err
 		}
-		verdict := departure.Observe(o)
+		verdict := termination.Observe(o)
 		allExited := o.Err == "" && len(running(o, pod, anyContainer)) == 0
 		switch {
 		case verdict.State != watch.Waiting:
@@ -78,7 +80,8 @@ func (p *Replacer) awaitTermination(ctx context.Context, pod string, old manifes
 		case p.checkKubeletSync(ctx, sync):
 			return watch.Waiting, nil
 		case time.Since(start) > limit:
-			return watch.Waiting, fmt.Errorf("%w after %s waiting for the old pod to go; last seen: %s", errTimedOut, limit, verdict.Reason)
+			return watch.Waiting, fmt.Errorf("%w after %s waiting for the old pod to go; last seen: %s", errTimedOut,
+				limit, verdict.Reason)
 		case allExited:
 			p.Progress.Activityf("waiting for the kubelet to clear the old pod away")
 		}
@@ -146,7 +149,7 @@ func (p *Replacer) restartContainers(ctx context.Context, r Replacement) error {
 		return ctx.Err()
 	case <-time.After(time.Second):
 	}
-	if p.Node.Refusing(ctx, r.To) {
+	if p.Node.RefusesConnections(ctx, r.To) {
 		return nil // the kubelet is stopping it, and an API server exits at once on a second SIGTERM
 	}
 	return p.stopContainers(ctx, r, kept)

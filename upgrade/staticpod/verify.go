@@ -35,7 +35,8 @@ func (p *Replacer) Verify(ctx context.Context, r Replacement, extraCheck func(co
 	goal.Stale, goal.Since = slices.Concat(r.State.Stale, interrupted), r.State.Since
 	// A pod that is known to work gets more restarts: the one from before the step, or a new one found running.
 	started := running(o, goal.Pod, func(_ watch.Pod, c watch.Container) bool { return !slices.Contains(goal.Stale, c.ID) })
-	goal.TolerateRestarts = r.Undo && r.State.WasUp || len(started) > 0 && !slices.ContainsFunc(o.Containers(goal.Pod), Crashed)
+	goal.TolerateRestarts = r.Undo && r.State.WasUp || len(started) > 0 &&
+		!slices.ContainsFunc(o.Containers(goal.Pod), Crashed)
 	return p.prove(ctx, r, goal, extraCheck)
 }
 
@@ -72,7 +73,7 @@ func (p *Replacer) AwaitStandInRemoval(ctx context.Context, file manifest.File) 
 func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, extraCheck func(context.Context) error) error {
 	file, name := r.To, PodName(r.To)
 	isStandIn := file.Name() == model.StandInFile
-	goal.Hold = StableTime
+	goal.StableFor = StableTime
 	proof, start := watch.NewProof(goal), p.newPodStart(r, goal)
 	var extra *retry.Background
 	defer func() { _ = extra.Stop() }()
@@ -87,7 +88,7 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ex
 			return err
 		}
 		verdict, late := proof.Observe(o), time.Now().After(deadline)
-		healthy := verdict.State == watch.Holding || verdict.State == watch.Back
+		healthy := verdict.State == watch.Stabilizing || verdict.State == watch.Proved
 		if healthy {
 			p.kubeletUnsynced = false
 		}
@@ -100,12 +101,14 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ex
 		case verdict.State == watch.Failed:
 			return newFailure(file, proof, verdict.Reason)
 		case !healthy && late:
-			return newFailure(file, proof, fmt.Sprintf("timed out after %s waiting for it to pass its probes; last seen: %s", p.Timeout, verdict.Reason))
+			return newFailure(file, proof,
+				fmt.Sprintf("timed out after %s waiting for it to pass its probes; last seen: %s", p.Timeout,
+					verdict.Reason))
 		case !healthy:
 			if wait, err = p.helpStart(ctx, start, o); err != nil {
 				return err
 			}
-		case verdict.State == watch.Holding:
+		case verdict.State == watch.Stabilizing:
 			p.Progress.Activityf("%s is healthy, and must stay so for %s", name, StableTime)
 			wait = min(verdict.Remaining, stableProbeInterval/2)
 		case extra == nil || extra.Succeeded():

@@ -32,7 +32,8 @@ func (s *etcdStep) Traits() engine.Traits {
 	case state.PastNoReturn:
 		traits.Irreversible = s.cannotDowngrade(staticpod.Backward(state), "the cluster's version has risen")
 	case model.MovesEtcdData(state):
-		traits.Irreversible = &model.IrreversibleError{Reason: "the old directory lacks the latest data", Hint: fixByEditHint}
+		traits.Irreversible = &model.IrreversibleError{Reason: "the old directory lacks the latest data",
+			Hint: fixByEditHint}
 	}
 	return traits
 }
@@ -48,7 +49,9 @@ func (s *etcdStep) Check(ctx context.Context) error {
 	if state.Begun() {
 		timeout = peerTimeout // the member may be starting from its interim manifest
 	}
-	members, err := s.checkMembers(ctx, timeout, func(members etcd.Cluster) []lint.Finding { return etcd.Check(members, from, to) })
+	members, err := s.checkMembers(ctx, timeout, func(members etcd.Cluster) []lint.Finding {
+		return etcd.Check(members, from, to)
+	})
 	if err != nil {
 		return err
 	}
@@ -68,7 +71,7 @@ func (s *etcdStep) Verify(ctx context.Context) error {
 	}
 	if access, err := s.access(); err == nil && state.Minors() > 0 {
 		// Without an answer, an undo asks again.
-		readable, _, err := s.Outside.Etcd.CanRead(ctx, access, state.Before.Version())
+		readable, _, err := s.Outside.Etcd.CanDowngrade(ctx, access, state.Before.Version())
 		state.PastNoReturn = err == nil && !readable
 	}
 	return nil
@@ -180,7 +183,9 @@ func (s *etcdStep) checkQuorum(ctx context.Context, r staticpod.Replacement) err
 }
 
 // checkMembers repeats a check of the cluster until it finds no error, for at most the timeout.
-func (s *etcdStep) checkMembers(ctx context.Context, timeout time.Duration, check func(etcd.Cluster) []lint.Finding) (etcd.Cluster, error) {
+func (s *etcdStep) checkMembers(
+	ctx context.Context, timeout time.Duration, check func(etcd.Cluster) []lint.Finding,
+) (etcd.Cluster, error) {
 	access, err := s.access()
 	if err != nil {
 		return etcd.Cluster{}, nil // the plan was refused for that, unless the operator skipped the check
@@ -231,7 +236,7 @@ func (s *etcdStep) checkDataUsable(ctx context.Context, r staticpod.Replacement)
 	}
 	readable, why := false, ""
 	if err == nil {
-		readable, why, err = s.Outside.Etcd.CanRead(ctx, access, r.To.Version())
+		readable, why, err = s.Outside.Etcd.CanDowngrade(ctx, access, r.To.Version())
 	}
 	if err != nil {
 		readable, why = false, err.Error()
@@ -245,8 +250,9 @@ func (s *etcdStep) checkDataUsable(ctx context.Context, r staticpod.Replacement)
 
 func (s *etcdStep) cannotDowngrade(r staticpod.Replacement, why string) *model.IrreversibleError {
 	return &model.IrreversibleError{
-		Reason: fmt.Sprintf("etcd stays at %s, because %s may be unable to read the data: %s", r.From.Version(), r.To.Version(), why),
-		Hint:   model.EtcdRecoveryHint(s.state),
+		Reason: fmt.Sprintf("etcd stays at %s, because %s may be unable to read the data: %s", r.From.Version(),
+			r.To.Version(), why),
+		Hint: model.EtcdRecoveryHint(s.state),
 	}
 }
 

@@ -83,13 +83,13 @@ type Service interface {
 
 // Etcd holds the functions of package etcd that reach a cluster or its files.
 type Etcd struct {
-	Inspect  func(context.Context, etcd.Access) (etcd.Cluster, error)
-	Rejoined func(ctx context.Context, access etcd.Access, want manifest.Version, minRevision int64) error
-	CanRead  func(context.Context, etcd.Access, manifest.Version) (bool, string, error)
-	Snapshot func(ctx context.Context, access etcd.Access, path string) (etcd.Info, error)
-	Verify   func(path string) (etcd.Info, error)
-	Restore  func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string) error
-	Data     etcd.DataReader
+	Inspect      func(context.Context, etcd.Access) (etcd.Cluster, error)
+	Rejoined     func(ctx context.Context, access etcd.Access, want manifest.Version, minRevision int64) error
+	CanDowngrade func(context.Context, etcd.Access, manifest.Version) (bool, string, error)
+	Snapshot     func(ctx context.Context, access etcd.Access, path string) (etcd.Info, error)
+	Verify       func(path string) (etcd.Info, error)
+	Restore      func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string) error
+	Data         etcd.DataReader
 }
 
 // manifests returns what the manifests directory now holds.

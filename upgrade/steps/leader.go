@@ -49,7 +49,8 @@ func (f *Factory) freeLease(ctx context.Context, file manifest.File) bool {
 	hostname, _ := os.Hostname()
 	ours := leader.Node == f.NodeName || f.Record.OnlyAPIServer && leader.Node == strings.ToLower(hostname)
 	if leader.Identity != "" && ours && leader.Renewed.Before(runningSince) {
-		slog.Debug("freeing the lease of a leader that has stopped", "component", file.Component(), "holder", leader.Identity)
+		slog.Debug("freeing the lease of a leader that has stopped", "component", file.Component(),
+			"holder", leader.Identity)
 		_, _ = f.API.ExpireLeader(ctx, file.Component(), leader) // otherwise it runs out by itself
 	}
 	return true

@@ -19,7 +19,8 @@ import (
 type podStep struct {
 	*Factory
 	state *model.StepState
-	// ranUnwatched says that the run was interrupted with the new manifest in place, long enough ago for the pod to have served.
+	// ranUnwatched says that the run was interrupted with the new manifest in place, long enough ago for the pod to
+	// have served.
 	ranUnwatched bool
 }
 
@@ -59,7 +60,8 @@ const fixByEditHint = "`kubestep doctor` says why the pod is down, and `kubestep
 
 var errRestartHasNoUndo = &model.IrreversibleError{
 	Reason: "a restart changes no manifest",
-	Hint:   "`kubestep doctor` says why the pod is down; fix the cause, such as a file that the pod reads, and run the same command again",
+	Hint: "`kubestep doctor` says why the pod is down; fix the cause, such as a file that the pod reads, " +
+		"and run the same command again",
 }
 
 func (s *podStep) irreversible() *model.IrreversibleError {
@@ -72,7 +74,8 @@ func (s *podStep) irreversible() *model.IrreversibleError {
 	case state.Action == model.ActionRestart && done:
 		return errRestartHasNoUndo
 	case state.Before.Data == nil && onDisk && state.Component.IsControlPlane():
-		return &model.IrreversibleError{Reason: "that would delete the only manifest of " + string(state.Component), Hint: fixByEditHint}
+		return &model.IrreversibleError{Reason: "that would delete the only manifest of " + string(state.Component),
+			Hint: fixByEditHint}
 	case state.Component == manifest.APIServer && state.Minors() != 0 && hasServed:
 		return &model.IrreversibleError{
 			Reason: "it may have stored objects at its new minor",
@@ -113,7 +116,8 @@ func (s *podStep) Prepare(ctx context.Context) error {
 	}
 	// The kubelet's garbage collection takes images that have never been used first.
 	for _, image := range s.state.After.Images() {
-		if _, err := StageImage(ctx, s.Node, s.Progress, image, !slices.Contains(s.Options.Skip, model.RuleImagePull)); err != nil {
+		if _, err := StageImage(ctx, s.Node, s.Progress, image,
+			!slices.Contains(s.Options.Skip, model.RuleImagePull)); err != nil {
 			return fmt.Errorf("%s is no longer on the node, and cannot be pulled: %w", image, err)
 		}
 	}
@@ -151,7 +155,8 @@ func (s *podStep) checkUndo() error {
 		return nil
 	}
 	node := skew.Cluster{Members: cluster.Members(s.NodeName, s.manifests())}
-	back := skew.Move{Node: s.NodeName, Component: state.Component, To: state.Before.Version(), Emulated: new(state.Before.EmulatedVersion())}
+	back := skew.Move{Node: s.NodeName, Component: state.Component, To: state.Before.Version(),
+		Emulated: new(state.Before.EmulatedVersion())}
 	if violations := node.Walk(back); len(violations) > 0 {
 		return &model.IrreversibleError{Reason: violations[0].Finding.Message, Hint: fixByEditHint}
 	}
@@ -159,7 +164,9 @@ func (s *podStep) checkUndo() error {
 }
 
 // StageImage reports whether an image is on the node, after pulling it if it is not and pull is set.
-func StageImage(ctx context.Context, node Node, progress *model.Progress, image manifest.Image, pull bool) (present bool, err error) {
+func StageImage(
+	ctx context.Context, node Node, progress *model.Progress, image manifest.Image, pull bool,
+) (present bool, err error) {
 	id, err := node.ImageID(ctx, image)
 	if id != "" || err != nil || !pull {
 		return id != "", err

@@ -71,7 +71,8 @@ func (s *restoreStep) Verify(ctx context.Context) error {
 		return err
 	}
 	if paths, _, _ := s.Record.RestorePaths(s.state); disk.Exists(paths.Old) {
-		s.Progress.Noticef("etcd's earlier data is kept in %s; delete %s when it is no longer needed", paths.Old, paths.Staging)
+		s.Progress.Noticef("etcd's earlier data is kept in %s; delete %s when it is no longer needed", paths.Old,
+			paths.Staging)
 	}
 	return nil
 }
@@ -83,7 +84,8 @@ func (s *restoreStep) Undo(ctx context.Context) error {
 	case err != nil:
 		return err
 	case state.Wrote && !disk.Exists(paths.Old) && !disk.Exists(paths.Staged) && state.Phase != model.UndoStarting:
-		return s.keepRestoredData(paths, &model.IrreversibleError{Reason: "there was no earlier data to go back to", Hint: fixByEditHint})
+		return s.keepRestoredData(paths,
+			&model.IrreversibleError{Reason: "there was no earlier data to go back to", Hint: fixByEditHint})
 	case RestoredDataHasWrites(s.Outside.Etcd, s.Record, state):
 		return s.keepRestoredData(paths, s.restoredDataInUse())
 	}
@@ -99,7 +101,8 @@ func (s *restoreStep) Undo(ctx context.Context) error {
 		return err
 	}
 	if others, _ := filepath.Glob(filepath.Join(paths.Staging, unexpectedData+"*")); len(others) > 0 {
-		s.Progress.Noticef("%s holds data that etcd created during the restore; delete it when it is no longer needed", paths.Staging)
+		s.Progress.Noticef("%s holds data that etcd created during the restore; delete it when it is no longer needed",
+			paths.Staging)
 	} else if err := disk.Delete(s.Pods.Dir.FS, paths.Staging); err != nil {
 		s.Progress.Noticef("the unpacked snapshot could not be deleted: %v", err)
 	}
@@ -134,7 +137,9 @@ func (s *restoreStep) resumableWhileHidden(paths model.RestorePaths, err error) 
 
 // exchangeData moves the live data to aside, and incoming into its place, while etcd's manifest is hidden from the
 // kubelet. An interim manifest would not do: an etcd that starts between the two renames creates an empty cluster.
-func (s *restoreStep) exchangeData(ctx context.Context, r staticpod.Replacement, paths model.RestorePaths, incoming, aside string) error {
+func (s *restoreStep) exchangeData(
+	ctx context.Context, r staticpod.Replacement, paths model.RestorePaths, incoming, aside string,
+) error {
 	if !disk.Exists(incoming) && !disk.Exists(paths.HiddenManifest) {
 		return s.Pods.Dir.Write(r.To, nil)
 	}

@@ -48,7 +48,7 @@ func (s *podStep) snapshotIsOnlyWayBack(ctx context.Context, access etcd.Access)
 	if state.Component != manifest.Etcd || state.Minors() <= 0 || !state.Wrote || state.Snapshot == "" {
 		return false
 	}
-	readable, _, err := s.Outside.Etcd.CanRead(ctx, access, state.Before.Version())
+	readable, _, err := s.Outside.Etcd.CanDowngrade(ctx, access, state.Before.Version())
 	return !readable || err != nil
 }
 

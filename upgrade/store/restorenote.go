@@ -31,7 +31,7 @@ func restoreNote(r *model.Record) []byte {
 			caution = fmt.Sprintf("The run added this manifest. Without it, %s stops on this node. To delete it anyway:",
 				step.Component)
 		case step.Component != manifest.Etcd:
-		case slices.ContainsFunc(r.Steps, func(s *model.StepState) bool { return sameFile(s) && s.Minors() != 0 }):
+		case r.HasStep(func(s *model.StepState) bool { return sameFile(s) && s.Minors() != 0 }):
 			caution = "Once every member has run a newer minor of etcd, the older one refuses the data.\n" +
 				"The way back is then the snapshot in this directory. Only before that:"
 		case model.MovesEtcdData(step):

@@ -35,11 +35,11 @@ func Retention(records []*model.Record, keep int) map[string]KeepReason {
 	var kept []*model.Record
 	for i, r := range slices.Backward(records) {
 		done := r.Outcome == model.OutcomeDone
-		good := done && slices.ContainsFunc(r.Steps, func(s *model.StepState) bool {
+		good := done && r.HasStep(func(s *model.StepState) bool {
 			return s.Action == model.ActionSwap
 		})
 		switch {
-		case !sawMinorUpgrade && slices.ContainsFunc(r.Steps, crossedMinor):
+		case !sawMinorUpgrade && r.HasStep(crossedMinor):
 			reasons[r.ID] = KeepMinor
 		case slices.ContainsFunc(kept, func(later *model.Record) bool { return restoresFrom(later, r) }):
 			reasons[r.ID] = KeepRestoreSource
@@ -51,7 +51,7 @@ func Retention(records []*model.Record, keep int) map[string]KeepReason {
 		if reasons[r.ID] != "" {
 			kept = append(kept, r)
 		}
-		upgradedMinor := slices.ContainsFunc(r.Steps, func(s *model.StepState) bool {
+		upgradedMinor := r.HasStep(func(s *model.StepState) bool {
 			return crossedMinor(s) && s.Minors() > 0
 		})
 		sawGood, sawMinorUpgrade = sawGood || good, sawMinorUpgrade || done && upgradedMinor
@@ -67,7 +67,7 @@ func crossedMinor(s *model.StepState) bool {
 
 // restoresFrom reports whether a run restores a snapshot that lies in another run's directory.
 func restoresFrom(r, other *model.Record) bool {
-	return slices.ContainsFunc(r.Steps, func(s *model.StepState) bool {
+	return r.HasStep(func(s *model.StepState) bool {
 		source, err := filepath.EvalSymlinks(s.Source)
 		return s.Source != "" && err == nil && disk.SameFile(filepath.Dir(source), other.Dir)
 	})

@@ -75,7 +75,7 @@ FILE it goes to snapshots/ in the state directory, where it is never pruned.`,
 				return out, err
 			}
 			out.Snapshot, err = etcd.SnapshotToNewFile(cmd.Context(), access, path)
-			if errors.Is(err, fs.ErrExist) || errors.Is(err, etcd.ErrNoRoom) {
+			if errors.Is(err, fs.ErrExist) || errors.Is(err, etcd.ErrNoSpace) {
 				return nil, &exitError{code: exitRefused, err: err, hint: "name another file"}
 			} else if err != nil {
 				return nil, err

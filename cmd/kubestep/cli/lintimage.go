@@ -78,5 +78,5 @@ func checkImage(
 		return imagecheck.Verdict{}, fmt.Errorf("%s is not on this node; `kubestep plan --pull` fetches it",
 			file.Image())
 	}
-	return n.Try(ctx, file)
+	return n.CheckImage(ctx, file)
 }

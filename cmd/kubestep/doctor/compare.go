@@ -53,7 +53,7 @@ func (d *diagnosis) compare(p *staticPod) {
 			p.unhealthy = c
 		}
 	}
-	for _, pod := range d.Observed.Incarnations(p.id) {
+	for _, pod := range d.Observed.Instances(p.id) {
 		for _, c := range pod.Containers {
 			// The runtime also remembers the attempts of earlier manifests, whose faults may have been repaired.
 			current := differs(c) == "" && (pod.Live || c.Started.After(d.Modified[p.file.Path]))

@@ -12,14 +12,14 @@ import (
 func TestFindings(t *testing.T) {
 	var out strings.Builder
 	NewWriter(&out).Findings([]lint.Finding{
-		{Rule: "a", Severity: lint.Error, File: "f", Line: 3, Column: 5, Message: "wrong", Hint: "mend it", Source: "\t- \u200bx"},
+		{Rule: "a", Severity: lint.Error, File: "f", Line: 3, Column: 5, Message: "wrong", Hint: "fix it", Source: "\t- \u200bx"},
 		{Rule: "b", Severity: lint.Warning, Component: "etcd", Message: "odd \x1b[2J"},
 		{Rule: "c", Severity: lint.Info, File: "f", Line: 1, Column: 101, Message: "far", Source: strings.Repeat("a", 100) + "b"},
 	})
 	want := `f:3:5: error: wrong [a]
     3 | \t- \u200bx
       |           ^
-    hint: mend it
+    hint: fix it
 etcd: warning: odd \x1b[2J [b]
 f:1:101: info: far [c]
     1 | ...aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab

@@ -43,7 +43,7 @@ func (b *builder) health() {
 	b.report.Leaders = b.inv.Leaders
 	for _, leader := range b.inv.Leaders {
 		// A hosted control plane may keep its leases elsewhere.
-		if len(b.inv.Of(leader.Component)) > 0 && leader.Lapsed(b.Now.Add(-maxClockSkew)) {
+		if len(b.inv.Of(leader.Component)) > 0 && leader.Expired(b.Now.Add(-maxClockSkew)) {
 			b.add(lint.Finding{
 				Rule: ruleNoLeader, Severity: lint.Warning, Component: leader.Component,
 				Message: fmt.Sprintf("%s has no leader that renews its lease", leader.Component),

@@ -11,8 +11,8 @@ rules:
     severity: warning
     summary: The image neither accepted nor refused the flags.
     explanation: |
-      The trial run ended, or hung, for a reason that names none of the manifest's flags. The cause
-      may be the trial's isolation, or the image may be broken. The catalog's findings stand.
+      The isolated container ended, or hung, for a reason that names none of the manifest's flags. The cause
+      may be the isolation, or the image may be broken. The catalog's findings stand.
   - name: image-not-asked
     severity: info
     summary: The image could not be asked.

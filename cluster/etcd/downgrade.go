@@ -8,12 +8,12 @@ import (
 	"kubestep/manifest"
 )
 
-// CanRead reports whether the local member can still go back to an older etcd minor, and why. When in doubt it returns
+// CanDowngrade reports whether the local member can still go back to an older etcd minor, and why. When in doubt it returns
 // false, so do not call it for a change within one minor, which can always be undone.
 //
 // For a stopped member, true holds only while the newer binary stays stopped: a crash-looping one may get further on
 // its next start. Call it again once that binary's pod is gone.
-func CanRead(ctx context.Context, access Access, old manifest.Version) (ok bool, why string, err error) {
+func CanDowngrade(ctx context.Context, access Access, old manifest.Version) (ok bool, why string, err error) {
 	if !access.Member.exists() {
 		return false, "etcd is external", errors.New("there is no local etcd member")
 	}

@@ -15,9 +15,9 @@ var minorSteps = []struct{ old, next string }{{"3.5", "3.6"}, {"3.6", "3.7"}}
 
 func (s *server) wantCanRead(old string, want bool, reason string) {
 	s.t.Helper()
-	ok, why, err := CanRead(s.t.Context(), s.access, v(labtest.EtcdVersion(s.t, old)))
+	ok, why, err := CanDowngrade(s.t.Context(), s.access, v(labtest.EtcdVersion(s.t, old)))
 	if err != nil || ok != want || !strings.Contains(why, reason) {
-		s.t.Fatalf("CanRead(%s) = %v, %q, %v; want %v, %q", old, ok, why, err, want, reason)
+		s.t.Fatalf("CanDowngrade(%s) = %v, %q, %v; want %v, %q", old, ok, why, err, want, reason)
 	}
 }
 

@@ -10,18 +10,20 @@ const (
 	teardownTimeout = 10 * time.Second
 )
 
-// Departure follows a pod's termination, from when its manifest was removed or replaced by an
+// Termination follows a pod's termination, from when its manifest was removed or replaced by an
 // interim one until the kubelet can start the next pod without delay.
-type Departure struct {
+type Termination struct {
 	pod, interim   string
 	first, stopped time.Time
 }
 
-// NewDeparture starts to follow a pod. Interim is the label of the manifest now on disk, if any.
-func NewDeparture(pod, interim string) *Departure { return &Departure{pod: pod, interim: interim} }
+// NewTermination starts to follow a pod. Interim is the label of the manifest now on disk, if any.
+func NewTermination(pod, interim string) *Termination {
+	return &Termination{pod: pod, interim: interim}
+}
 
 // Observe judges the next observation: Waiting, Gone or Replaced.
-func (d *Departure) Observe(o Observation) Verdict {
+func (d *Termination) Observe(o Observation) Verdict {
 	if d.first.IsZero() {
 		d.first = o.At
 	}
@@ -29,11 +31,11 @@ func (d *Departure) Observe(o Observation) Verdict {
 		return Verdict{State: Waiting, Reason: "the container runtime does not answer: " + o.Err}
 	}
 	var old, replaced, lingering bool
-	for _, pod := range o.Incarnations(d.pod) {
+	for _, pod := range o.Instances(d.pod) {
 		isInterim := d.interim != "" && pod.Interim == d.interim
 		old = old || pod.Live && !isInterim
 		replaced = replaced || pod.Live && isInterim
-		lingering = lingering || pod.Lingering
+		lingering = lingering || pod.Terminating
 	}
 	if old || replaced {
 		d.stopped = time.Time{}

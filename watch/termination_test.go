@@ -7,7 +7,7 @@ import (
 
 func TestDepartureSaysHowLongItWaits(t *testing.T) {
 	const ms = time.Millisecond
-	live, lingering := []Pod{{ID: "ns/p", Live: true}}, []Pod{{ID: "ns/p", Lingering: true}}
+	live, lingering := []Pod{{ID: "ns/p", Live: true}}, []Pod{{ID: "ns/p", Terminating: true}}
 	type step struct {
 		at        time.Duration
 		pods      []Pod
@@ -21,9 +21,9 @@ func TestDepartureSaysHowLongItWaits(t *testing.T) {
 			{0, lingering, Waiting, 10000 * ms}, {4000 * ms, lingering, Waiting, 6000 * ms}, {10000 * ms, lingering, Gone, 0},
 		},
 	} {
-		departure := NewDeparture("ns/p", "")
+		termination := NewTermination("ns/p", "")
 		for _, s := range steps {
-			got := departure.Observe(Observation{At: time.Unix(1000, 0).Add(s.at), Pods: s.pods})
+			got := termination.Observe(Observation{At: time.Unix(1000, 0).Add(s.at), Pods: s.pods})
 			if got.State != s.state || got.Remaining != s.remaining {
 				t.Errorf("%s, at %s: got %+v, want %s with %s remaining", name, s.at, got, s.state, s.remaining)
 			}

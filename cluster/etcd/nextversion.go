@@ -9,10 +9,10 @@ import (
 	"kubestep/manifest/lint"
 )
 
-// Auto picks the local member's next version on the way to the etcd minor that kubeadm pairs with a Kubernetes
+// NextVersion picks the local member's next version on the way to the etcd minor that kubeadm pairs with a Kubernetes
 // version. It returns the zero Version if the member should stay as it is, for example until the others catch up. Call
 // it again on cluster.After(next) for the following step.
-func Auto(kubernetes manifest.Version, cluster Cluster) (manifest.Version, error) {
+func NextVersion(kubernetes manifest.Version, cluster Cluster) (manifest.Version, error) {
 	local, _ := cluster.Local()
 	current := local.Version
 	if current.IsZero() {
