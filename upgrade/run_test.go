@@ -93,6 +93,22 @@ func TestTheWaitForSeveralPodsIsSaidOnce(t *testing.T) {
 	})
 }
 
+func TestAnUndoWaitsForThePodsThatTheStepDisrupted(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.when("undoing", func() {
+			n.do(func() {
+				scheduler := n.kubelet.serving(manifest.Scheduler)
+				scheduler.exit(1)
+				scheduler.restartAt = n.kubelet.now.Add(40 * time.Second) // the kubelet backs off
+			})
+		})
+		n.want(n.run(to("1.33.91", manifest.APIServer)), model.OutcomeUndone, model.RolledBack)
+		if !ask(n, func() bool { return n.kubelet.serves(manifest.Scheduler) }) {
+			n.failf("the run ended while the scheduler was down")
+		}
+	})
+}
+
 func TestATimeoutSaysWhatItSawLast(t *testing.T) {
 	simulate(t, func(n *simNode) {
 		run := n.command(to("1.33.93", manifest.Scheduler), model.Options{Timeout: 10 * time.Second})

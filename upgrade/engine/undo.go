@@ -72,7 +72,7 @@ func (e *engine) undoMarked(ctx context.Context, failure *runFailure) error {
 		}
 		s, ok := e.nextToUndo()
 		if !ok {
-			return failure
+			return e.awaitDisrupted(ctx, failure)
 		}
 		err := e.undo(ctx, s)
 		if mustRetryUndo(ctx, err) {
@@ -85,6 +85,32 @@ func (e *engine) undoMarked(ctx context.Context, failure *runFailure) error {
 		}
 		_ = e.end(s, result) // finalize saves again, and reports an error
 	}
+}
+
+// awaitDisrupted ends an undo by waiting for the other pods that the undone steps have disrupted.
+// A leader that lost its lease meanwhile has exited, and the kubelet may be backing off from it.
+func (e *engine) awaitDisrupted(ctx context.Context, failure *runFailure) error {
+	if failure.incomplete {
+		return failure
+	}
+	var names []string
+	for _, s := range e.steps {
+		if s.state.Result == model.RolledBack {
+			names = append(names, s.Traits().Disrupts...)
+		}
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(e.record.Watched, name) })
+	e.Pods.RestartMonitoring(names)
+	err := e.Pods.WaitStable(ctx, names, 0, e.stopRequested)
+	e.Pods.StopMonitoring()
+	if ctx.Err() != nil {
+		return e.interruptedUndo(ctx.Err())
+	}
+	// Any other error, such as a Ctrl-C, only cuts the wait short: the steps have been undone.
+	if model.Is[*model.Failure](err) {
+		failure.explain(nil, err)
+	}
+	return failure
 }
 
 // nextToUndo returns the latest marked step that depends on no other marked step.
@@ -128,7 +154,7 @@ func (e *engine) interruptedUndo(err error) error {
 	return result
 }
 
-// explain adds why a step, or with a nil state a paused pod, was not brought back.
+// explain adds why a step, or with a nil state a paused or disrupted pod, was not brought back.
 func (f *runFailure) explain(state *model.StepState, err error) {
 	f.incomplete = true
 	if state == nil {

@@ -56,8 +56,16 @@ func (m *Monitor) Names() []string {
 	return names
 }
 
-// StopMonitoring ends all monitoring for good, so that nothing interrupts an undo.
+// StopMonitoring ends all monitoring, so that nothing interrupts an undo.
 func (m *Monitor) StopMonitoring() { m.pods, m.stopped = nil, true }
+
+// RestartMonitoring is Add for each of the named pods, after StopMonitoring.
+func (m *Monitor) RestartMonitoring(names []string) {
+	m.stopped = false
+	for _, name := range names {
+		m.Add(name)
+	}
+}
 
 // MonitorAllExcept allows the named pods to exit, and monitors every other one.
 func (m *Monitor) MonitorAllExcept(ctx context.Context, names []string) error {
