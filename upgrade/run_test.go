@@ -95,7 +95,9 @@ func TestTheWaitForSeveralPodsIsSaidOnce(t *testing.T) {
 
 func TestAnUndoWaitsForThePodsThatTheStepDisrupted(t *testing.T) {
 	simulate(t, func(n *simNode) {
-		n.when("undoing", func() {
+		exited := false
+		n.when("kube-apiserver failed", func() {
+			exited = true
 			n.do(func() {
 				scheduler := n.kubelet.serving(manifest.Scheduler)
 				scheduler.exit(1)
@@ -103,8 +105,8 @@ func TestAnUndoWaitsForThePodsThatTheStepDisrupted(t *testing.T) {
 			})
 		})
 		n.want(n.run(to("1.33.91", manifest.APIServer)), model.OutcomeUndone, model.RolledBack)
-		if !ask(n, func() bool { return n.kubelet.serves(manifest.Scheduler) }) {
-			n.failf("the run ended while the scheduler was down")
+		if serves := ask(n, func() bool { return n.kubelet.serves(manifest.Scheduler) }); !exited || !serves {
+			n.failf("want the scheduler to have exited (%t), and to serve again when the run ends (%t)", exited, serves)
 		}
 	})
 }
