@@ -51,9 +51,7 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 
 	var asking sync.WaitGroup
 	asking.Go(func() { g.node.ReadEtcd(ctx, withGivenEtcd(g.Manifests, req), s.deps.Etcd.Inspect) })
-	if req.Kind == model.KindFinish || len(req.Via) > 0 || req.RenewCerts {
-		asking.Go(func() { g.Kubeadms, g.KubeadmErr = s.deps.findKubeadm(ctx, req.Kubeadm...) })
-	}
+	asking.Go(func() { g.KubeadmFacts = s.gatherKubeadm(ctx, g, req) })
 	if req.Kind == model.KindRestore {
 		g.Snapshot, g.SnapshotErr = s.deps.Etcd.Verify(req.Path)
 		if apiServer, ok := g.Manifests.Component(manifest.APIServer); ok {
@@ -61,7 +59,7 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 		}
 	}
 	asking.Wait()
-	g.NodeName, g.Host, g.Members, g.Certificates = g.node.Name, s.deps.host, g.node.Members, g.node.Certificates
+	g.NodeName, g.Host, g.Members = g.node.Name, s.deps.host, g.node.Members
 	g.Etcd, g.ExternalEtcd = *g.node.Etcd, g.node.ExternalEtcd
 	return g, ctx.Err()
 }

@@ -14,13 +14,14 @@ type Kind string
 
 // The kinds, named after their commands.
 const (
-	KindUpgrade  Kind = "upgrade"
-	KindRollback Kind = "rollback"
-	KindApply    Kind = "apply"
-	KindEdit     Kind = "edit"
-	KindRestart  Kind = "restart"
-	KindRestore  Kind = "restore"
-	KindFinish   Kind = "finish"
+	KindUpgrade    Kind = "upgrade"
+	KindRollback   Kind = "rollback"
+	KindApply      Kind = "apply"
+	KindEdit       Kind = "edit"
+	KindRestart    Kind = "restart"
+	KindRestore    Kind = "restore"
+	KindFinish     Kind = "finish"
+	KindRenewCerts Kind = "renew-certs"
 )
 
 // Request says what should become of the node. Each kind reads the fields that name it.
@@ -55,6 +56,8 @@ type Request struct {
 	Kubeadm []string `json:"-"`
 	// Patches is the directory for kubeadm's flag of that name, when it finishes an upgrade.
 	Patches string `json:"-"`
+	// RenewByDefault renews the certificates where that is possible. RenewCerts insists on it.
+	RenewByDefault bool `json:"-"`
 	// StandIn keeps a second API server serving while the real one is swapped.
 	StandIn bool `json:"-"`
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 )
 
@@ -51,6 +50,8 @@ type Step struct {
 	// Before and After are the manifest on each side of the step. Data is nil where there is no such file.
 	Before manifest.File `json:"-"`
 	After  manifest.File `json:"-"`
+	// Files are the changes to other files that the pod reads.
+	Files []FileChange `json:"files,omitempty"`
 	// Notes name every state that the node passes through on the way.
 	Notes []string `json:"notes,omitempty"`
 
@@ -95,10 +96,8 @@ type StepState struct {
 	TakeSnapshot bool             `json:"takeSnapshot,omitempty"`
 	StandIn      bool             `json:"standIn,omitempty"`
 	// Source is the snapshot to restore.
-	Source  string           `json:"source,omitempty"`
-	Changes []kubeadm.Change `json:"changes,omitempty"`
-	Kubeadm kubeadm.Binary   `json:"kubeadm,omitzero"`
-	Patches string           `json:"patches,omitempty"`
+	Source string `json:"source,omitempty"`
+	KubeadmStep
 
 	Phase Phase `json:"phase,omitempty"`
 	// Wrote says that the kubelet may have seen After.

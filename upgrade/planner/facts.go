@@ -6,7 +6,6 @@ import (
 
 	"kubestep/cluster"
 	"kubestep/cluster/etcd"
-	"kubestep/cluster/kubeadm"
 	"kubestep/cluster/skew"
 	"kubestep/node/facts"
 	"kubestep/upgrade/model"
@@ -31,9 +30,7 @@ type Facts struct {
 	Inventory    *cluster.Inventory
 	Unreachable  error
 	ExternalEtcd bool
-	Kubeadms     []kubeadm.Binary
-	KubeadmErr   error
-	Certificates []cluster.Certificate
+	KubeadmFacts
 
 	// These are for a restore.
 	Snapshot    etcd.Info

@@ -13,6 +13,13 @@ import (
 	"kubestep/upgrade/model"
 )
 
+// KubeadmFacts are the facts for the steps that run kubeadm.
+type KubeadmFacts struct {
+	Kubeadms     []kubeadm.Binary
+	KubeadmErr   error
+	Certificates []cluster.Certificate
+}
+
 func (p *planner) addKubeadmStep(action model.Action, from, to string) *model.StepState {
 	step := &model.StepState{Step: model.Step{
 		Component: manifest.Component(action), From: from, To: to, Result: model.Planned, Action: action,
@@ -41,67 +48,6 @@ func (p *planner) nodeVersion() manifest.Version {
 		shared = cmp.Or(shared, version)
 	}
 	return shared
-}
-
-// recordVersions brings kubeadm-config up to date, if this is the last node to move.
-func (p *planner) recordVersions() {
-	if p.inventory == nil || p.inventory.Config == nil {
-		return
-	}
-	config := p.inventory.Config
-	var changes []kubeadm.Change
-	set := func(field kubeadm.Field, to string) {
-		change, _ := config.Change(field, to)
-		for _, step := range p.steps {
-			if i := slices.IndexFunc(step.Changes, func(c kubeadm.Change) bool { return c.Field == field }); i >= 0 {
-				change.From = step.Changes[i].To
-			}
-		}
-		if change.From != to {
-			changes = append(changes, change)
-		}
-	}
-
-	moved := func(is func(manifest.Component) bool) bool {
-		return slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return is(step.Component) })
-	}
-	version := p.nodeVersion()
-	if moved(manifest.Component.IsKubernetes) && !version.IsZero() &&
-		p.inventory.LastToReach(p.facts.NodeName, manifest.APIServer, version) {
-		set(kubeadm.KubernetesVersion, kubeadm.FormatVersion(version))
-		apiServer, _ := p.manifests.Component(manifest.APIServer)
-		if p.req.Repository != "" && p.everywhere(apiServer.Image()) {
-			set(kubeadm.ImageRepository, apiServer.Image().Repository())
-		}
-	}
-	file, _ := p.manifests.Component(manifest.Etcd)
-	isEtcd := func(c manifest.Component) bool { return c == manifest.Etcd }
-	if moved(isEtcd) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
-		set(kubeadm.EtcdImageTag, file.Image().Tag())
-		if repository := file.Image().Repository(); repository != config.Repository(manifest.Etcd) {
-			set(kubeadm.EtcdImageRepository, repository)
-		}
-	}
-	p.changeConfig(changes)
-}
-
-// everywhere reports whether the other nodes' API servers come from an image's repository.
-func (p *planner) everywhere(image manifest.Image) bool {
-	return !slices.ContainsFunc(p.inventory.Of(manifest.APIServer), func(i cluster.Instance) bool {
-		return i.Node != p.facts.NodeName && i.Image.Repository() != image.Repository()
-	})
-}
-
-func (p *planner) changeConfig(changes []kubeadm.Change) {
-	if len(changes) == 0 {
-		return
-	}
-	step := p.addKubeadmStep(model.ActionKubeadmConfig, changes[0].From, changes[0].To)
-	step.Changes = changes
-	for _, c := range changes {
-		note := fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset"))
-		step.Notes = append(step.Notes, note)
-	}
 }
 
 // pickKubeadm returns the kubeadm for the first of the versions that has one, or adds a finding.
@@ -152,66 +98,4 @@ func (p *planner) finish() {
 		return
 	}
 	p.finishAt(version)
-}
-
-// renewCerts returns the step that renews the certificates, if the request asks for one.
-func (p *planner) renewCerts() *model.StepState {
-	if !p.req.RenewCerts {
-		return nil
-	}
-	apiServer, _ := p.facts.Manifests.Component(manifest.APIServer)
-	step := p.addKubeadmStep(model.ActionRenewCerts, "", "")
-	step.Kubeadm = p.pickKubeadm(kubeadm.Pick, cmp.Or(p.req.To, p.version(apiServer)), p.version(apiServer))
-	step.Notes = []string{"kubeadm renews this node's certificates and kubeconfig files; rollback does not undo that"}
-	return step
-}
-
-// restartFor restarts every component that no other step does, since each reads its certificates only at start.
-// So that a second run changes nothing, fresh ones are renewed only along with an upgrade.
-func (p *planner) restartFor(renewal *model.StepState) {
-	if renewal == nil {
-		return
-	}
-	moves := slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return step.Action == model.ActionSwap })
-	withoutRenewal := cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, false)
-	withRenewal := cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, true)
-	if !moves && !p.opts.Offline && len(withoutRenewal) == len(withRenewal) {
-		renewal.Result, renewal.Notes = model.Unchanged, nil
-		p.findings.Add(lint.Info, model.RuleCertsFresh, model.AboutKubeadm,
-			"no certificate is near its end and no version changes, so none is renewed")
-	}
-	// kubeadm-config's step waits for the pods to settle, so it stays last.
-	var trailing []*model.StepState
-	if last := len(p.steps) - 1; p.steps[last].Action == model.ActionKubeadmConfig {
-		p.steps, trailing = p.steps[:last:last], p.steps[last:]
-	}
-	for _, component := range manifest.Components() {
-		file, ok := p.manifests.Component(component)
-		if !ok || !component.IsKubernetes() || p.restarts(file.Name()) {
-			continue
-		}
-		if renewal.Result == model.Unchanged && !p.startedBeforeRenewal(file) {
-			continue
-		}
-		i := slices.IndexFunc(p.steps, func(s *model.StepState) bool {
-			return s.File == file.Name() && s.Action == model.ActionNone
-		})
-		if i < 0 {
-			i = len(p.steps)
-			p.change(file)
-		}
-		p.steps[i].Action, p.steps[i].Result = model.ActionRestart, model.Planned
-		p.steps[i].Notes = []string{"it is restarted to load the renewed certificates"}
-	}
-	p.steps = append(p.steps, trailing...)
-}
-
-// startedBeforeRenewal reports whether an earlier run renewed the certificates, and failed before it restarted a pod.
-func (p *planner) startedBeforeRenewal(file manifest.File) bool {
-	started := p.facts.Health[file.Name()].Started
-	renewedSince := func(s *model.StepState) bool {
-		return s.Action == model.ActionRenewCerts && s.Begun() && s.Started.After(started)
-	}
-	return !started.IsZero() &&
-		slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool { return r.HasStep(renewedSince) })
 }

@@ -74,6 +74,8 @@ func (p *planner) addSteps() error {
 		p.changeNamed(p.req.Components[0])
 	case model.KindRestore:
 		p.restore()
+	case model.KindRenewCerts:
+		p.renewCertsAlone()
 	case model.KindFinish:
 		p.finish()
 	default:

@@ -16,19 +16,22 @@ import (
 
 // New returns the behaviour of a step. A new kind of step gets a case here.
 func (f *Factory) New(state *model.StepState) engine.Step {
+	pod := &podStep{f, state}
 	switch {
 	case slices.Contains(kubeadmActions, state.Action):
 		return &kubeadmStep{f, state}
 	case state.Action == model.ActionWrite, state.Action == model.ActionNone:
 		return &writeStep{f, state}
 	case state.Action == model.ActionRestore:
-		return &restoreStep{etcdStep{f.newPodStep(state)}}
+		return &restoreStep{etcdStep{pod}}
 	case state.Component == manifest.Etcd:
-		return &etcdStep{f.newPodStep(state)}
+		return &etcdStep{pod}
 	case state.StandIn:
-		return &standInStep{f.newPodStep(state)}
+		return &standInStep{newAPIServerStep(pod)}
+	case state.Component == manifest.APIServer:
+		return newAPIServerStep(pod)
 	}
-	return f.newPodStep(state)
+	return pod
 }
 
 // A Factory makes the steps of one run, and holds what they have in common.

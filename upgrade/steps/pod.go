@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"kubestep/cluster"
 	"kubestep/cluster/skew"
-	"kubestep/internal/retry"
 	"kubestep/manifest"
 	"kubestep/upgrade/engine"
 	"kubestep/upgrade/model"
@@ -19,23 +17,11 @@ import (
 type podStep struct {
 	*Factory
 	state *model.StepState
-	// ranUnwatched says that the run was interrupted with the new manifest in place, long enough ago for the pod to
-	// have served.
-	ranUnwatched bool
-}
-
-func (f *Factory) newPodStep(state *model.StepState) *podStep {
-	inPlace := f.Pods.InPlace(staticpod.Forward(state))
-	return &podStep{Factory: f, state: state, ranUnwatched: inPlace && time.Since(state.Since) > f.Options.Timeout}
 }
 
 func (s *podStep) Traits() engine.Traits {
 	traits := engine.Traits{Manifest: s.state.File, Irreversible: s.irreversible()}
 	switch component := s.state.Component; {
-	case component == manifest.APIServer:
-		// A leader that cannot renew its lease for 10 s exits, as it should. So may any other client.
-		traits.DependsOn = s.namesOf(manifest.Etcd)
-		traits.Disrupts = s.allExcept(append(traits.DependsOn, s.state.File))
 	case component.IsKubernetes() && s.state.Minors() > 0:
 		// A client may never be newer than its API server, so it goes back first.
 		traits.DependsOn = s.namesOf(manifest.Etcd)
@@ -66,49 +52,19 @@ var errRestartHasNoUndo = &model.IrreversibleError{
 
 func (s *podStep) irreversible() *model.IrreversibleError {
 	state := s.state
-	file, onDisk := s.manifests().Named(state.File)
-	done := state.Result == model.Done
-	// A stand-in has been proved, and has served, before the real pod's manifest is written.
-	hasServed := done || s.ranUnwatched || state.StandIn && model.SameContent(file, state.After)
+	_, onDisk := s.manifests().Named(state.File)
 	switch {
-	case state.Action == model.ActionRestart && done:
+	case state.Action == model.ActionRestart && state.Result == model.Done:
 		return errRestartHasNoUndo
 	case state.Before.Data == nil && onDisk && state.Component.IsControlPlane():
 		return &model.IrreversibleError{Reason: "that would delete the only manifest of " + string(state.Component),
 			Hint: fixByEditHint}
-	case state.Component == manifest.APIServer && state.Minors() != 0 && hasServed:
-		return &model.IrreversibleError{
-			Reason: "it may have stored objects at its new minor",
-			Hint:   fixByEditHint + "; to go back a minor, run `kubestep rollback --allow-minor-downgrade`",
-		}
 	}
 	return nil
 }
 
-// Check refuses to stop an API server that is serving while another node's is down.
-func (s *podStep) Check(ctx context.Context) error {
-	state := s.state
-	if state.Component != manifest.APIServer || s.Record.OnlyAPIServer || s.Pods.InPlace(staticpod.Forward(state)) {
-		return nil
-	}
-	if s.API == nil || slices.Contains(s.Options.Skip, cluster.RuleUnreachable) {
-		return nil // the plan was refused for that, unless it is a repair or the operator skipped the check
-	}
-	return retry.For(ctx, peerTimeout, func(context.Context) error {
-		// The timeout ends the attempts, and must not cut one short.
-		if !s.Pods.Serves(ctx, state.Before) {
-			return nil
-		}
-		inventory, err := s.API.Inventory(ctx)
-		if err != nil {
-			return fmt.Errorf("the other nodes' API servers cannot be checked: %w", err)
-		}
-		return model.FirstError(inventory.PeerFindings(s.NodeName), s.Options.Skip)
-	})
-}
-
-// peerTimeout is how long the other nodes get to become healthy once a run has begun, as after an election.
-const peerTimeout = 30 * time.Second
+// Check has nothing to add to the engine's own checks.
+func (s *podStep) Check(context.Context) error { return nil }
 
 func (s *podStep) Prepare(ctx context.Context) error {
 	if s.Pods.InPlace(staticpod.Forward(s.state)) {

@@ -17,7 +17,7 @@ import (
 
 // A standInStep proves the new API server as a second pod, and has that serve while the real one is replaced.
 // A run that is resumed in the middle of the replacement ends it without one.
-type standInStep struct{ *podStep }
+type standInStep struct{ *apiServerStep }
 
 func (s *standInStep) Apply(ctx context.Context) error {
 	if s.state.Phase == model.NotBegun || s.state.Phase == model.Preparing {
@@ -28,11 +28,11 @@ func (s *standInStep) Apply(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.podStep.Apply(ctx)
+	return s.apiServerStep.Apply(ctx)
 }
 
 func (s *standInStep) Verify(ctx context.Context) error {
-	if err := s.podStep.Verify(ctx); err != nil {
+	if err := s.apiServerStep.Verify(ctx); err != nil {
 		return err // the stand-in serves during the undo too
 	}
 	s.removeStandIn(ctx)
@@ -41,7 +41,7 @@ func (s *standInStep) Verify(ctx context.Context) error {
 
 func (s *standInStep) Undo(ctx context.Context) error {
 	defer s.removeStandIn(ctx)
-	return s.podStep.Undo(ctx)
+	return s.apiServerStep.Undo(ctx)
 }
 
 func (s *standInStep) startStandIn(ctx context.Context) error {

@@ -1,0 +1,73 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"kubestep/cluster"
+	"kubestep/cluster/kubeadm"
+	"kubestep/manifest"
+	"kubestep/upgrade/model"
+)
+
+// recordVersions brings kubeadm-config up to date, if this is the last node to move.
+func (p *planner) recordVersions() {
+	if p.inventory == nil || p.inventory.Config == nil {
+		return
+	}
+	config := p.inventory.Config
+	var changes []kubeadm.Change
+	set := func(field kubeadm.Field, to string) {
+		change, _ := config.Change(field, to)
+		for _, step := range p.steps {
+			if i := slices.IndexFunc(step.Changes, func(c kubeadm.Change) bool { return c.Field == field }); i >= 0 {
+				change.From = step.Changes[i].To
+			}
+		}
+		if change.From != to {
+			changes = append(changes, change)
+		}
+	}
+
+	moved := func(is func(manifest.Component) bool) bool {
+		return slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return is(step.Component) })
+	}
+	version := p.nodeVersion()
+	if moved(manifest.Component.IsKubernetes) && !version.IsZero() &&
+		p.inventory.LastToReach(p.facts.NodeName, manifest.APIServer, version) {
+		set(kubeadm.KubernetesVersion, kubeadm.FormatVersion(version))
+		apiServer, _ := p.manifests.Component(manifest.APIServer)
+		if p.req.Repository != "" && p.everywhere(apiServer.Image()) {
+			set(kubeadm.ImageRepository, apiServer.Image().Repository())
+		}
+	}
+	file, _ := p.manifests.Component(manifest.Etcd)
+	isEtcd := func(c manifest.Component) bool { return c == manifest.Etcd }
+	if moved(isEtcd) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
+		set(kubeadm.EtcdImageTag, file.Image().Tag())
+		if repository := file.Image().Repository(); repository != config.Repository(manifest.Etcd) {
+			set(kubeadm.EtcdImageRepository, repository)
+		}
+	}
+	p.changeConfig(changes)
+}
+
+// everywhere reports whether the other nodes' API servers come from an image's repository.
+func (p *planner) everywhere(image manifest.Image) bool {
+	return !slices.ContainsFunc(p.inventory.Of(manifest.APIServer), func(i cluster.Instance) bool {
+		return i.Node != p.facts.NodeName && i.Image.Repository() != image.Repository()
+	})
+}
+
+func (p *planner) changeConfig(changes []kubeadm.Change) {
+	if len(changes) == 0 {
+		return
+	}
+	step := p.addKubeadmStep(model.ActionKubeadmConfig, changes[0].From, changes[0].To)
+	step.Changes = changes
+	for _, c := range changes {
+		note := fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset"))
+		step.Notes = append(step.Notes, note)
+	}
+}

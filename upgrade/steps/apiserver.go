@@ -1,0 +1,71 @@
+package steps
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"kubestep/cluster"
+	"kubestep/internal/retry"
+	"kubestep/manifest"
+	"kubestep/upgrade/engine"
+	"kubestep/upgrade/model"
+	"kubestep/upgrade/staticpod"
+)
+
+// An apiServerStep replaces this node's API server.
+type apiServerStep struct {
+	*podStep
+	// ranUnwatched says that the run was interrupted with the new manifest in place, long enough ago for the pod
+	// to have served.
+	ranUnwatched bool
+}
+
+func newAPIServerStep(pod *podStep) *apiServerStep {
+	inPlace := pod.Pods.InPlace(staticpod.Forward(pod.state))
+	return &apiServerStep{podStep: pod, ranUnwatched: inPlace && time.Since(pod.state.Since) > pod.Options.Timeout}
+}
+
+func (s *apiServerStep) Traits() engine.Traits {
+	state, traits := s.state, s.podStep.Traits()
+	traits.DependsOn = s.namesOf(manifest.Etcd)
+	// A leader that cannot renew its lease for 10 s exits, as it should. So may any other client.
+	traits.Disrupts = s.allExcept(append(traits.DependsOn, state.File))
+
+	// A stand-in has been proved, and has served, before the real pod's manifest is written.
+	onDisk, _ := s.manifests().Named(state.File)
+	hasServed := state.Result == model.Done || s.ranUnwatched || state.StandIn && model.SameContent(onDisk, state.After)
+	if traits.Irreversible == nil && state.Minors() != 0 && hasServed {
+		traits.Irreversible = &model.IrreversibleError{
+			Reason: "it may have stored objects at its new minor",
+			Hint:   fixByEditHint + "; to go back a minor, run `kubestep rollback --allow-minor-downgrade`",
+		}
+	}
+	return traits
+}
+
+// Check refuses to stop an API server that is serving while another node's is down.
+func (s *apiServerStep) Check(ctx context.Context) error {
+	state := s.state
+	if s.Record.OnlyAPIServer || s.Pods.InPlace(staticpod.Forward(state)) {
+		return nil
+	}
+	if s.API == nil || slices.Contains(s.Options.Skip, cluster.RuleUnreachable) {
+		return nil // the plan was refused for that, unless it is a repair or the operator skipped the check
+	}
+	return retry.For(ctx, peerTimeout, func(context.Context) error {
+		// The timeout ends the attempts, and must not cut one short.
+		if !s.Pods.Serves(ctx, state.Before) {
+			return nil
+		}
+		inventory, err := s.API.Inventory(ctx)
+		if err != nil {
+			return fmt.Errorf("the other nodes' API servers cannot be checked: %w", err)
+		}
+		return model.FirstError(inventory.PeerFindings(s.NodeName), s.Options.Skip)
+	})
+}
+
+// peerTimeout is how long the other nodes get to become healthy once a run has begun, as after an election.
+const peerTimeout = 30 * time.Second
