@@ -17,7 +17,8 @@ import (
 // imports only from that one and those before it. Tests may import anything.
 var layers = []string{
 	"manifest", "watch", "internal", "cluster", "node",
-	"upgrade/model", "upgrade/store", "upgrade/staticpod", "upgrade/engine", "upgrade/steps", "upgrade/planner", "upgrade",
+	"upgrade/model", "upgrade/editcheck", "upgrade/store", "upgrade/staticpod", "upgrade/engine", "upgrade/steps",
+	"upgrade/planner", "upgrade",
 	"cmd",
 }
 

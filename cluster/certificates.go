@@ -137,6 +137,17 @@ var renewedByKubeadm = []string{
 // Renewable reports whether "kubeadm certs renew all" covers the certificate.
 func (c Certificate) Renewable() bool { return slices.Contains(renewedByKubeadm, c.File) }
 
+// Essential reports whether the control plane stops working once the certificate has expired.
+func (c Certificate) Essential() bool {
+	return slices.Contains([]string{
+		"controller-manager.conf", "scheduler.conf", "pki/apiserver.crt", "pki/apiserver-etcd-client.crt",
+		"pki/etcd/server.crt",
+	}, c.File)
+}
+
+// Expired reports whether the certificate is known to have expired.
+func (c Certificate) Expired(now time.Time) bool { return c.Problem == "" && now.After(c.Expires) }
+
 func (c Certificate) remedy() string {
 	switch {
 	case c.Renewable():

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,8 +24,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
-
-	"kubestep/manifest"
 )
 
 // AdminKubeconfig is where kubeadm leaves an administrator's credentials on a control-plane node.
@@ -46,17 +45,15 @@ type Options struct {
 
 // Client talks to whichever API server answers. It is safe for concurrent use.
 type Client struct {
-	config   *rest.Config
+	options  Options
 	codecs   runtime.NegotiatedSerializer
 	timeout  time.Duration
-	onNode   bool
 	pageSize int64
 
 	mu sync.Mutex
 	// servers are in the order to try them: the last one to answer comes first.
 	servers []*server
-	// elections holds the leader election settings that the last Inventory or Leaderless found.
-	elections map[manifest.Component]election
+	config  *rest.Config
 }
 
 type server struct {
@@ -66,37 +63,57 @@ type server struct {
 
 // Connect reads the kubeconfig. It makes no request.
 func Connect(o Options) (*Client, error) {
-	path := cmp.Or(o.Kubeconfig, AdminKubeconfig)
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+	scheme := runtime.NewScheme()
+	err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
+		authenticationv1.AddToScheme(scheme))
 	if err != nil {
 		return nil, err
 	}
-	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("%s names no cluster", path)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
 	c := &Client{
-		config:   config,
+		options:  o,
 		codecs:   serializer.NewCodecFactory(scheme).WithoutConversion(),
 		timeout:  cmp.Or(o.Timeout, 5*time.Second),
-		onNode:   o.LocalServer != "",
 		pageSize: 500,
 	}
-	for _, address := range []string{o.LocalServer, config.Host} {
-		if address == "" {
-			continue
-		}
-		if _, err := c.serverAt(address); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
+	if err := c.Reload(o.LocalServer); err != nil {
+		return nil, err
 	}
 	return c, nil
+}
+
+// Reload reads the kubeconfig again and takes a new address for this node's API server, after a change to either.
+func (c *Client) Reload(localServer string) error {
+	path := cmp.Or(c.options.Kubeconfig, AdminKubeconfig)
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+	if err != nil {
+		return err
+	}
+	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return fmt.Errorf("%s names no cluster", path)
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	addresses := []string{localServer, config.Host}
+	for _, s := range c.servers {
+		addresses = append(addresses, s.url)
+	}
+	var servers []*server
+	for i, address := range addresses {
+		if address == "" || slices.Contains(addresses[:i], address) {
+			continue
+		}
+		s, err := c.newServer(config, address)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		servers = append(servers, s)
+	}
+	c.config, c.servers = config, servers
+	return nil
 }
 
 // serverAt returns the server at a URL, and adds it to those that the client fails over to.
@@ -106,10 +123,18 @@ func (c *Client) serverAt(address string) (*server, error) {
 	if i := slices.IndexFunc(c.servers, func(s *server) bool { return s.url == address }); i >= 0 {
 		return c.servers[i], nil
 	}
-	config := rest.CopyConfig(c.config)
+	s, err := c.newServer(c.config, address)
+	if err == nil {
+		c.servers = append(c.servers, s)
+	}
+	return s, err
+}
+
+func (c *Client) newServer(credentials *rest.Config, address string) (*server, error) {
+	config := rest.CopyConfig(credentials)
 	if address != config.Host {
 		config.Host, config.ServerName = address, apiServerName
-		if c.onNode { // a proxy meant for registries would not reach the control plane's own network
+		if c.options.LocalServer != "" { // a proxy meant for registries would not reach the control plane's own network
 			config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 		}
 	}
@@ -122,12 +147,7 @@ func (c *Client) serverAt(address string) (*server, error) {
 	config.WarningHandler = rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return loggingTransport{next} })
 	client, err := rest.RESTClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	s := &server{url: address, RESTClient: client}
-	c.servers = append(c.servers, s)
-	return s, nil
+	return &server{url: address, RESTClient: client}, err
 }
 
 // loggingTransport logs each request without its query, headers or body, any of which may hold a secret.
@@ -213,7 +233,8 @@ func isDefinitive(err error) bool {
 func (c *Client) prefer(s *server) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.Index(c.servers, s)
-	copy(c.servers[1:i+1], c.servers[:i])
-	c.servers[0] = s
+	if i := slices.Index(c.servers, s); i > 0 { // Reload may have replaced it
+		copy(c.servers[1:i+1], c.servers[:i])
+		c.servers[0] = s
+	}
 }

@@ -93,12 +93,12 @@ func (c *Client) Inventory(ctx context.Context) (*Inventory, error) {
 	}
 	inv.linkPodsToNodes()
 	c.queryAPIServers(ctx, inv)
-	c.setElectionsFrom(inv)
 	for _, component := range elected {
-		if c.election(component).disabled {
+		election := inv.election(component)
+		if election.Disabled {
 			continue
 		}
-		leader, err := c.Leader(ctx, component)
+		leader, err := c.Leader(ctx, election)
 		if err != nil {
 			return nil, err
 		}

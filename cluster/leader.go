@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -9,54 +8,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"kubestep/manifest"
 )
-
-// elected lists the components that use leader election.
-var elected = []manifest.Component{manifest.ControllerManager, manifest.Scheduler}
-
-// election names the Lease that a component uses for leader election.
-type election struct {
-	namespace, name string
-	disabled        bool
-}
-
-func (c *Client) election(component manifest.Component) election {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e := c.elections[component]
-	return election{cmp.Or(e.namespace, metav1.NamespaceSystem), cmp.Or(e.name, string(component)), e.disabled}
-}
-
-func (c *Client) setElectionsFrom(inv *Inventory) {
-	elections := map[manifest.Component]election{}
-	for _, component := range elected {
-		for _, instance := range inv.Of(component) {
-			elections[component] = electionOf(manifest.File{Pod: instance.Pod})
-			if !elections[component].disabled {
-				break
-			}
-		}
-	}
-	c.setElections(elections)
-}
-
-func electionOf(file manifest.File) election {
-	var e election
-	e.namespace, _ = file.Flag("leader-elect-resource-namespace")
-	e.name, _ = file.Flag("leader-elect-resource-name")
-	elect, _ := file.Flag("leader-elect")
-	e.disabled = strings.EqualFold(elect, "false")
-	return e
-}
-
-func (c *Client) setElections(elections map[manifest.Component]election) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.elections = elections
-}
 
 // Leader is one reading of a component's lease.
 type Leader struct {
@@ -78,14 +32,13 @@ func (l Leader) Expired(now time.Time) bool {
 }
 
 // Leader reads the lease of the controller manager or the scheduler.
-func (c *Client) Leader(ctx context.Context, component manifest.Component) (Leader, error) {
-	e := c.election(component)
-	lease, err := c.lease(ctx, e.namespace, e.name)
+func (c *Client) Leader(ctx context.Context, e Election) (Leader, error) {
+	lease, err := c.lease(ctx, e.Namespace, e.Name)
 	if err != nil {
 		return Leader{}, err
 	}
 	leader := Leader{
-		Component: component, Identity: identityOf(lease), Node: identityOf(lease),
+		Component: e.Component, Identity: identityOf(lease), Node: identityOf(lease),
 		Renewed: timeOf(lease.Spec.RenewTime), Duration: durationOf(lease), ResourceVersion: lease.ResourceVersion,
 	}
 	if i := strings.LastIndex(leader.Identity, "_"); i >= 0 { // host_uuid
@@ -97,11 +50,8 @@ func (c *Client) Leader(ctx context.Context, component manifest.Component) (Lead
 // ExpireLeader releases a component's lease, as a leader that exits cleanly does, so that the next leader need not
 // wait for it to expire. It does so only if the lease has not changed since it was observed. The caller must know that
 // the holder died before that observation.
-func (c *Client) ExpireLeader(
-	ctx context.Context, component manifest.Component, observed Leader,
-) (freed bool, err error) {
-	e := c.election(component)
-	lease, err := c.lease(ctx, e.namespace, e.name)
+func (c *Client) ExpireLeader(ctx context.Context, e Election, observed Leader) (freed bool, err error) {
+	lease, err := c.lease(ctx, e.Namespace, e.Name)
 	if err != nil || observed.Identity == "" || lease.ResourceVersion != observed.ResourceVersion {
 		return false, err
 	}
@@ -109,21 +59,22 @@ func (c *Client) ExpireLeader(
 	if err := c.saveLease(ctx, lease); apierrors.IsConflict(err) {
 		return false, nil
 	} else if err != nil {
-		return false, fmt.Errorf("freeing the lease of %s: %w", component, err)
+		return false, fmt.Errorf("freeing the lease of %s: %w", e.Component, err)
 	}
 	return true, nil
 }
 
 // AwaitLeader waits until it sees a component's lease being acquired or renewed, so it does not depend on clocks that
-// agree. It returns at once, with no Identity, if the last Inventory showed that leader election is off.
-func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) (Leader, error) {
-	if c.election(component).disabled {
+// agree. It returns at once, with no Identity, if leader election is off.
+func (c *Client) AwaitLeader(ctx context.Context, e Election) (Leader, error) {
+	component := e.Component
+	if e.Disabled {
 		return Leader{Component: component}, nil
 	}
 	var first *Leader
 	var latest Leader
 	err := await(ctx, func(ctx context.Context) (err error) {
-		if latest, err = c.Leader(ctx, component); err != nil {
+		if latest, err = c.Leader(ctx, e); err != nil {
 			return fmt.Errorf("reading the lease of %s: %w", component, err)
 		}
 		if first == nil {
@@ -144,21 +95,18 @@ func (c *Client) AwaitLeader(ctx context.Context, component manifest.Component) 
 // Leaderless returns the lease of each component in a node's manifests that has no leader. A lease that looks expired
 // is watched for two renewal periods first, in case the clocks merely disagree.
 func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[manifest.Component]Leader, error) {
-	elections := map[manifest.Component]election{}
-	for _, component := range elected {
-		file, err := manifest.Find(files, component)
-		e := electionOf(file)
-		e.disabled = e.disabled || err != nil
-		elections[component] = e
-	}
-	c.setElections(elections)
-
+	elections := make([]Election, len(elected))
 	leaders, errs := make([]Leader, len(elected)), make([]error, len(elected))
 	for i, component := range elected {
+		elections[i] = DefaultElection(component)
+		elections[i].Disabled = true
+		if file, err := manifest.Find(files, component); err == nil {
+			elections[i] = ElectionOf(file)
+		}
 		// The lease is read even if leader election is off, because the caller also needs to know whether the API
 		// server responds.
 		var err error
-		if leaders[i], err = c.Leader(ctx, component); err != nil {
+		if leaders[i], err = c.Leader(ctx, elections[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -167,7 +115,7 @@ func (c *Client) Leaderless(ctx context.Context, files []manifest.File) (map[man
 	var group sync.WaitGroup
 	for i, leader := range leaders {
 		if leader.Expired(time.Now()) {
-			group.Go(func() { _, errs[i] = c.AwaitLeader(ctx, leader.Component) })
+			group.Go(func() { _, errs[i] = c.AwaitLeader(ctx, elections[i]) })
 		}
 	}
 	group.Wait()

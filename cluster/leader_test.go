@@ -30,10 +30,10 @@ func testLeaders(t *testing.T, api *clustertest.Cluster) {
 		return ctx
 	}
 
-	if _, err := c.Prove(briefly()); err == nil || !strings.Contains(err.Error(), "kube-scheduler has no leader") {
+	if _, err := c.Prove(briefly(), defaultElections...); err == nil || !strings.Contains(err.Error(), "kube-scheduler has no leader") {
 		t.Errorf("with nothing running, Prove gives %v", err)
 	}
-	if freed, err := c.ExpireLeader(t.Context(), manager, Leader{}); freed || err != nil {
+	if freed, err := c.ExpireLeader(t.Context(), DefaultElection(manager), Leader{}); freed || err != nil {
 		t.Errorf("freeing a lease that does not exist gives %v, %v", freed, err)
 	}
 
@@ -44,7 +44,7 @@ func testLeaders(t *testing.T, api *clustertest.Cluster) {
 
 	kill := start(manager, oneController)
 	start(manifest.Scheduler)
-	leaders, err := c.Prove(t.Context())
+	leaders, err := c.Prove(t.Context(), defaultElections...)
 	must(t, err)
 	if host, _ := os.Hostname(); len(leaders) != 2 || leaders[0].Node != strings.ToLower(host) || leaders[1].Component != manifest.Scheduler {
 		t.Fatalf("the leaders are %+v", leaders)
@@ -53,31 +53,31 @@ func testLeaders(t *testing.T, api *clustertest.Cluster) {
 		t.Error("the proof left its lease behind")
 	}
 
-	_, err = c.AwaitLeader(t.Context(), manager)
+	_, err = c.AwaitLeader(t.Context(), DefaultElection(manager))
 	must(t, err)
-	if freed, err := c.ExpireLeader(t.Context(), manager, leaders[0]); freed || err != nil {
+	if freed, err := c.ExpireLeader(t.Context(), DefaultElection(manager), leaders[0]); freed || err != nil {
 		t.Errorf("freeing a lease that was renewed since gives %v, %v", freed, err)
 	}
 
 	kill()
 	start(manager, oneController)
 	clustertest.Eventually(t, func() error { // the last renewal may still be on its way
-		if _, err := c.AwaitLeader(briefly(), manager); err == nil || !strings.Contains(err.Error(), "has not renewed") {
+		if _, err := c.AwaitLeader(briefly(), DefaultElection(manager)); err == nil || !strings.Contains(err.Error(), "has not renewed") {
 			return fmt.Errorf("with a dead leader, AwaitLeader gives: %w", err)
 		}
 		return nil
 	})
-	dead, err := c.Leader(t.Context(), manager)
+	dead, err := c.Leader(t.Context(), DefaultElection(manager))
 	must(t, err)
-	if freed, err := c.ExpireLeader(t.Context(), manager, dead); !freed || err != nil {
+	if freed, err := c.ExpireLeader(t.Context(), DefaultElection(manager), dead); !freed || err != nil {
 		t.Fatalf("freeing a dead leader's lease gives %v, %v", freed, err)
 	}
-	if successor, err := c.AwaitLeader(t.Context(), manager); err != nil || successor.Identity == dead.Identity {
+	if successor, err := c.AwaitLeader(t.Context(), DefaultElection(manager)); err != nil || successor.Identity == dead.Identity {
 		t.Errorf("after %s comes %+v, %v", dead.Identity, successor, err)
 	}
 
 	api.Server.Kill()
-	if _, err := c.Prove(briefly()); err == nil || !strings.Contains(err.Error(), "no write to the API succeeds") {
+	if _, err := c.Prove(briefly(), defaultElections...); err == nil || !strings.Contains(err.Error(), "no write to the API succeeds") {
 		t.Errorf("with no API server, Prove gives %v", err)
 	}
 }

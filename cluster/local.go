@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"net/netip"
 	"net/url"
-	"os"
 	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/yaml"
 
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
@@ -77,23 +75,12 @@ func serverOf(file manifest.File) string {
 	if master, _ := file.Flag("master"); master != "" {
 		return master
 	}
-	read := func(inContainer string) []byte {
-		onHost, _ := file.HostPath(inContainer)
-		data, _ := os.ReadFile(onHost)
-		return data
-	}
 	kubeconfig, _ := file.Flag("kubeconfig")
 	// A scheduler with a configuration file ignores --kubeconfig.
-	if name, ok := file.Flag("config"); ok {
-		var config struct {
-			ClientConnection struct{ Kubeconfig string }
-		}
-		if yaml.Unmarshal(read(name), &config) != nil {
-			return ""
-		}
+	if config, given := schedulerConfigOf(file); given {
 		kubeconfig = config.ClientConnection.Kubeconfig
 	}
-	config, err := clientcmd.Load(read(kubeconfig))
+	config, err := clientcmd.Load(readInContainer(file, kubeconfig))
 	if err != nil {
 		return ""
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -17,35 +16,38 @@ import (
 
 const proofName = "kubestep-proof"
 
-// Prove waits until a write has succeeded and the controller manager and the
-// scheduler have each renewed their lease, which a healthy one does every 2 s.
-// It returns the leaders. It gives up at ctx's deadline, or after a minute if
-// there is none, and says what it saw last.
-func (c *Client) Prove(ctx context.Context) ([]Leader, error) {
-	leaders, errs := make([]Leader, len(elected)), make([]error, len(elected))
+// Prove waits until a write has succeeded and the leader of each election has renewed its lease, which a healthy one
+// does every 2 s. It returns the leaders. It gives up at ctx's deadline, or after a minute if there is none, and says
+// what it saw last.
+func (c *Client) Prove(ctx context.Context, elections ...Election) ([]Leader, error) {
+	leaders, errs := make([]Leader, len(elections)), make([]error, len(elections))
 	var waiting sync.WaitGroup
-	for i, component := range elected {
-		waiting.Go(func() { leaders[i], errs[i] = c.AwaitLeader(ctx, component) })
+	for i, election := range elections {
+		waiting.Go(func() { leaders[i], errs[i] = c.AwaitLeader(ctx, election) })
 	}
 	writeErr := await(ctx, c.proveWrite)
 	waiting.Wait()
 	if writeErr != nil { // which is then also why no lease is renewed
-		return nil, &ProofError{manifest.APIServer, fmt.Errorf("no write to the API succeeds: %w", writeErr)}
+		return nil, &ProofError{
+			[]manifest.Component{manifest.APIServer}, fmt.Errorf("no write to the API succeeds: %w", writeErr),
+		}
 	}
-	failed := slices.IndexFunc(errs, func(err error) bool { return err != nil })
-	switch {
-	case failed < 0:
-		return leaders, nil
-	case slices.Contains(errs, nil):
-		return nil, &ProofError{elected[failed], errs[failed]}
+	failure := &ProofError{Err: errors.Join(errs...)}
+	for i, err := range errs {
+		if err != nil {
+			failure.Components = append(failure.Components, elections[i].Component)
+		}
 	}
-	return nil, &ProofError{manifest.APIServer, errors.Join(errs...)} // it is what they have in common
+	if failure.Err != nil {
+		return nil, failure
+	}
+	return leaders, nil
 }
 
-// A ProofError says which component keeps the cluster from working.
+// A ProofError says which components do not do their work.
 type ProofError struct {
-	Component manifest.Component
-	Err       error
+	Components []manifest.Component
+	Err        error
 }
 
 func (e *ProofError) Error() string { return e.Err.Error() }

@@ -51,6 +51,8 @@ func (s leaseServer) connect(t *testing.T) *Client {
 	return client
 }
 
+var defaultElections = []Election{DefaultElection(manifest.ControllerManager), DefaultElection(manifest.Scheduler)}
+
 func TestProveSaysWhichComponentFailed(t *testing.T) {
 	const manager, scheduler = manifest.ControllerManager, manifest.Scheduler
 	for _, test := range []struct {
@@ -63,7 +65,7 @@ func TestProveSaysWhichComponentFailed(t *testing.T) {
 		{"the scheduler", leaseServer{renewing: []manifest.Component{manager}}, scheduler, "kube-scheduler has no leader"},
 		{"the controller manager", leaseServer{renewing: []manifest.Component{scheduler}}, manager,
 			"kube-controller-manager has no leader"},
-		{"both of them", leaseServer{}, manifest.APIServer,
+		{"both of them", leaseServer{}, manager,
 			"kube-controller-manager has no leader\nkube-scheduler has no leader"},
 		{"writes", leaseServer{refusesWrites: true, renewing: elected}, manifest.APIServer, "no write to the API succeeds"},
 		{"writes and the scheduler", leaseServer{refusesWrites: true, renewing: []manifest.Component{manager}},
@@ -71,7 +73,7 @@ func TestProveSaysWhichComponentFailed(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				leaders, err := test.server.connect(t).Prove(t.Context())
+				leaders, err := test.server.connect(t).Prove(t.Context(), defaultElections...)
 				if test.failed == "" {
 					if err != nil || len(leaders) != 2 || leaders[0].Node != "cp1" {
 						t.Errorf("got %+v and %v, want two leaders", leaders, err)
@@ -79,7 +81,7 @@ func TestProveSaysWhichComponentFailed(t *testing.T) {
 					return
 				}
 				proof, ok := errors.AsType[*ProofError](err)
-				if !ok || proof.Component != test.failed || !strings.Contains(err.Error(), test.message) {
+				if !ok || proof.Components[0] != test.failed || !strings.Contains(err.Error(), test.message) {
 					t.Errorf("got %#v (%v), want a failure of %s with %q", proof, err, test.failed, test.message)
 				}
 			})

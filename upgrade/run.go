@@ -28,6 +28,7 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 	}
 	factory := &steps.Factory{
 		Record: record, Options: s.opts, NodeName: s.kubelet.NodeName, Progress: s.progress,
+		KubeletKubeconfig: s.kubelet.Kubeconfig, PodLogsDir: s.kubelet.PodLogsDir,
 		Pods: pods, Node: s.node, API: s.cluster.api, Outside: s.deps.Outside,
 	}
 	deps := engine.Dependencies{
@@ -37,6 +38,9 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 	earlier := s.store.Unfinished()
 	if plan.Changes() {
 		s.follow(record.ManifestsDir)
+		if plan.Resumes == "" {
+			factory.ReadBaseline(ctx)
+		}
 		engine.Run(ctx, deps, record, plan.planned.RollsBack)
 	} else {
 		factory.CleanUp(ctx, true)

@@ -183,8 +183,15 @@ func (n *simNode) apiErr() error {
 	return errNoAPI
 }
 
+func (n *simNode) writeErr() error {
+	if n.noSpace {
+		return cmp.Or(n.apiErr(), errors.New("database space exceeded"))
+	}
+	return n.apiErr()
+}
+
 func (n *simNode) apiEffect(what string, do func()) error {
-	if err := ask(n, n.apiErr); err != nil {
+	if err := ask(n, n.writeErr); err != nil {
 		return err
 	}
 	return n.effect(what, func() error { do(); return nil })
@@ -269,20 +276,41 @@ func (c simCluster) SetConfig(_ context.Context, changes ...kubeadm.Change) (boo
 	})
 }
 
-func (c simCluster) Prove(ctx context.Context) ([]cluster.Leader, error) {
-	if err := ask(c.simNode, c.apiErr); err != nil {
-		return nil, &cluster.ProofError{Component: manifest.APIServer, Err: err}
+func (simCluster) Reload(string) error { return nil }
+
+func (c simCluster) ReadBaseline(context.Context, cluster.Local) (cluster.Baseline, error) {
+	return cluster.Baseline{Abilities: []cluster.Ability{cluster.HasSameData, cluster.ServesKubelet}, Token: "secret"}, nil
+}
+
+func (c simCluster) Confirm(_ context.Context, local cluster.Local, ability cluster.Ability, _ cluster.Baseline) error {
+	return ask(c.simNode, func() error {
+		for _, p := range c.kubelet.pods {
+			if cluster.ServerURL([]manifest.File{p.file}) != local.Server || p.running() == nil {
+				continue
+			}
+			if p.version.Patch == refusesKubelet && ability == cluster.ServesKubelet || p.version.Patch == lacksKey && ability == cluster.ReadsSecrets {
+				return &cluster.LossError{Ability: ability, Err: errors.New("it says so")}
+			}
+		}
+		return c.apiErr()
+	})
+}
+
+func (c simCluster) Prove(ctx context.Context, elections ...cluster.Election) ([]cluster.Leader, error) {
+	if err := ask(c.simNode, c.writeErr); err != nil {
+		return nil, &cluster.ProofError{Components: []manifest.Component{manifest.APIServer}, Err: err}
 	}
-	for _, component := range []manifest.Component{manifest.ControllerManager, manifest.Scheduler} {
-		if _, err := c.AwaitLeader(ctx, component); err != nil {
-			return nil, &cluster.ProofError{Component: component, Err: err}
+	for _, election := range elections {
+		if _, err := c.AwaitLeader(ctx, election); err != nil {
+			return nil, &cluster.ProofError{Components: []manifest.Component{election.Component}, Err: err}
 		}
 	}
 	return nil, nil
 }
 
 // Leader has whichever process is healthy hold the lease, and otherwise one that died a moment ago.
-func (c simCluster) Leader(_ context.Context, component manifest.Component) (leader cluster.Leader, err error) {
+func (c simCluster) Leader(_ context.Context, e cluster.Election) (leader cluster.Leader, err error) {
+	component := e.Component
 	return leader, ask(c.simNode, func() error {
 		leader = cluster.Leader{Component: component, Node: simNodeName, Identity: "dead", Renewed: time.Now().Add(-5 * time.Second)}
 		if p := c.kubelet.serving(component); p != nil {
@@ -292,16 +320,17 @@ func (c simCluster) Leader(_ context.Context, component manifest.Component) (lea
 	})
 }
 
-func (c simCluster) AwaitLeader(_ context.Context, component manifest.Component) (cluster.Leader, error) {
+func (c simCluster) AwaitLeader(_ context.Context, e cluster.Election) (cluster.Leader, error) {
+	component := e.Component
 	return cluster.Leader{}, ask(c.simNode, func() error {
 		if p := c.kubelet.serving(component); (p == nil || p.version.Patch == neverLeads) && c.peersUp() == 0 {
 			return fmt.Errorf("%s has no leader", component)
 		}
-		return c.apiErr()
+		return c.writeErr()
 	})
 }
 
-func (c simCluster) ExpireLeader(_ context.Context, _ manifest.Component, observed cluster.Leader) (bool, error) {
+func (c simCluster) ExpireLeader(_ context.Context, _ cluster.Election, observed cluster.Leader) (bool, error) {
 	return true, c.apiEffect("free a lease", func() {
 		if observed.Identity != "dead" {
 			c.failf("a live leader's lease was freed")

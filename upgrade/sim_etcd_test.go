@@ -158,6 +158,9 @@ func (n *simNode) inspectEtcd(_ context.Context, access etcd.Access) (etcd.Clust
 		} else if n.openedData() != nil {
 			local.Health, local.Revision = etcd.Silent, 0
 		}
+		if n.noSpace {
+			local.Alarms, local.DBSize = []etcd.Alarm{etcd.NoSpace}, 2<<30
+		}
 		members := etcd.Cluster{Version: data.version, Members: []etcd.Member{local}, Source: etcd.FromMembers}
 		for _, peer := range n.peers {
 			member := etcd.Member{Name: peer.name, Health: answering, Version: peer.etcdVersion}

@@ -193,6 +193,9 @@ const (
 	neverLeads    = 94
 	// crashesUnderLoad is for etcd, which then fails only once an API server runs.
 	crashesUnderLoad = 95
+	// These are for the API server. One that lacks a key to the Secrets never becomes ready.
+	refusesKubelet = 96
+	lacksKey       = 97
 )
 
 func (k *simKubelet) crashes(p *simPod, age time.Duration) bool {
@@ -216,7 +219,7 @@ func (k *simKubelet) crashes(p *simPod, age time.Duration) bool {
 // up reports whether a pod has started and would serve, given what it depends on.
 func (k *simKubelet) up(p *simPod) bool {
 	c := p.running()
-	return c != nil && p.stopping.IsZero() && k.now.Sub(c.Started) >= 700*time.Millisecond && p.version.Patch != neverServes
+	return c != nil && p.stopping.IsZero() && k.now.Sub(c.Started) >= 700*time.Millisecond && p.version.Patch != neverServes && p.version.Patch != lacksKey
 }
 
 func (k *simKubelet) healthy(p *simPod) bool {

@@ -33,6 +33,8 @@ type simNode struct {
 	// otherNode is the error of a cluster lock that is not free, and noQuorum takes the API away.
 	otherNode error
 	noQuorum  bool
+	// noSpace is etcd's alarm of that name.
+	noSpace bool
 	// etcdUnreadable says that kubestep cannot list etcd's members.
 	etcdUnreadable bool
 

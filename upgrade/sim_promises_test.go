@@ -211,6 +211,7 @@ func (n *simNode) checkRun(r result) {
 	if r.Outcome != model.OutcomeDone || n.process.dead {
 		return
 	}
+	n.checkNothingIsBroken(r)
 	final := map[string]model.Step{}
 	for i, step := range r.Steps {
 		if planned := r.plan.Steps[i]; planned.Result == model.Planned && step.Result != model.Done {
@@ -226,6 +227,20 @@ func (n *simNode) checkRun(r result) {
 	for name, step := range final {
 		if string(n.disk.read(filepath.Join(n.manifestsDir, name))) != string(step.After.Data) {
 			n.failf("the run is done, but %s is not as the plan showed", name)
+		}
+	}
+}
+
+// checkNothingIsBroken holds of a run that is done and has started a pod, unless a fault came at its very end.
+func (n *simNode) checkNothingIsBroken(r result) {
+	if !r.HasStep((*model.StepState).StartsPod) || n.kubelet.now.Sub(n.lastFault) < 3*time.Second {
+		return
+	}
+	for component := range n.manifestsOnDisk() {
+		if p := n.kubelet.serving(component); p == nil {
+			n.failf("the run is done, but %s is down", component)
+		} else if component == manifest.APIServer && p.version.Patch == refusesKubelet && len(r.Baseline.Abilities) > 0 && len(r.Skipped) == 0 {
+			n.failf("the run is done, but the API server refuses the kubelet")
 		}
 	}
 }

@@ -159,7 +159,7 @@ func (o *simOperator) upgradeTo(minor int) model.Request {
 	target := fmt.Sprintf("1.%d.%d", minor, pick(o, 5, 6))
 	req := to(target)
 	if o.oneIn(2) {
-		tag := fmt.Sprintf("v1.%d.%d", minor, pick(o, crashesAtOnce, crashesLater, neverServes, neverLeads))
+		tag := fmt.Sprintf("v1.%d.%d", minor, pick(o, crashesAtOnce, crashesLater, neverServes, neverLeads, refusesKubelet))
 		req = withImage(target, o.kubernetesComponent(), tag)
 	} else if o.oneIn(3) {
 		req.Components = []manifest.Component{o.kubernetesComponent()}

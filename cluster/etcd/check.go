@@ -19,7 +19,7 @@ func Check(cluster Cluster, from, to manifest.Version) []lint.Finding {
 	if !ok {
 		return findings
 	}
-	findings = append(findings, checkAlarms(cluster)...)
+	findings = append(findings, CheckAlarms(cluster)...)
 	if to.IsZero() && from.IsZero() {
 		return findings
 	}
@@ -51,7 +51,7 @@ func CheckExternal(cluster Cluster, kubernetes manifest.Version) []lint.Finding 
 	if !cluster.HasQuorum() {
 		findings = refusal(ruleExternal, "the external etcd has no quorum: "+problems(cluster.Members), hint)
 	}
-	findings = append(findings, checkAlarms(cluster)...)
+	findings = append(findings, CheckAlarms(cluster)...)
 	for _, behind := range Behind(kubernetes, cluster.oldestKnown()) {
 		behind.Hint = "upgrade it where it runs; kubestep leaves an external etcd alone"
 		findings = append(findings, behind)
@@ -124,7 +124,8 @@ func alarmHint(alarm Alarm) string {
 	return cmp.Or(alarmHints[alarm], "remove its cause, then run `etcdctl alarm disarm`")
 }
 
-func checkAlarms(cluster Cluster) []lint.Finding {
+// CheckAlarms returns an error for each alarm.
+func CheckAlarms(cluster Cluster) []lint.Finding {
 	var findings []lint.Finding
 	for _, m := range cluster.Members {
 		for _, alarm := range m.Alarms {

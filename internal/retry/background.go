@@ -20,13 +20,16 @@ func Start(ctx context.Context, attempt func(context.Context) error) *Background
 	return b
 }
 
-// Succeeded reports whether an attempt has succeeded. It does not wait.
-func (b *Background) Succeeded() bool {
+// Result reports whether the attempts have ended, and with what error. It does not wait.
+func (b *Background) Result() (ended bool, err error) {
+	if b == nil {
+		return false, nil
+	}
 	select {
 	case <-b.done:
-		return b.err == nil
+		return true, b.err
 	default:
-		return false
+		return false, nil
 	}
 }
 

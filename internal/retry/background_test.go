@@ -13,17 +13,17 @@ func TestBackgroundRepeatsUntilItSucceeds(t *testing.T) {
 		results := make(chan error)
 		b := Start(t.Context(), func(context.Context) error { return <-results })
 		for _, result := range []error{errRefused, errRefused, nil} {
-			if b.Succeeded() {
+			if succeeded(b) {
 				t.Fatal("it has succeeded before any attempt did")
 			}
 			results <- result
 			synctest.Wait()
 		}
-		if !b.Succeeded() {
+		if !succeeded(b) {
 			t.Error("it has not succeeded, although an attempt did")
 		}
-		if err := b.Stop(); err != nil || !b.Succeeded() {
-			t.Errorf("after a success, Stop returns %v and Succeeded %v", err, b.Succeeded())
+		if err := b.Stop(); err != nil || !succeeded(b) {
+			t.Errorf("after a success, Stop returns %v and Succeeded %v", err, succeeded(b))
 		}
 	})
 }
@@ -53,8 +53,8 @@ func TestBackgroundEndsWithTheLastErrorThatItsEndDidNotCause(t *testing.T) {
 					}
 				}
 				for range 2 {
-					if err := b.Stop(); !errors.Is(err, errRefused) || !returned || b.Succeeded() {
-						t.Errorf("got %v; the attempt has returned: %v; Succeeded: %v", err, returned, b.Succeeded())
+					if err := b.Stop(); !errors.Is(err, errRefused) || !returned || succeeded(b) {
+						t.Errorf("got %v; the attempt has returned: %v; Succeeded: %v", err, returned, succeeded(b))
 					}
 				}
 			})
@@ -67,4 +67,20 @@ func TestABackgroundThatWasNeverStartedCanBeStopped(t *testing.T) {
 	if err := b.Stop(); err != nil {
 		t.Errorf("got %v", err)
 	}
+}
+
+func succeeded(b *Background) bool {
+	ended, err := b.Result()
+	return ended && err == nil
+}
+
+func TestAFinalErrorEndsTheAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cause, attempts := errors.New("lost"), 0
+		b := Start(t.Context(), func(context.Context) error { attempts++; return Final(cause) })
+		time.Sleep(time.Second)
+		if ended, err := b.Result(); !ended || !errors.Is(err, cause) || attempts != 1 {
+			t.Errorf("after %d attempts: %t, %v", attempts, ended, err)
+		}
+	})
 }

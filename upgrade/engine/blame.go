@@ -17,7 +17,7 @@ func (e *engine) forwardOrUndo(ctx context.Context) error {
 	err := e.forward(ctx)
 	for range maxRestarts {
 		failure, ok := errors.AsType[*model.Failure](err)
-		if !ok || !failure.WasProved || !e.causeIsIrreversible(failure) {
+		if !ok || !failure.WasProved || !e.causeIsIrreversible(failure) || e.Steps.OutsideCause(ctx) != nil {
 			break
 		}
 		e.Progress.Noticef("%s: %s; the step is not undone, and the pod must prove itself again", failure.Pod,
@@ -31,7 +31,34 @@ func (e *engine) forwardOrUndo(ctx context.Context) error {
 	if err == nil || ctx.Err() != nil || nothingToUndo {
 		return err
 	}
+	if model.Is[*model.Failure](err) || model.Is[*model.BrokenError](err) {
+		if cause := e.Steps.OutsideCause(ctx); cause != nil {
+			return e.blameOutsideCause(ctx, cause, err)
+		}
+	}
+	if model.Is[*model.BrokenError](err) {
+		return err
+	}
 	return e.undoMarked(ctx, e.markForUndo(err))
+}
+
+// blameOutsideCause keeps every step that was proved. The one in progress is undone, since it cannot be proved.
+func (e *engine) blameOutsideCause(ctx context.Context, cause *model.BrokenError, symptom error) error {
+	slog.Debug("a failure has a cause outside the steps", "cause", cause.Reason)
+	seen := symptom.Error()
+	failure, ok := errors.AsType[*model.Failure](symptom)
+	if ok && failure.Pod != "" {
+		seen = failure.Pod + ": " + seen
+	}
+	e.record.UndoCause = fmt.Sprintf("%s\nThe steps that were proved stay. This is how it showed: %s", cause.Reason, seen)
+	if last := e.record.LastBegun(); ok && last != nil {
+		last.Log, last.Journal = failure.Log, failure.Journal
+	}
+	result := &runFailure{incomplete: true}
+	e.mark(result, func(s step) bool { return s.state.InProgress() })
+	err := e.undoMarked(ctx, result)
+	result.hint = cause.Hint
+	return err
 }
 
 func (e *engine) causeIsIrreversible(failure *model.Failure) bool {
@@ -81,7 +108,7 @@ func (e *engine) markForUndo(err error) *runFailure {
 	if otherPod {
 		reason = failure.Pod + ": " + reason
 	}
-	result := &runFailure{}
+	result := &runFailure{afterUndo: failure.Hint}
 	if refusal, ok := errors.AsType[*model.IrreversibleError](err); ok {
 		result.hint = refusal.Hint
 	}

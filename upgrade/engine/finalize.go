@@ -40,6 +40,7 @@ func (e *engine) finalize(ctx context.Context, err error) {
 
 	// The mark goes before the record closes, so that whoever dies between the two is still told to rerun.
 	if !record.Unfinished() {
+		record.Close(record.Outcome)
 		record.Ended = time.Now()
 	}
 	e.Lock.Release(ctx, !record.Unfinished())
@@ -88,6 +89,10 @@ func (e *engine) setOutcome(err error) {
 	if resumable, ok := errors.AsType[*model.ResumableError](err); ok {
 		record.Hint = resumable.Hint
 	}
+	broken, stillBroken := errors.AsType[*model.BrokenError](err)
+	if stillBroken {
+		record.Error, record.Hint = "no step failed, but "+broken.Reason, broken.Hint
+	}
 	edited := model.Is[*model.EditedError](err)
 	if edited {
 		record.Hint = editedHint
@@ -95,7 +100,7 @@ func (e *engine) setOutcome(err error) {
 	switch {
 	case !record.Begun():
 		record.Outcome = model.OutcomeRefused
-	case edited:
+	case edited, stillBroken:
 		record.Outcome = model.OutcomeFailed
 	default:
 		record.Hint = strings.TrimSpace(record.Hint + "\n" + e.resumeHint())
@@ -113,8 +118,8 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		record.Outcome, record.Error, record.Hint = model.OutcomeUndone, "", ""
 	case allBack && causeUndone:
 		record.Outcome = model.OutcomeUndone
-		record.Hint = "the step has been undone and the undo proved; earlier steps stay, " +
-			"and `kubestep rollback` undoes those"
+		record.Hint = strings.TrimSpace("the step has been undone and the undo proved; earlier steps stay, " +
+			"and `kubestep rollback` undoes those\n" + failure.afterUndo)
 	case !record.Begun():
 		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down")
 	default:

@@ -55,7 +55,7 @@ func (e *engine) runAfterHook(ctx context.Context, state *model.StepState) error
 // Supersede closes an unfinished run that another command has taken over from, and runs its pending --after-step.
 func Supersede(ctx context.Context, deps Dependencies, record *model.Record) error {
 	e := &engine{Dependencies: deps, record: record}
-	record.Outcome = model.OutcomeSuperseded
+	record.Close(model.OutcomeSuperseded)
 	for _, state := range record.Steps {
 		if err := e.runAfterHook(ctx, state); err != nil {
 			e.Progress.Noticef("%v", err)

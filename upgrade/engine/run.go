@@ -34,8 +34,13 @@ type Dependencies struct {
 // StepFactory is implemented by steps.Factory.
 type StepFactory interface {
 	New(state *model.StepState) Step
-	// ClusterProof returns a check that the cluster works, or nil if none can be made. It fails with a model.Failure.
+	// ClusterProof returns a check that the cluster works, or nil if none can be made. It fails with a model.Failure
+	// for what worked before the run, and otherwise with a model.BrokenError.
 	ClusterProof(ctx context.Context) func(context.Context) error
+	// CheckUntouchedPods returns a model.BrokenError if a pod that was down before the run still is.
+	CheckUntouchedPods(ctx context.Context) error
+	// OutsideCause returns what would make any pod fail, such as a full disk, or nil.
+	OutsideCause(ctx context.Context) *model.BrokenError
 	// CleanUp removes whatever a step of this run, or of one that died, has left for the time being.
 	CleanUp(ctx context.Context, clusterWorks bool)
 }
@@ -105,7 +110,10 @@ func (e *engine) forward(ctx context.Context) error {
 			return err
 		}
 	}
-	return e.settle(ctx)
+	if err := e.settle(ctx); err != nil {
+		return err
+	}
+	return e.Steps.CheckUntouchedPods(ctx)
 }
 
 // carryOut takes one step from wherever it stands to its end.

@@ -78,7 +78,10 @@ func (e *engine) awaitClusterProof(ctx context.Context) error {
 	if proof == nil {
 		return nil
 	}
-	for start := time.Now(); !proof.Succeeded() && time.Since(start) < clusterProofTimeout; {
+	for start := time.Now(); time.Since(start) < clusterProofTimeout; {
+		if ended, _ := proof.Result(); ended {
+			break
+		}
 		e.Progress.Activityf("proving that the cluster takes a write and has leaders")
 		if _, err := e.Pods.Observe(ctx); err != nil {
 			return err
@@ -89,11 +92,6 @@ func (e *engine) awaitClusterProof(ctx context.Context) error {
 		e.Pods.Node.Wait(ctx, staticpod.ProbeInterval/2)
 	}
 	err := proof.Stop()
-	if err != nil && !e.record.ClusterWorked {
-		e.Progress.Noticef("the pods are healthy, but the cluster does not work: %v; "+
-			"it did not work before the run either, so nothing is undone", err)
-		return nil
-	}
 	if failure, ok := errors.AsType[*model.Failure](err); ok {
 		failure.Reason = fmt.Sprintf("the pods are healthy, but the cluster does not work: %s", failure.Reason)
 	}

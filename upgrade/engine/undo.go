@@ -18,6 +18,8 @@ type runFailure struct {
 	// problems are what went wrong with the undo, one for each line. The record's UndoCause comes before them.
 	problems []string
 	hint     string
+	// afterUndo is what to do if every undo succeeds.
+	afterUndo string
 	// requested says that this command asked for the undo, so that is no error.
 	requested bool
 	// incomplete says that a pod could not be brought back.

@@ -44,6 +44,8 @@ type Failure struct {
 	// Pod is the name to show for it.
 	Pod    string
 	Reason string
+	// Hint, if set, says what to do once the step has been undone.
+	Hint string
 	// WasProved says that the pod had been proved, and has exited since.
 	WasProved bool
 	// Log is the end of the component's own log, and Journal what the kubelet said of the pod.
@@ -51,6 +53,11 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Reason }
+
+// A BrokenError says that the cluster does not work, for a reason that no undo would remove.
+type BrokenError struct{ Reason, Hint string }
+
+func (e *BrokenError) Error() string { return e.Reason }
 
 // An IrreversibleError says why a step is not undone: an undo would lose data, would need the operator's
 // consent, or would change nothing.

@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"kubestep/cluster"
 	"kubestep/cluster/skew"
+	"kubestep/manifest"
+	"kubestep/manifest/lint"
 )
 
 // Outcome is how a run ended.
@@ -49,7 +52,7 @@ type Summary struct {
 func (s Summary) Unfinished() bool { return s.Outcome == OutcomeUnfinished }
 
 // RecordFormat is the version of run.json that this release writes.
-const RecordFormat = 1
+const RecordFormat = 2
 
 // A Record is the durable state of one run, as run.json holds it.
 type Record struct {
@@ -61,8 +64,13 @@ type Record struct {
 	ManifestsDir string `json:"manifestsDir"`
 	// Watched names the manifests whose pods were up, and must be so at the end.
 	Watched []string `json:"watched,omitempty"`
-	// ClusterWorked says that the cluster had an API and leaders before the run.
-	ClusterWorked bool `json:"clusterWorked,omitempty"`
+	// Worked lists the components that did their work for the cluster before the run: the API server answered, and
+	// the others had a leader.
+	Worked []manifest.Component `json:"worked,omitempty"`
+	// Baseline is what else worked.
+	Baseline cluster.Baseline `json:"baseline,omitzero"`
+	// Skipped are the rules of the run's --skip-check.
+	Skipped []lint.Rule `json:"skipped,omitempty"`
 	// OnlyAPIServer says that the cluster has no other API server than this node's.
 	OnlyAPIServer bool `json:"alone,omitempty"`
 	// Keep is the run's --keep.
@@ -79,6 +87,9 @@ func Unfinished(records []*Record) *Record {
 	}
 	return nil
 }
+
+// Close sets how the run ended, and forgets the token that only a resumed run would need.
+func (r *Record) Close(outcome Outcome) { r.Outcome, r.Baseline.Token = outcome, "" }
 
 // Begun reports whether the run may have changed anything.
 func (r *Record) Begun() bool { return r.HasStep((*StepState).Begun) }

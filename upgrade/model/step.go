@@ -91,6 +91,8 @@ type StepState struct {
 	Pod string `json:"pod,omitempty"`
 	// WasUp says that the pod passed its probes when the plan was made.
 	WasUp bool `json:"wasUp,omitempty"`
+	// Repairs says that the step mends what keeps the cluster from answering, although the pod is up.
+	Repairs bool `json:"repairs,omitempty"`
 	// Version is what the step moves the component to, if that is known.
 	Version      manifest.Version `json:"version,omitzero"`
 	TakeSnapshot bool             `json:"takeSnapshot,omitempty"`
@@ -141,7 +143,7 @@ func (s *StepState) InterruptsAPI() bool {
 // IsRepair reports whether the step brings back something that is down, or may be. A repair needs no API server.
 func (s *StepState) IsRepair() bool {
 	wasDown := s.File != "" && !s.WasUp && (s.Before.Data != nil || s.Component.IsControlPlane())
-	return wasDown || s.InProgress() || s.Action == ActionRestore
+	return wasDown || s.Repairs || s.InProgress() || s.Action == ActionRestore
 }
 
 // Minors counts the minor releases by which the step moves its component's image or, failing that, the

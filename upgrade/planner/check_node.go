@@ -37,10 +37,16 @@ func (p *planner) checkNode() {
 	}
 }
 
-// clusterWorks reports whether the API answers, and every leader is seen to renew.
-func (p *planner) clusterWorks() bool {
-	return p.inventory != nil && !slices.ContainsFunc(p.inventory.Leaders, func(l cluster.Leader) bool {
-		return l.Identity == "" || p.facts.Now.Sub(l.Renewed) > time.Minute
+// working lists the API server if it answers, and each other component whose leader renews its lease.
+func (p *planner) working() []manifest.Component {
+	if p.inventory == nil {
+		return nil
+	}
+	all := []manifest.Component{manifest.APIServer, manifest.ControllerManager, manifest.Scheduler}
+	return slices.DeleteFunc(all, func(component manifest.Component) bool {
+		return slices.ContainsFunc(p.inventory.Leaders, func(l cluster.Leader) bool {
+			return l.Component == component && (l.Identity == "" || p.facts.Now.Sub(l.Renewed) > time.Minute)
+		})
 	})
 }
 

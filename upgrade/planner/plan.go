@@ -96,7 +96,7 @@ func (p *planner) record() *model.Record {
 			Kind: p.req.Kind, Command: p.opts.Command, Who: p.opts.Who, Outcome: model.OutcomeUnfinished,
 		},
 		Request: p.req.Identity(), Fingerprint: fingerprint(files, p.steps), ManifestsDir: p.opts.ManifestsDir,
-		ClusterWorked: p.clusterWorks(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Steps: p.steps,
+		Worked: p.working(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Skipped: p.opts.Skip, Steps: p.steps,
 	}
 	for _, file := range files {
 		changed := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })

@@ -1,6 +1,7 @@
 package staticpod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,20 @@ import (
 // StableTime is how long a new pod must pass its probes without a restart.
 const StableTime = 2 * time.Second
 
-// Verify waits until a replacement's new pod is healthy and extraCheck, if set, has succeeded.
+// Checks are what a new pod must pass besides its probes. Either may be nil. Each is repeated until it
+// succeeds or its error is retry.Final, which fails the pod.
+type Checks struct {
+	// OnceHealthy begins when the pod passes its probes, and must succeed.
+	OnceHealthy func(context.Context) error
+	// IfSlow begins when the pod has run for slowStart without passing them. It may find that it never will.
+	IfSlow func(context.Context) error
+}
+
+const slowStart = 5 * time.Second
+
+// Verify waits until a replacement's new pod is healthy and has passed the checks.
 // The pod is then monitored. If the manifest was deleted, it waits until the pod has gone.
-func (p *Replacer) Verify(ctx context.Context, r Replacement, extraCheck func(context.Context) error) error {
+func (p *Replacer) Verify(ctx context.Context, r Replacement, checks Checks) error {
 	switch {
 	case r.To.Data == nil:
 		return p.AwaitRemoval(ctx, r)
@@ -37,7 +49,7 @@ func (p *Replacer) Verify(ctx context.Context, r Replacement, extraCheck func(co
 	started := running(o, goal.Pod, func(_ watch.Pod, c watch.Container) bool { return !slices.Contains(goal.Stale, c.ID) })
 	goal.TolerateRestarts = r.Undo && r.State.WasUp || len(started) > 0 &&
 		!slices.ContainsFunc(o.Containers(goal.Pod), Crashed)
-	return p.prove(ctx, r, goal, extraCheck)
+	return p.prove(ctx, r, goal, checks)
 }
 
 // VerifyUnchanged waits until a pod whose manifest stays as it is has become healthy again, and then monitors it.
@@ -48,11 +60,11 @@ func (p *Replacer) VerifyUnchanged(ctx context.Context, file manifest.File) erro
 	}
 	goal := p.goalAfter(ctx, file, o)
 	goal.TolerateRestarts = true
-	return p.prove(ctx, unchanged(file), goal, nil)
+	return p.prove(ctx, unchanged(file), goal, Checks{})
 }
 
 // StartStandIn calls create, which shows the kubelet the stand-in's manifest, and waits until that pod is healthy.
-func (p *Replacer) StartStandIn(ctx context.Context, file manifest.File, create func() error) error {
+func (p *Replacer) StartStandIn(ctx context.Context, file manifest.File, checks Checks, create func() error) error {
 	o, err := p.Look(ctx)
 	if err != nil {
 		return err
@@ -61,7 +73,7 @@ func (p *Replacer) StartStandIn(ctx context.Context, file manifest.File, create 
 	if err := create(); err != nil {
 		return err
 	}
-	return p.prove(ctx, unchanged(file), goal, nil)
+	return p.prove(ctx, unchanged(file), goal, checks)
 }
 
 // AwaitStandInRemoval waits until the stand-in, whose manifest has been deleted, has gone.
@@ -70,13 +82,13 @@ func (p *Replacer) AwaitStandInRemoval(ctx context.Context, file manifest.File) 
 	return err
 }
 
-func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, extraCheck func(context.Context) error) error {
+func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, checks Checks) error {
 	file, name := r.To, PodName(r.To)
 	isStandIn := file.Name() == model.StandInFile
 	goal.StableFor = StableTime
 	proof, start := watch.NewProof(goal), p.newPodStart(r, goal)
-	var extra *retry.Background
-	defer func() { _ = extra.Stop() }()
+	var extra, ifSlow *retry.Background
+	defer func() { _, _ = extra.Stop(), ifSlow.Stop() }()
 
 	p.Progress.Activityf("starting %s", name)
 	for deadline := time.Now().Add(p.Timeout); ; {
@@ -92,14 +104,21 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ex
 		if healthy {
 			p.kubeletUnsynced = false
 		}
-		if healthy && extra == nil && extraCheck != nil {
-			extra = retry.Start(ctx, extraCheck)
+		if healthy && extra == nil && checks.OnceHealthy != nil {
+			extra = retry.Start(ctx, checks.OnceHealthy)
 		}
+		if !healthy && ifSlow == nil && checks.IfSlow != nil && start.isSlow(o) {
+			ifSlow = retry.Start(ctx, checks.IfSlow)
+		}
+		checked, checkErr := extra.Result()
+		_, slowErr := ifSlow.Result()
 
 		wait := ProbeInterval
 		switch {
 		case verdict.State == watch.Failed:
 			return newFailure(file, proof, verdict.Reason)
+		case checkErr != nil || slowErr != nil:
+			return checkFailure(file, proof, cmp.Or(checkErr, slowErr))
 		case !healthy && late:
 			return newFailure(file, proof,
 				fmt.Sprintf("timed out after %s waiting for it to pass its probes; last seen: %s", p.Timeout,
@@ -111,7 +130,7 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ex
 		case verdict.State == watch.Stabilizing:
 			p.Progress.Activityf("%s is healthy, and must stay so for %s", name, StableTime)
 			wait = min(verdict.Remaining, stableProbeInterval/2)
-		case extra == nil || extra.Succeeded():
+		case extra == nil || checked:
 			if !isStandIn {
 				p.track(file.Name(), proof)
 			}
@@ -123,6 +142,14 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ex
 		}
 		p.Node.Wait(ctx, wait)
 	}
+}
+
+func checkFailure(file manifest.File, proof *watch.Proof, err error) *model.Failure {
+	failure := newFailure(file, proof, err.Error())
+	if cause, ok := errors.AsType[*model.Failure](err); ok {
+		failure.Hint = cause.Hint
+	}
+	return failure
 }
 
 // A podStart is the state of the wait for a new pod that is not healthy yet.
@@ -142,6 +169,13 @@ func (p *Replacer) newPodStart(r Replacement, goal watch.Goal) *podStart {
 			return pod.Interim != "" || slices.Contains(goal.Stale, c.ID)
 		},
 	}
+}
+
+func (s *podStart) isSlow(o watch.Observation) bool {
+	slow := func(pod watch.Pod, c watch.Container) bool {
+		return !s.isOld(pod, c) && o.At.Sub(c.Started) > slowStart
+	}
+	return len(running(o, s.replacement.To.PodID(), slow)) > 0
 }
 
 // helpStart deals with what can keep a new pod from starting: an old API server that is slow to

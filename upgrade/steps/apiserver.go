@@ -48,7 +48,7 @@ func (s *apiServerStep) Traits() engine.Traits {
 // Check refuses to stop an API server that is serving while another node's is down.
 func (s *apiServerStep) Check(ctx context.Context) error {
 	state := s.state
-	if s.Record.OnlyAPIServer || s.Pods.InPlace(staticpod.Forward(state)) {
+	if s.Record.OnlyAPIServer || state.Repairs || s.Pods.InPlace(staticpod.Forward(state)) {
 		return nil
 	}
 	if s.API == nil || slices.Contains(s.Options.Skip, cluster.RuleUnreachable) {

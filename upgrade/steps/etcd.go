@@ -122,11 +122,11 @@ func (s *etcdStep) replace(ctx context.Context, r staticpod.Replacement) error {
 func (s *etcdStep) verify(ctx context.Context, r staticpod.Replacement) error {
 	access, err := etcd.Local(r.To)
 	if err != nil {
-		return s.Pods.Verify(ctx, r, nil)
+		return s.Pods.Verify(ctx, r, staticpod.Checks{})
 	}
-	return s.Pods.Verify(ctx, r, func(ctx context.Context) error {
+	return s.Pods.Verify(ctx, r, staticpod.Checks{OnceHealthy: func(ctx context.Context) error {
 		return s.Outside.Etcd.Rejoined(ctx, access, r.To.Version(), s.state.Revision)
-	})
+	}})
 }
 
 func (s *etcdStep) pauseAPIServer(ctx context.Context, r staticpod.Replacement) error {

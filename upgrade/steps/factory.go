@@ -39,6 +39,9 @@ type Factory struct {
 	Record   *model.Record
 	Options  model.Options
 	NodeName string
+	// KubeletKubeconfig and PodLogsDir are the kubelet's settings.
+	KubeletKubeconfig, PodLogsDir string
+
 	Progress *model.Progress
 	Pods     *staticpod.Replacer
 	Node     Node
@@ -70,10 +73,13 @@ type Node interface {
 type API interface {
 	Inventory(ctx context.Context) (*cluster.Inventory, error)
 	SetConfig(ctx context.Context, changes ...kubeadm.Change) (bool, error)
-	Prove(ctx context.Context) ([]cluster.Leader, error)
-	Leader(ctx context.Context, component manifest.Component) (cluster.Leader, error)
-	AwaitLeader(ctx context.Context, component manifest.Component) (cluster.Leader, error)
-	ExpireLeader(ctx context.Context, component manifest.Component, observed cluster.Leader) (bool, error)
+	Reload(localServer string) error
+	ReadBaseline(ctx context.Context, local cluster.Local) (cluster.Baseline, error)
+	Confirm(ctx context.Context, local cluster.Local, ability cluster.Ability, b cluster.Baseline) error
+	Prove(ctx context.Context, elections ...cluster.Election) ([]cluster.Leader, error)
+	Leader(ctx context.Context, e cluster.Election) (cluster.Leader, error)
+	AwaitLeader(ctx context.Context, e cluster.Election) (cluster.Leader, error)
+	ExpireLeader(ctx context.Context, e cluster.Election, observed cluster.Leader) (bool, error)
 	FinishOptions(ctx context.Context, inv *cluster.Inventory, version manifest.Version) (kubeadm.FinishOptions, error)
 	Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (string, error)
 }

@@ -98,7 +98,13 @@ func (s *podStep) Undo(ctx context.Context) error {
 }
 
 func (s *podStep) verify(ctx context.Context, r staticpod.Replacement) error {
-	return s.Pods.Verify(ctx, r, s.leaderCheck(ctx, r))
+	checks := staticpod.Checks{OnceHealthy: s.leaderCheck(ctx, r)}
+	if s.state.Component == manifest.APIServer && s.API != nil {
+		// Its address may have changed. If the kubeconfig no longer loads, the credentials in use stay.
+		_ = s.API.Reload(cluster.ServerURL(s.manifests()))
+		checks = s.apiServerChecks(r.To)
+	}
+	return s.Pods.Verify(ctx, r, checks)
 }
 
 // checkUndo refuses an undo that would change nothing, or would break the version skew policy on this node.

@@ -55,7 +55,8 @@ func (s *standInStep) startStandIn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.Pods.StartStandIn(ctx, file, func() error { return s.createStandIn(ctx, file, target) })
+	create := func() error { return s.createStandIn(ctx, file, target) }
+	err = s.Pods.StartStandIn(ctx, file, s.apiServerChecks(file), create)
 	if failure, ok := errors.AsType[*model.Failure](err); ok && failure.File == model.StandInFile {
 		failure.File, failure.Reason = "", failure.Pod+": "+failure.Reason
 	}

@@ -90,6 +90,9 @@ func readRecord(dir string) (*model.Record, error) {
 		return nil, fmt.Errorf("%s is not the record of a run", path)
 	}
 	r.Dir = dir
+	if r.Format == 1 {
+		migrateFormat1(r, data)
+	}
 	for _, b := range backupsOf(r) {
 		data, err := os.ReadFile(b.path)
 		if err != nil && (!b.optional || !errors.Is(err, fs.ErrNotExist)) {
@@ -98,6 +101,15 @@ func readRecord(dir string) (*model.Record, error) {
 		*b.file = model.Parse(filepath.Join(r.ManifestsDir, b.name), data)
 	}
 	return r, nil
+}
+
+// migrateFormat1 reads the one field that format 2 has replaced.
+func migrateFormat1(r *model.Record, data []byte) {
+	var old struct{ ClusterWorked bool }
+	if json.Unmarshal(data, &old) == nil && old.ClusterWorked {
+		r.Worked = []manifest.Component{manifest.APIServer, manifest.ControllerManager, manifest.Scheduler}
+	}
+	r.Format = model.RecordFormat
 }
 
 // A backup is the copy of one side of one step's manifest.

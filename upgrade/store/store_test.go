@@ -24,6 +24,9 @@ func TestFormat1Opens(t *testing.T) {
 		len(step.Before.Data) == 0 || step.Version != version("1.34.3") {
 		t.Errorf("run 2 is %+v, with first step %+v", killed, step)
 	}
+	if len(killed.Worked) != 3 {
+		t.Errorf("the cluster worked before run 2, but only %v is said to have", killed.Worked)
+	}
 	if killed.Request != (model.Request{Kind: model.KindUpgrade, To: version("1.34.3")}).Identity() {
 		t.Error("the command that began run 2 would no longer resume it")
 	}
@@ -31,7 +34,7 @@ func TestFormat1Opens(t *testing.T) {
 
 func TestARecordThatCannotBeReadIsNamedAndKept(t *testing.T) {
 	for content, want := range map[string]string{
-		`{"format": 2}`:      "from a newer kubestep",
+		`{"format": 3}`:      "from a newer kubestep",
 		`{"format": 1, "ste`: "is damaged",
 		`{}`:                 "not the record of a run",
 	} {
