@@ -47,13 +47,6 @@ func TestWithLabelAndBack(t *testing.T) {
 	}
 }
 
-func TestDiff(t *testing.T) {
-	want := "--- \"a/my pod\"\n+++ \"b/my pod\"\n@@ -1,2 +1,2 @@\n a\n-b\n\\ No newline at end of file\n+c\n\\ No newline at end of file\n"
-	if got := manifest.Diff("my pod", []byte("a\nb"), []byte("a\nc")); got != want {
-		t.Errorf("got %q", got)
-	}
-}
-
 // An edit is refused, or changes the image alone and keeps every line.
 func FuzzWithImage(f *testing.F) {
 	for _, text := range spellings {

@@ -121,6 +121,10 @@ func ReadDir(dir string) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
+	const maxFiles = 1000 // each is compared with every other
+	if len(entries) > maxFiles {
+		return nil, fmt.Errorf("%s holds %d files, and the limit is %d", dir, len(entries), maxFiles)
+	}
 	var files []File
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), ".") {

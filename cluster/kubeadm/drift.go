@@ -13,6 +13,7 @@ import (
 	"kubestep/manifest"
 	"kubestep/manifest/argv"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/mask"
 )
 
 const (
@@ -35,6 +36,10 @@ func (c *Config) Drift(f manifest.File) []lint.Finding {
 	d.mounts()
 	d.environment()
 	d.podSettings()
+	secrets := mask.For(f)
+	for i := range d.findings {
+		d.findings[i].Message = secrets.Text(d.findings[i].Message)
+	}
 	return d.findings
 }
 
@@ -120,15 +125,14 @@ func (d *drift) flag(name string, have []string) {
 	case expanded && len(have) == len(want):
 	case want == nil && len(have) == 1 && varies(have[0]):
 	case want == nil:
-		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, strings.Join(have, " and ")),
+		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, mask.Flag(name, have)),
 			d.recordHint("extraArgs"))
 	case have == nil:
-		d.warn(ruleDrift, "", fmt.Sprintf("kubeadm would add %s=%s", flag, strings.Join(want, " and ")),
+		d.warn(ruleDrift, "", fmt.Sprintf("kubeadm would add %s=%s", flag, mask.Flag(name, want)),
 			"add it to the manifest, or take it out in kubeadm-config or a patch")
 	default:
 		d.warn(ruleHandEdit, flag,
-			fmt.Sprintf("kubeadm would change %s from %s to %s",
-				flag, strings.Join(have, " and "), strings.Join(want, " and ")),
+			fmt.Sprintf("kubeadm would change %s from %s to %s", flag, mask.Flag(name, have), mask.Flag(name, want)),
 			d.recordHint("extraArgs"))
 	}
 }

@@ -32,6 +32,8 @@ type Word struct {
 	Expanded bool
 	// Opaque is set when part of the word is known only at run time; Text then has that part as written.
 	Opaque bool
+	// TooLong is set, along with Opaque, when its variables would expand beyond MaxExpansion.
+	TooLong bool
 }
 
 // Command is the program that a container ends up running.

@@ -13,6 +13,8 @@ type variable struct {
 	value string
 	// opaque is set when the value comes from somewhere other than the manifest.
 	opaque bool
+	// tooLong is set when it would expand beyond MaxExpansion.
+	tooLong bool
 }
 
 func environmentOf(container corev1.Container) environment {
@@ -23,7 +25,7 @@ func environmentOf(container corev1.Container) environment {
 			continue
 		}
 		word := env.expand(Word{Text: e.Value})
-		env[e.Name] = variable{value: word.Text, opaque: word.Opaque}
+		env[e.Name] = variable{value: word.Text, opaque: word.Opaque, tooLong: word.TooLong}
 	}
 	return env
 }
@@ -45,9 +47,9 @@ func (env environment) known() map[string]string {
 
 var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 
-// maxExpansion stops variables that repeat each other from filling the memory.
+// MaxExpansion stops variables that repeat each other from filling the memory.
 // Linux passes no single argument longer than this.
-const maxExpansion = 128 << 10
+const MaxExpansion = 128 << 10
 
 // expand substitutes as the kubelet does: "$$" is a dollar sign, and a reference
 // to an undefined variable stays as written.
@@ -63,7 +65,8 @@ func (env environment) expand(word Word) Word {
 			return match
 		}
 		added += len(v.value)
-		if v.opaque || added > maxExpansion {
+		word.TooLong = word.TooLong || v.tooLong || added > MaxExpansion
+		if v.opaque || word.TooLong {
 			word.Opaque = true
 			return match
 		}

@@ -46,16 +46,13 @@ func (c *checker) parseArguments() bool {
 			return false
 		}
 	}
+	if !c.checkArgumentLimits(command.Args) {
+		return false
+	}
 	if command.Opaque != "" {
 		c.report(ruleArgumentOpaque, Info, c.container().field("command").at,
 			"the flags were not checked: %s", command.Opaque).
 			hint("list the program and its flags under command")
-		return false
-	}
-	if size := sizeOf(command.Args); size > maxArguments {
-		c.report(ruleArgumentOpaque, Warning, c.container().field("command").at,
-			"the flags were not checked: they have %d items and list entries", size).
-			hint("look for a runaway template: a real component needs far fewer than %d", maxArguments)
 		return false
 	}
 	for words, ended := command.Args, false; len(words) > 0; {
@@ -76,17 +73,6 @@ func (c *checker) parseArguments() bool {
 		}
 	}
 	return true
-}
-
-// maxArguments bounds the work, since several rules compare every flag with every other.
-const maxArguments = 1000
-
-func sizeOf(words []argv.Word) int {
-	size := len(words)
-	for _, word := range words {
-		size += strings.Count(word.Text, ",")
-	}
-	return size
 }
 
 // parseFlag records a flag, and returns the remaining words.

@@ -9,6 +9,7 @@ import (
 
 	"kubestep/manifest"
 	"kubestep/manifest/internal/source"
+	"kubestep/manifest/mask"
 )
 
 // Options says what to check the files against. The zero value checks each at the version in its image's tag, and
@@ -51,7 +52,9 @@ type checker struct {
 type result struct {
 	Finding
 	repair *repair
-	// hideSource keeps the line, which may hold a key, out of the output.
+	// data is the content of the configuration file that the finding is in, if it is not in the manifest.
+	data []byte
+	// hideSource keeps the line out of the output, since any part of it may be a key.
 	hideSource bool
 }
 
@@ -59,7 +62,7 @@ func checkFile(files []manifest.File, index int, opts Options) []*result {
 	c := &checker{opts: opts, directory: files, file: files[index]}
 	c.component = c.file.Component()
 	c.checkDuplicatePod(index)
-	if c.checkSyntax() {
+	if c.checkCounts() && c.checkSyntax() {
 		c.component = c.file.Component()
 		c.checkPod()
 		c.checkHostVolumes()
@@ -70,10 +73,8 @@ func checkFile(files []manifest.File, index int, opts Options) []*result {
 	results := slices.DeleteFunc(c.results, (*result).silenced)
 	for _, r := range results {
 		r.Component = c.component
-		if r.hideSource {
-			r.Source = ""
-		}
 	}
+	c.maskSecrets(results...)
 	order := func(r *result) string { // the manifest itself comes before the files that it names
 		if r.File == c.file.Name() {
 			return ""
@@ -109,6 +110,35 @@ func (c *checker) checkComponent() {
 		c.checkProbes()
 	}
 	c.checkValueSpelling()
+}
+
+// maskSecrets comes after the search for comments that silence a finding, since it may hide them.
+func (c *checker) maskSecrets(results ...*result) {
+	if len(results) == 0 {
+		return
+	}
+	type maskedFile struct {
+		mask.Masker
+		lines []string
+	}
+	ofManifest := mask.For(c.file)
+	files := map[string]maskedFile{c.file.Name(): {ofManifest, ofManifest.Document(c.file.Data)}}
+	for _, r := range results {
+		file, known := files[r.File]
+		if !known {
+			file = maskedFile{ofManifest.With(r.data), ofManifest.Document(r.data)}
+			files[r.File] = file
+		}
+		r.Message, r.Hint = file.Text(r.Message), file.Text(r.Hint)
+		if r.repair != nil {
+			r.repair.description = file.Text(r.repair.description)
+		}
+		if r.hideSource {
+			r.Source = ""
+		} else if r.Source != "" {
+			r.Source = file.lines[min(r.Line, len(file.lines))-1]
+		}
+	}
 }
 
 // report adds a finding in the manifest.

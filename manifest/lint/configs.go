@@ -26,6 +26,7 @@ type configFile struct {
 	*checker
 	flag     flag
 	onNode   string
+	data     []byte
 	document *source.Document
 	top      place
 }
@@ -37,7 +38,7 @@ func (c *checker) checkConfigs() {
 			continue
 		}
 		document, err := source.Parse(data)
-		file := configFile{c, f, onNode, document, placeOf(document.Root)}
+		file := configFile{c, f, onNode, data, document, placeOf(document.Root)}
 		if err != nil {
 			line := errorLine(document, err)
 			file.report(ruleConfigInvalid, Error, firstCharacter(line, document.Line(line)),
@@ -67,7 +68,7 @@ func (c *checker) checkConfigs() {
 func (f configFile) report(rule Rule, severity Severity, at source.Position, format string, args ...any) *result {
 	r := f.checker.report(rule, severity, source.Position{}, format, args...)
 	r.File, r.Line, r.Column, r.Source = f.onNode, at.Line, at.Column, f.document.Line(at.Line)
-	r.hideSource = f.flag.name == "encryption-provider-config"
+	r.data, r.hideSource = f.data, f.flag.name == "encryption-provider-config"
 	return r
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/mask"
 )
 
 func TestFix(t *testing.T) {
@@ -47,7 +48,7 @@ func TestFix(t *testing.T) {
 				want = with(c.after)
 			}
 			fixed, made, err := lint.Fix(with(c.before), lint.Options{Kubernetes: version(t, c.to), Etcd: version(t, c.to)})
-			if diff := manifest.Diff("file", want.Data, fixed.Data); err != nil || diff != "" || (len(made) == 0) != (c.after == same) {
+			if diff := mask.Diff("file", want.Data, fixed.Data); err != nil || diff != "" || (len(made) == 0) != (c.after == same) {
 				t.Errorf("error %v, fixes %v, difference from what was wanted:\n%s", err, made, diff)
 			}
 		})
@@ -64,7 +65,7 @@ func TestFixCarriesKubeadmsEtcdTo37(t *testing.T) {
 	expect(t, made, "info flag-removed: :20:7\ninfo flag-removed: :21:7\ninfo flag-removed: :33:7")
 	want := edited(t, etcdSample,
 		"--experimental-initial-corrupt-check=true", "--feature-gates=InitialCorruptCheck=true,CompactHashCheck=true", "--experimental-watch", "--watch")
-	if diff := manifest.Diff("etcd.yaml", want.Data, fixed.Data); diff != "" {
+	if diff := mask.Diff("etcd.yaml", want.Data, fixed.Data); diff != "" {
 		t.Error(diff)
 	}
 	expect(t, check(fixed, opts), "")

@@ -123,6 +123,9 @@ func (c *checker) checkHostFile(in input, required bool) {
 	case err == nil && info.IsDir():
 		in.report(rulePathMissing, severity, "%s needs a file, but %s is a directory", in.namedBy, onNode).
 			hint("mounting a missing file leaves an empty directory: remove that, and put the file there")
+	case err == nil && info.Size() > MaxInputSize:
+		in.report(RuleLimitExceeded, Error, "%s is over the limit of %d MiB", onNode, MaxInputSize>>20).
+			hint("check that %s names the right file", in.namedBy)
 	case err == nil && info.Mode().IsRegular():
 		file, err := c.opts.Host.Open(fsName(onNode))
 		if err != nil {
@@ -142,7 +145,6 @@ func reportUnreadable(in input, onNode string, err error) {
 
 // readInput returns the content of the file that a flag names. If it cannot, checkPaths has already reported why.
 func (c *checker) readInput(name string) (f flag, onNode string, data []byte, ok bool) {
-	const maxSize = 10 << 20
 	f, ok = c.arguments.last(name)
 	if !ok || f.opaque() || !c.readsFile(name) {
 		return f, "", nil, false
@@ -152,7 +154,7 @@ func (c *checker) readInput(name string) (f flag, onNode string, data []byte, ok
 		return f, "", nil, false
 	}
 	info, err := fs.Stat(c.opts.Host, fsName(onNode))
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
+	if err != nil || !info.Mode().IsRegular() || info.Size() > MaxInputSize {
 		return f, "", nil, false
 	}
 	data, err = fs.ReadFile(c.opts.Host, fsName(onNode))

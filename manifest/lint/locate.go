@@ -20,5 +20,7 @@ func Locate(file manifest.File, finding Finding, text string) (Finding, bool) {
 	}
 	r := c.report(finding.Rule, finding.Severity, at, "%s", finding.Message)
 	r.Component, r.Hint = file.Component(), finding.Hint
-	return r.Finding, !r.silenced()
+	shown := !r.silenced()
+	c.maskSecrets(r)
+	return r.Finding, shown
 }

@@ -81,7 +81,7 @@ func TestEditedManifests(t *testing.T) {
 		"data unmounted": {etcdSample, "--data-dir=/var/lib/etcd", "--data-dir=/var/lib/etcd-restored", "error path-unwritable: etcd's data"},
 		"etcd variable":  {etcdSample, "    image:", "    env: [{name: ETCD_NAME, value: a}]\n    image:", "error flag-conflict: ETCD_NAME"},
 
-		"runaway list": {schedulerSample, leaderElect, strings.Repeat(leaderElect, 1000), "warning argument-opaque: 1004 items"},
+		"runaway list": {schedulerSample, leaderElect, strings.Repeat(leaderElect, 1000), "error limit-exceeded: 1004 items and list entries, and the limit is 1000"},
 		"go-runner":    {schedulerSample, "    - kube-scheduler\n", "    - /go-runner\n    - --log-file=/log\n    - /bin/kube-scheduler\n    - --port=0\n", "error flag-removed: :15:7"},
 		"shell": {
 			schedulerSample, command, script("exec kube-scheduler --master='https://a b' \\\n        --port=0 >/log"), "error flag-removed: :16:9",

@@ -10,7 +10,7 @@ var ignoreComment = regexp.MustCompile(`(?:^|\s)#.*\bkubestep:\s*ignore[ =]\s*([
 
 // silenced reports whether the finding's line has "# kubestep:ignore RULE[,RULE]".
 func (r *result) silenced() bool {
-	if r.Rule == ruleManifestInvalid || r.Rule == rulePodDuplicate {
+	if r.Rule == ruleManifestInvalid || r.Rule == rulePodDuplicate || r.Rule == RuleLimitExceeded {
 		return false
 	}
 	match := ignoreComment.FindStringSubmatch(r.Source)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/manifest/mask"
 	"kubestep/watch"
 )
 
@@ -39,6 +40,6 @@ func (n *Node) Health(file manifest.File) Health {
 	if !running {
 		return Health{Why: "it is not running", NeverRan: n.ImageIDs[file.Image()] == ""}
 	}
-	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Proved, Why: verdict.Reason,
-		Started: main.Started}
+	return Health{Up: main.ProbeErr == "", Current: verdict.State == watch.Proved, Started: main.Started,
+		Why: mask.For(file).Text(verdict.Reason)}
 }

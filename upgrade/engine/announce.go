@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"kubestep/manifest/mask"
 	"kubestep/node/systemd"
 	"kubestep/upgrade/model"
 )
@@ -43,7 +44,7 @@ func (e *engine) logStep(state *model.StepState, priority systemd.Priority, stat
 func (e *engine) logRun(status string) {
 	slog.Debug("run "+status, "run", e.record.ID, "kind", e.record.Kind)
 	fields := e.variables(nil)
-	fields["KUBESTEP_COMMAND"], fields["KUBESTEP_ERROR"] = e.record.Command, e.record.Error
+	fields["KUBESTEP_COMMAND"], fields["KUBESTEP_ERROR"] = mask.Masker{}.Text(e.record.Command), e.record.Error
 	_ = e.Journal(systemd.Notice, fmt.Sprintf("run %s by %s: %s", e.record.ID, e.Options.Who, status), fields)
 }
 

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"kubestep/internal/disk"
+	"kubestep/manifest"
+	"kubestep/manifest/mask"
 	"kubestep/upgrade/model"
 )
 
@@ -80,7 +82,7 @@ func (e *engine) hook(ctx context.Context, flag, command string, state *model.St
 	defer cancel()
 	output, err := e.RunHook(ctx, command, env)
 	if strings.TrimSpace(output) != "" {
-		e.Progress.Noticef("%s said:\n%s", flag, model.Indent(output))
+		e.Progress.Noticef("%s said:\n%s", flag, model.Indent(mask.For(e.manifests()...).Text(output)))
 	}
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("it did not end within %s (--hook-timeout)", e.Options.HookTimeout)
@@ -89,6 +91,14 @@ func (e *engine) hook(ctx context.Context, flag, command string, state *model.St
 		return model.Resumablef("%s failed for %s: %w", flag, state.Component, err)
 	}
 	return nil
+}
+
+// manifests returns both sides of every step.
+func (e *engine) manifests() (files []manifest.File) {
+	for _, state := range e.record.Steps {
+		files = append(files, state.Before, state.After)
+	}
+	return files
 }
 
 // RunShell returns the end of what a command printed. The command has a session of its

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/manifest/mask"
 )
 
 // Action is the kind of a step.
@@ -67,7 +68,7 @@ type Step struct {
 }
 
 // Diff returns the step's change to its manifest as a unified diff, or "".
-func (s Step) Diff() string { return manifest.Diff(s.File, s.Before.Data, s.After.Data) }
+func (s Step) Diff() string { return mask.Diff(s.File, s.Before.Data, s.After.Data) }
 
 // A Phase says what a step is about to do. It is saved before any effect that it names.
 // The stored values are part of the history's format. docs/architecture.md has a diagram.

@@ -9,6 +9,7 @@ import (
 	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/mask"
 	"kubestep/upgrade/model"
 )
 
@@ -95,7 +96,7 @@ func (p *planner) reverse(r *model.Record, step *model.StepState) {
 	case err != nil:
 		p.findings.Add(lint.Error, model.RuleRollbackEdits, step.Component,
 			"%s has been edited since run %s, and %v:\n%s", step.File, r.ID, err,
-			model.Indent(manifest.Diff(step.File, step.After.Data, current.Data))).
+			model.Indent(mask.Diff(step.File, step.After.Data, current.Data))).
 			Hint("make the change with `kubestep edit`; the manifest from before the run is %s", r.BeforePath(step))
 	case back.Data != nil && back.Err != nil:
 		p.findings.Add(lint.Error, model.RuleRollbackTarget, step.Component,

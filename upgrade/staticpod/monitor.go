@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/manifest/mask"
 	"kubestep/node/cri"
 	"kubestep/upgrade/model"
 	"kubestep/watch"
@@ -240,10 +241,11 @@ func (m *Monitor) failure(p *monitoredPod, reason string) *model.Failure {
 func newFailure(file manifest.File, proof *watch.Proof, reason string) *model.Failure {
 	const logLines, journalLines = 30, 3
 	container, events := proof.Evidence()
-	failure := &model.Failure{File: file.Name(), Pod: PodName(file), Reason: reason,
-		Log: cri.LogTail(container.LogPath, logLines)}
+	secrets := mask.For(file)
+	failure := &model.Failure{File: file.Name(), Pod: PodName(file), Reason: secrets.Text(reason),
+		Log: secrets.Lines(cri.LogTail(container.LogPath, logLines))}
 	for _, event := range events[max(0, len(events)-journalLines):] {
-		failure.Journal = append(failure.Journal, event.Text)
+		failure.Journal = append(failure.Journal, secrets.Text(event.Text))
 	}
 	return failure
 }

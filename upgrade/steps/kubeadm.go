@@ -8,6 +8,7 @@ import (
 
 	"kubestep/cluster/kubeadm"
 	"kubestep/internal/retry"
+	"kubestep/manifest/mask"
 	"kubestep/upgrade/engine"
 	"kubestep/upgrade/model"
 )
@@ -56,7 +57,7 @@ func (s *kubeadmStep) Apply(ctx context.Context) error {
 		failure.Reason, output = fmt.Sprintf("%s: %v", strings.Join(command.Argv, " "), command.Err), command.Output
 	}
 	if text := strings.TrimSpace(output); text != "" {
-		failure.Log = strings.Split(text, "\n")
+		failure.Log = mask.For(s.manifests()...).Lines(strings.Split(text, "\n"))
 	}
 	return failure
 }

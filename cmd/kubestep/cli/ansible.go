@@ -6,7 +6,10 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"slices"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"kubestep/cmd/kubestep/report"
 )
@@ -15,16 +18,24 @@ import (
 type moduleTask struct {
 	parameters  map[string]json.RawMessage
 	check, diff bool
+	tooLarge    bool
+}
+
+const maxTaskSize = 1 << 20
+
+func isCalled(name string) func(*cobra.Command) bool {
+	return func(cmd *cobra.Command) bool { return cmd.Name() == name }
 }
 
 // readModuleTask recognises a call from Ansible: one argument, a file of JSON with _ansible_* keys.
 func readModuleTask(args []string) (task moduleTask, ok bool) {
-	const largest = 1 << 20
 	if len(args) != 1 {
 		return task, false
 	}
-	if info, err := os.Stat(args[0]); err != nil || !info.Mode().IsRegular() || info.Size() > largest {
+	if info, err := os.Stat(args[0]); err != nil || !info.Mode().IsRegular() {
 		return task, false
+	} else if info.Size() > maxTaskSize && !slices.ContainsFunc(Commands().Commands(), isCalled(args[0])) {
+		return moduleTask{tooLarge: true}, true
 	}
 	data, err := os.ReadFile(args[0])
 	if err != nil || json.Unmarshal(data, &task.parameters) != nil {
@@ -65,6 +76,9 @@ func (task moduleTask) run(w io.Writer) exitCode {
 }
 
 func (task moduleTask) execute(a *app) (err error) {
+	if task.tooLarge {
+		return usageErrorf("the task's parameters are over the limit of %d MiB", maxTaskSize>>20)
+	}
 	if a.args, err = task.commandLine(); err == nil {
 		root := a.rootCommand()
 		root.SetArgs(a.args)

@@ -9,6 +9,7 @@ import (
 
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/mask"
 	"kubestep/upgrade/model"
 )
 
@@ -41,8 +42,8 @@ func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
 		wouldChange := step.Result == model.Planned && !answer.Failed
 		answer.Changed = answer.Changed || wouldChange
 		if withDiffs && step.Diff != "" && (wouldChange || step.Result == model.Done) {
-			answer.Diffs = append(answer.Diffs,
-				moduleDiff{step.File, step.File, string(step.Before.Data), string(step.After.Data)})
+			before, after := mask.Texts(step.Before.Data, step.After.Data)
+			answer.Diffs = append(answer.Diffs, moduleDiff{step.File, step.File, before, after})
 		}
 	}
 	return answer

@@ -107,6 +107,8 @@ func (c *change) carryOut(plan *upgrade.Plan) (output, error) {
 	switch {
 	case plan.Refused():
 		return out, refusal(plan)
+	case c.format == formatDiff:
+		return out, out.makePatches() // and none for a refused plan, which someone might pipe into patch
 	case c.flags.DryRun, c.flags.detach && !plan.Changes():
 		return out, nil
 	}

@@ -6,7 +6,7 @@ import (
 
 	"kubestep/cluster"
 	"kubestep/cmd/kubestep/report"
-	"kubestep/manifest"
+	"kubestep/manifest/mask"
 	"kubestep/upgrade"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/planner"
@@ -33,6 +33,8 @@ type changeOutput struct {
 
 	plan  *upgrade.Plan
 	steps []model.Step
+	// patches are for -o diff.
+	patches []string
 	// shown says that the plan has been printed already.
 	shown bool
 }
@@ -54,7 +56,13 @@ func (o *changeOutput) setRun(run *model.Record) {
 func (o *changeOutput) print(w *report.Writer, f format) {
 	switch {
 	case f == formatDiff:
-		o.printDiff(w)
+		for _, patch := range o.patches {
+			if w.IsTerminal() {
+				w.Diff("", patch)
+			} else {
+				w.Printf("%s", patch)
+			}
+		}
 	case !o.shown:
 		o.printPlan(w)
 	case o.Unit != "":
@@ -98,14 +106,15 @@ func (o *changeOutput) printPlan(w *report.Writer) {
 	}
 }
 
-// printDiff prints each file's net change. It prints none for a refused plan, which someone might pipe into patch.
-func (o *changeOutput) printDiff(w *report.Writer) {
+// makePatches works out each manifest's net change.
+func (o *changeOutput) makePatches() error {
+	var patches []string
 	steps := slices.DeleteFunc(slices.Clone(o.steps), func(s model.Step) bool {
 		return s.Result != model.Planned || s.File == ""
 	})
 	for i, first := range steps {
 		sameFile := func(s model.Step) bool { return s.File == first.File }
-		if o.plan.Refused() || slices.IndexFunc(steps, sameFile) < i {
+		if slices.IndexFunc(steps, sameFile) < i {
 			continue
 		}
 		after := first.After
@@ -114,10 +123,13 @@ func (o *changeOutput) printDiff(w *report.Writer) {
 				after = later.After
 			}
 		}
-		if diff := manifest.Diff(first.File, first.Before.Data, after.Data); w.IsTerminal() {
-			w.Diff("", diff)
-		} else {
-			w.Printf("%s", diff)
+		patch, err := mask.Patch(first.File, first.Before.Data, after.Data)
+		if err != nil {
+			return &exitError{code: exitRefused, err: fmt.Errorf("no patch is printed for %s: %w", first.File, err),
+				hint: "leave out -o diff to see the change with the secret masked"}
 		}
+		patches = append(patches, patch)
 	}
+	o.patches = patches
+	return nil
 }

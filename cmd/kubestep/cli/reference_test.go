@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"kubestep/manifest"
+	"kubestep/manifest/mask"
 )
 
 var rewriteReferences = flag.Bool("rewrite-references", false, "rewrite the generated parts of the references")
@@ -38,7 +38,7 @@ func TestReferencesAreCurrent(t *testing.T) {
 				if err := os.WriteFile(path, want, 0o644); err != nil {
 					t.Fatal(err)
 				}
-			} else if diff := manifest.Diff(name, have, want); diff != "" {
+			} else if diff := mask.Diff(name, have, want); diff != "" {
 				t.Errorf("out of date; run `go generate ./cmd/kubestep/cli`:\n%s", diff)
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	"kubestep/cmd/kubestep/status"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/mask"
 )
 
 // State says how what runs compares with what is on disk.
@@ -48,7 +49,7 @@ type Finding struct {
 
 // Diagnose returns each static pod, and the findings in the order to fix them: a cause before its effects.
 func Diagnose(facts Facts) ([]Pod, []Finding) {
-	d := &diagnosis{Facts: facts}
+	d := &diagnosis{Facts: facts, secrets: mask.For(facts.Files...)}
 	d.checkServices()
 	d.pods = d.findPods()
 	pods := []Pod{}
@@ -68,6 +69,7 @@ func Diagnose(facts Facts) ([]Pod, []Finding) {
 
 type diagnosis struct {
 	Facts
+	secrets  mask.Masker
 	pods     []*staticPod
 	findings []Finding
 }
@@ -117,7 +119,8 @@ func (d *diagnosis) addFor(p *staticPod, f Finding) {
 func (d *diagnosis) add(f Finding) {
 	const longest = 500
 	var evidence []string
-	for _, line := range f.Evidence {
+	f.Message = d.secrets.Text(f.Message)
+	for _, line := range d.secrets.Lines(f.Evidence) {
 		if letters := []rune(line); len(letters) > longest {
 			line = string(letters[:longest]) + "..."
 		}

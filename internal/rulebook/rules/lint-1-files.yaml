@@ -9,6 +9,13 @@ rules:
       regular file of at most 10 MiB. The kubelet ignores such a file, and stops the pod that it
       used to define. Common causes are a tab, lost indentation, and an item that ends in a colon,
       such as `- --oidc-groups-prefix=oidc:`, which YAML reads as a map unless it is quoted.
+  - name: limit-exceeded
+    severity: error
+    skippable: false
+    summary: The input is too large to be checked.
+    explanation: |
+      The message names the limit. Each is far above what a real pod needs, so look for a template that
+      repeats itself, or a flag that names the wrong file.
   - name: pod-duplicate
     severity: error
     skippable: false

@@ -42,10 +42,9 @@ rules:
       The control-plane programs take only flags. A boolean's value must be joined to it:
       `--profiling` followed by the item `false` leaves `false` over.
   - name: argument-opaque
-    severity: warning
+    severity: info
     summary: Some arguments cannot be seen in the manifest.
     explanation: |
       Lint sees through `sh -c`, `go-runner`, `env` and `$(VAR)`. It cannot know a value that comes
       from `valueFrom`, from a command substitution, from a script in the image or from etcd's
-      `--config-file`, and says so as info. It warns instead of checking more than 1000 arguments
-      and list entries.
+      `--config-file`, and says so.

@@ -1,7 +1,7 @@
 package source
 
 import (
-	"errors"
+	"fmt"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -33,7 +33,7 @@ func CheckExpansion(data []byte, limit int) error {
 		return total
 	}
 	if size(d.Root) > limit {
-		return errors.New("its aliases expand without bound, or to more than a manifest may hold")
+		return fmt.Errorf("its aliases expand without bound, or beyond the limit of %d MiB", limit>>20)
 	}
 	return nil
 }
