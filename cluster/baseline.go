@@ -147,11 +147,16 @@ func (c *Client) confirm(ctx context.Context, s *server, local Local, ability Ab
 // ask makes one request. If the server refuses the credentials, or they refuse its certificate, that is a loss.
 func (c *Client) ask(ctx context.Context, s *server, ifRefused Ability, do func(context.Context) error) error {
 	err := c.callServer(ctx, s, func(ctx context.Context, _ *server) error { return do(ctx) })
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if untrusted || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+	if IsRejection(err) {
 		return &LossError{ifRefused, err}
 	}
 	return err
+}
+
+// IsRejection reports whether a server has refused the client's credentials, or the client the server's certificate.
+func IsRejection(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
 }
 
 // identify lists the namespace instead of getting it, because a list has the current revision.
@@ -281,4 +286,17 @@ func (c *Client) confirmSecrets(ctx context.Context, s *server) error {
 			return err
 		}
 	}
+}
+
+// TokenKeys returns the IDs of the keys with which the API server accepts service-account tokens.
+func (c *Client) TokenKeys(ctx context.Context) (ids []string, err error) {
+	var set struct{ Keys []struct{ Kid string } }
+	err = c.do(ctx, func(ctx context.Context, s *server) error {
+		body, err := s.request(http.MethodGet, "/openid/v1/jwks").SetHeader("Accept", "*/*").DoRaw(ctx)
+		return cmp.Or(err, json.Unmarshal(body, &set))
+	})
+	for _, key := range set.Keys {
+		ids = append(ids, key.Kid)
+	}
+	return ids, err
 }

@@ -36,6 +36,8 @@ type Certificate struct {
 	Authority bool      `json:"authority,omitempty"`
 	// Problem says why the file could not be read.
 	Problem string `json:"problem,omitempty"`
+	// CannotRenew says why Renew would fail for one of kubeadm's certificates.
+	CannotRenew string `json:"-"`
 }
 
 // Certificates reads the certificates under dir, normally /etc/kubernetes: those in
@@ -50,7 +52,11 @@ func Certificates(dir string) []Certificate {
 				found = append(found, Certificate{File: name, Problem: err.Error()})
 			} else if len(chain) > 0 {
 				// kubeadm uses the first certificate of a chain.
-				found = append(found, Certificate{File: name, Expires: chain[0].NotAfter, Authority: chain[0].IsCA})
+				c := Certificate{File: name, Expires: chain[0].NotAfter, Authority: chain[0].IsCA}
+				if _, _, err := issuerOf(dir, name, chain[0]); err != nil && c.ManagedByKubeadm() {
+					c.CannotRenew = err.Error()
+				}
+				found = append(found, c)
 			}
 		}
 	}
@@ -58,34 +64,45 @@ func Certificates(dir string) []Certificate {
 	return found
 }
 
-// readChain returns nothing for a kubeconfig that refers to a certificate file and embeds none. The kubelet's is one
-// of those, and the kubelet rotates that certificate itself.
 func readChain(path string) ([]*x509.Certificate, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	if filepath.Ext(path) == ".conf" {
-		config, err := clientcmd.Load(data)
-		if err != nil {
-			return nil, nil // some other program's configuration
-		}
-		current := config.Contexts[config.CurrentContext]
-		if current == nil || config.AuthInfos[current.AuthInfo] == nil {
-			return nil, nil
-		}
-		data = config.AuthInfos[current.AuthInfo].ClientCertificateData
-		if len(data) == 0 {
+		if data = embeddedCertificate(data); len(data) == 0 {
 			return nil, nil
 		}
 	}
 	return cert.ParseCertsPEM(data)
 }
 
+// embeddedCertificate returns nothing for a file that is no kubeconfig, or one that only refers to a certificate. The
+// kubelet's is one of those, and the kubelet rotates that certificate itself.
+func embeddedCertificate(kubeconfig []byte) []byte {
+	config, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil
+	}
+	current := config.Contexts[config.CurrentContext]
+	if current == nil || config.AuthInfos[current.AuthInfo] == nil {
+		return nil
+	}
+	return config.AuthInfos[current.AuthInfo].ClientCertificateData
+}
+
+// HoldsExpiredCertificate reports whether a content is a certificate or a kubeconfig that no longer works.
+func HoldsExpiredCertificate(data []byte, now time.Time) bool {
+	chain, err := cert.ParseCertsPEM(data)
+	if err != nil {
+		chain, err = cert.ParseCertsPEM(embeddedCertificate(data))
+	}
+	return err == nil && !chain[0].IsCA && now.After(chain[0].NotAfter)
+}
+
 // CertificateFindings returns an error for certificates that have expired and a
 // warning for those with under 180 days left, grouped so that each remedy appears once.
-// With renewing set it leaves out those that "kubeadm certs renew all" is about to renew.
-func CertificateFindings(certificates []Certificate, now time.Time, renewing bool) []lint.Finding {
+func CertificateFindings(certificates []Certificate, now time.Time) []lint.Finding {
 	type group struct {
 		expired bool
 		remedy  string
@@ -102,7 +119,7 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 				Message: fmt.Sprintf("the expiry of %s is not known: %s", c.File, c.Problem),
 				Hint:    "run as root, or repair the file",
 			})
-		case c.Expires.Sub(now) < expiryMargin && (!renewing || !c.Renewable()):
+		case c.NearExpiry(now):
 			if members[g] == nil {
 				order = append(order, g)
 			}
@@ -128,14 +145,18 @@ func CertificateFindings(certificates []Certificate, now time.Time, renewing boo
 	return findings
 }
 
-var renewedByKubeadm = []string{
-	"admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf",
-	"pki/apiserver.crt", "pki/apiserver-etcd-client.crt", "pki/apiserver-kubelet-client.crt",
-	"pki/front-proxy-client.crt", "pki/etcd/server.crt", "pki/etcd/peer.crt", "pki/etcd/healthcheck-client.crt",
+// ManagedByKubeadm reports whether "kubeadm certs renew all" covers the certificate.
+func (c Certificate) ManagedByKubeadm() bool { return issuers[c.File] != "" }
+
+// Renewable reports whether Renew can renew the certificate.
+func (c Certificate) Renewable() bool {
+	return c.ManagedByKubeadm() && c.Problem == "" && c.CannotRenew == ""
 }
 
-// Renewable reports whether "kubeadm certs renew all" covers the certificate.
-func (c Certificate) Renewable() bool { return slices.Contains(renewedByKubeadm, c.File) }
+// NearExpiry reports whether the certificate has expired, or has under 180 days left.
+func (c Certificate) NearExpiry(now time.Time) bool {
+	return c.Problem == "" && c.Expires.Sub(now) < expiryMargin
+}
 
 // Essential reports whether the control plane stops working once the certificate has expired.
 func (c Certificate) Essential() bool {
@@ -151,7 +172,9 @@ func (c Certificate) Expired(now time.Time) bool { return c.Problem == "" && now
 func (c Certificate) remedy() string {
 	switch {
 	case c.Renewable():
-		return `pass --renew-certs to "kubestep upgrade", or run "kubeadm certs renew all" and restart the control plane`
+		return "run `kubestep certs renew`"
+	case c.CannotRenew != "":
+		return "they cannot be renewed here, because " + c.CannotRenew + "; have them issued again, and restart their pods"
 	case c.Authority:
 		return "kubeadm does not renew a certificate authority: rotate it by hand"
 	}

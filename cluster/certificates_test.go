@@ -43,7 +43,7 @@ func TestCertificates(t *testing.T) {
 	}
 
 	var got []string
-	for _, f := range CertificateFindings(Certificates(dir), now, false)[1:] {
+	for _, f := range CertificateFindings(Certificates(dir), now)[1:] {
 		got = append(got, string(f.Severity)+": "+f.Message)
 	}
 	if diff := cmp.Diff([]string{
@@ -54,5 +54,4 @@ func TestCertificates(t *testing.T) {
 		t.Error(diff)
 	}
 	// Renewal leaves the damaged file and the authority.
-	wantRules(t, CertificateFindings(Certificates(dir), now, true), ruleCertUnreadable, ruleCertExpiring)
 }

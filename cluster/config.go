@@ -33,6 +33,15 @@ func (c *Client) readConfig(ctx context.Context, inv *Inventory) error {
 	return nil
 }
 
+// KubeletConfig returns the configuration from which kubeadm writes each kubelet's file.
+func (c *Client) KubeletConfig(ctx context.Context) ([]byte, error) {
+	var object corev1.ConfigMap
+	if err := c.get(ctx, "/api/v1/namespaces/kube-system/configmaps/kubelet-config", &object); err != nil {
+		return nil, fmt.Errorf("reading the ConfigMap kubelet-config: %w", err)
+	}
+	return []byte(object.Data["kubelet"]), nil
+}
+
 // SetConfig applies changes to kubeadm-config. It keeps all other fields, including concurrent edits. It is
 // idempotent.
 func (c *Client) SetConfig(ctx context.Context, changes ...kubeadm.Change) (changed bool, err error) {

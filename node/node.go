@@ -89,6 +89,14 @@ func (n *Node) CheckImage(ctx context.Context, file manifest.File) (imagecheck.V
 	return verdict, err
 }
 
+// TryFiles has a component's program load some contents, given by their paths in the container, in a trial run.
+func (n *Node) TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error) {
+	start := time.Now()
+	verdict, err := n.images.TryFiles(ctx, file, files)
+	calllog.Done(ctx, "trial of files", start, nil, "image", file.Image(), "ran", err == nil, "verdict", verdict.Summary())
+	return verdict, err
+}
+
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.
 func (n *Node) Stop(ctx context.Context, container string, grace time.Duration) error {
 	return n.runtime.Stop(ctx, container, grace)

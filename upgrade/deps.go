@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"io/fs"
 	"os"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	"kubestep/node/standin"
 	"kubestep/node/systemd"
 	"kubestep/upgrade/engine"
+	"kubestep/upgrade/model"
 	"kubestep/upgrade/steps"
 )
 
@@ -25,8 +25,7 @@ import (
 type deps struct {
 	steps.Outside
 	fs disk.FS
-	// host is the node's root directory, for lint.
-	host          fs.FS
+
 	sshConnection string
 
 	openNode    func() (nodeClient, kubelet.Config, error)
@@ -41,6 +40,7 @@ type nodeClient interface {
 	steps.Node
 	Follow(manifestsDir string) (journalErr, inotifyErr error)
 	CheckImage(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
+	TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error)
 	KubeletAge() time.Duration
 	StandInFacts(apiServer manifest.File) standin.Facts
 	Close()
@@ -50,6 +50,7 @@ type nodeClient interface {
 type clusterClient interface {
 	steps.API
 	Check(ctx context.Context, inv *cluster.Inventory, node string, from, to manifest.Version) []lint.Finding
+	TokenKeys(ctx context.Context) ([]string, error)
 	acquire(ctx context.Context, node, who string) (lease, error)
 }
 
@@ -77,15 +78,16 @@ func defaultDeps() deps {
 			Etcd: steps.Etcd{
 				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanDowngrade: etcd.CanDowngrade,
 				Snapshot: etcd.Snapshot, Verify: etcd.Verify, Restore: etcd.Restore,
+				ReadStored: etcd.ReadStored, DisarmNoSpace: etcd.DisarmNoSpace,
 				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData, DefaultDir: etcd.DefaultDataDir},
 			},
-			RunDir: "/run/kubestep",
+			Host: os.DirFS("/"), ReadFile: model.ReadNodeFile, RunDir: "/run/kubestep",
 			ConnectService: func(kubeconfig, server string) (steps.Service, error) {
 				return standin.ConnectService(kubeconfig, server)
 			},
-			RenewCerts: kubeadm.Binary.RenewCerts,
+			ServedExpiry: cluster.ServedExpiry,
 		},
-		fs: disk.OS{}, host: os.DirFS("/"), sshConnection: os.Getenv("SSH_CONNECTION"),
+		fs: disk.OS{}, sshConnection: os.Getenv("SSH_CONNECTION"),
 		openNode: func() (nodeClient, kubelet.Config, error) {
 			n, err := node.Open()
 			if err != nil {

@@ -35,7 +35,7 @@ func (g *gathered) block(rule lint.Rule, component manifest.Component, format st
 }
 
 func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, error) {
-	g := &gathered{Facts: planner.Facts{Now: time.Now()}}
+	g := &gathered{Facts: planner.Facts{Now: time.Now(), ReadFile: readingOnce(s.deps.ReadFile)}}
 	if s.opts.Offline {
 		s.readManifests(ctx, g)
 		g.Members, g.Etcd = cluster.Members("", g.Manifests), etcdByTag(withGivenEtcd(g.Manifests, req))
@@ -59,9 +59,22 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 		}
 	}
 	asking.Wait()
-	g.NodeName, g.Host, g.Members = g.node.Name, s.deps.host, g.node.Members
+	g.NodeName, g.Host, g.Members = g.node.Name, s.deps.Host, g.node.Members
+	g.KnownGood = s.store.KnownGood(g.Records)
 	g.Etcd, g.ExternalEtcd = *g.node.Etcd, g.node.ExternalEtcd
 	return g, ctx.Err()
+}
+
+// readingOnce makes every part of a plan see the same content of a file.
+func readingOnce(read func(string) model.NodeFile) func(string) model.NodeFile {
+	var files sync.Map
+	return func(path string) model.NodeFile {
+		file, known := files.Load(path)
+		if !known {
+			file, _ = files.LoadOrStore(path, read(path))
+		}
+		return file.(model.NodeFile)
+	}
 }
 
 const offlineHint = "run as root on a control-plane node, " +
@@ -131,6 +144,7 @@ func (s *Session) askCluster(ctx context.Context, g *gathered) {
 			LocalServer: cluster.ServerURL(g.Manifests)})
 	}
 	g.Inventory, g.Unreachable = s.cluster.join(ctx)
+	g.Rejected = s.opts.Kubeconfig == "" && cluster.IsRejection(g.Unreachable)
 	s.cluster.checked = g.Inventory != nil // by the planner and by preflight
 	if held, ok := errors.AsType[*cluster.HeldError](g.Unreachable); ok {
 		g.findings, g.blocked, g.locked = append(g.findings, held.Finding()), true, true

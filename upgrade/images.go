@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	"kubestep/internal/rulebook"
@@ -33,7 +34,7 @@ func (s *Session) checkImages(ctx context.Context, plan *planner.Plan, earlier m
 	checks := make([]imageCheck, len(checked))
 	var checking sync.WaitGroup
 	for i, step := range checked {
-		checking.Go(func() { checks[i] = s.checkImagesOf(ctx, step, pull) })
+		checking.Go(func() { checks[i] = s.checkImagesOf(ctx, step, plan.Edits[step], pull) })
 	}
 	checking.Wait()
 
@@ -44,7 +45,9 @@ func (s *Session) checkImages(ctx context.Context, plan *planner.Plan, earlier m
 	return all
 }
 
-func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull bool) (check imageCheck) {
+func (s *Session) checkImagesOf(ctx context.Context,
+	step *model.StepState, edit planner.Edit, pull bool,
+) (check imageCheck) {
 	before, after := step.Before, step.After
 	images := after.Images()
 	newImages := len(images)
@@ -52,7 +55,7 @@ func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull
 		listed := func(image manifest.Image) bool { return slices.Contains(images, image) }
 		images = append(images, slices.DeleteFunc(before.Images(), listed)...)
 	}
-	canTry := step.Action == model.ActionSwap && after.Component().IsControlPlane()
+	canTry := (step.Action == model.ActionSwap || edit.HasNewFiles) && after.Component().IsControlPlane()
 	for i, image := range images {
 		present, err := steps.StageImage(ctx, s.node, s.progress, image, pull)
 		canTry = canTry && (present || image != after.Image())
@@ -72,12 +75,19 @@ func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull
 				Hint("load the image into the runtime, or tag the one that runs")
 		}
 	}
+	defer func() { check.reportMissingCopies(step, edit, canTry) }()
 	if !canTry {
 		return check
 	}
-	s.progress.Activityf("asking the new images about their flags")
 	var err error
-	if check.verdict, err = s.node.CheckImage(ctx, after); err != nil {
+	if edit.HasNewFiles && after.Component().IsKubernetes() {
+		s.progress.Activityf("having %s try the new files", step.Component)
+		check.verdict, err = s.node.TryFiles(ctx, after, edit.After.Files)
+	} else {
+		s.progress.Activityf("asking the new images about their flags")
+		check.verdict, err = s.node.CheckImage(ctx, after)
+	}
+	if err != nil {
 		severity := lint.Error
 		if !step.WasUp {
 			severity = lint.Warning
@@ -88,4 +98,23 @@ func (s *Session) checkImagesOf(ctx context.Context, step *model.StepState, pull
 				model.RuleImageNotTried)
 	}
 	return check
+}
+
+// reportMissingCopies says which files an undo could not put back. The trial is then all that protects the pod.
+func (c *imageCheck) reportMissingCopies(step *model.StepState, edit planner.Edit, tried bool) {
+	if len(edit.NoCopyOf) == 0 || c.verdict.Rejected() {
+		return
+	}
+	severity, outcome := lint.Warning, "the new content cannot be tried first"
+	hint := "if the pod fails, only you can put the earlier content back; `kubestep edit --file PATH` keeps it for you"
+	switch {
+	case c.verdict.Accepted():
+		outcome = "a trial run accepts the new content"
+	case tried:
+		severity, outcome = lint.Error, "a trial run did not show that the new content works"
+		hint = "put the earlier content back; to restart the pod all the same, pass --skip-check " + string(model.RuleFileNoCopy)
+	}
+	c.found.Add(severity, model.RuleFileNoCopy, step.Component,
+		"%s changed after the pod started, and there is no copy of what it works with; %s",
+		strings.Join(edit.NoCopyOf, " and "), outcome).Hint("%s", hint)
 }

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -24,15 +25,16 @@ func (s *Session) preflight(
 	if !plan.Record.HasStep((*model.StepState).Pending) {
 		return earlier
 	}
-	var ofCluster, ofNode model.Findings
+	var ofCluster, ofNode, ofEdits model.Findings
 	var checking sync.WaitGroup
 	checking.Go(func() { ofCluster = s.checkCluster(ctx, facts, plan) })
 	checking.Go(func() {
 		ofNode = slices.Concat(s.checkDiskSpace(facts, plan), s.checkStandIn(plan), s.checkEtcdData(facts, plan))
 	})
+	checking.Go(func() { ofEdits = s.checkEdits(ctx, facts, plan) })
 	ofImages := s.checkImages(ctx, plan, earlier)
 	checking.Wait()
-	return slices.Concat(ofImages, ofCluster, ofNode)
+	return slices.Concat(ofImages, ofCluster, ofNode, ofEdits)
 }
 
 func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *planner.Plan) model.Findings {
@@ -112,6 +114,10 @@ func (s *Session) checkDiskSpace(facts *planner.Facts, plan *planner.Plan) (foun
 	needs := []need{{s.opts.ManifestsDir, spare / 4}, {s.opts.StateDir, spare}}
 	for _, step := range plan.Unstarted {
 		needs[1].bytes += int64(len(step.Before.Data) + len(step.After.Data))
+		for _, file := range step.Files {
+			needs[1].bytes += int64(len(file.Before) + len(file.After))
+			needs = append(needs, need{filepath.Dir(file.Path), int64(len(file.Before) + len(file.After))})
+		}
 		if step.TakeSnapshot {
 			needs[1].bytes += facts.Etcd.DBSize()
 		}

@@ -42,6 +42,7 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 			factory.ReadBaseline(ctx)
 		}
 		engine.Run(ctx, deps, record, plan.planned.RollsBack)
+		s.keepKnownGood(ctx, record)
 	} else {
 		factory.CleanUp(ctx, true)
 		record.Outcome, record.Started, record.Ended = model.OutcomeDone, time.Now(), time.Now()

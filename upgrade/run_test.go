@@ -269,19 +269,6 @@ func TestASchedulerThatNeverLeadsIsUndoneByItself(t *testing.T) {
 	})
 }
 
-func TestRenewedCertificatesAreLoadedByEveryComponent(t *testing.T) {
-	for name, req := range map[string]model.Request{"one component": to("1.33.5", manifest.APIServer), "etcd": etcdTo("3.5.33")} {
-		t.Run(name, func(t *testing.T) {
-			simulate(t, func(n *simNode) {
-				req.RenewCerts = true
-				if run := n.run(req); run.Outcome != model.OutcomeDone || n.renewed.IsZero() {
-					n.failf("got %+v", run.Summary)
-				}
-			})
-		})
-	}
-}
-
 func TestTheClusterIsCheckedAfterARepairEvenIfItsLockWasTaken(t *testing.T) {
 	simulate(t, func(n *simNode) {
 		n.addPeers("3.5.32")
@@ -357,18 +344,6 @@ func TestARepairGoesAheadOfARunThatWaitsForIt(t *testing.T) {
 		n.wantRefused(n.run(restart(manifest.Scheduler)), model.RuleRunUnfinished)
 		n.want(n.run(apply(text)), model.OutcomeDone, model.Done)
 		n.wantAtRest(startTags)
-	})
-}
-
-func TestTheSameCommandLoadsCertificatesThatAFailedRunRenewed(t *testing.T) {
-	simulate(t, func(n *simNode) {
-		req := with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.RenewCerts = true })
-		n.when("starting kube-controller-manager", func() { n.replaceInManifest(manifest.Scheduler, "spec:", "# mine\nspec:") })
-		n.want(n.run(req), model.OutcomeFailed, model.Done, model.Done, model.Done, model.Skipped)
-		n.want(n.run(req), model.OutcomeDone, model.Unchanged, model.Unchanged, model.Done)
-		if n.run(req).plan.Changes() {
-			n.failf("a third run still has work to do")
-		}
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node/cri"
 	"kubestep/node/imagecheck"
 	"kubestep/node/kubelet"
 	"kubestep/node/standin"
@@ -30,8 +31,11 @@ func (n *simNode) deps() deps {
 		Outside: steps.Outside{
 			Etcd: n.etcd(), RunDir: filepath.Join(n.root, "run", "kubestep"),
 			ConnectService: func(string, string) (steps.Service, error) { return simService{n}, nil },
-			RenewCerts: func(kubeadm.Binary, context.Context, string) (string, error) {
-				return "", n.effect("renew certificates", func() error { n.renewed = time.Now(); return nil })
+			ReadFile: func(path string) model.NodeFile {
+				return ask(n, func() model.NodeFile { return n.disk.nodeFile(path) })
+			},
+			ServedExpiry: func(context.Context, string) (time.Time, error) {
+				return ask(n, func() time.Time { return n.servedExpiry() }), nil
 			},
 		},
 		fs: n.disk,
@@ -79,6 +83,15 @@ func (n simRuntime) Wait(ctx context.Context, limit time.Duration) {
 
 func (simRuntime) CheckImage(context.Context, manifest.File) (imagecheck.Verdict, error) {
 	return imagecheck.Verdict{}, nil
+}
+
+// TryFiles accepts every file, as for a fault that shows only once the pod runs, unless the test says otherwise.
+func (n simRuntime) TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error) {
+	return (&imagecheck.Checker{Runtime: n}).TryFiles(ctx, file, files)
+}
+
+func (n simRuntime) RunIsolated(context.Context, cri.Isolated) (cri.Outcome, error) {
+	return cri.Outcome{Failed: n.trialLog != "", Log: []string{cmp.Or(n.trialLog, "Starting Kubernetes Scheduler")}}, nil
 }
 
 func (simRuntime) StandInFacts(manifest.File) standin.Facts {
@@ -276,7 +289,9 @@ func (c simCluster) SetConfig(_ context.Context, changes ...kubeadm.Change) (boo
 	})
 }
 
-func (simCluster) Reload(string) error { return nil }
+func (simCluster) Reload(string) error                           { return nil }
+func (simCluster) TokenKeys(context.Context) ([]string, error)   { return nil, nil }
+func (simCluster) KubeletConfig(context.Context) ([]byte, error) { return nil, nil }
 
 func (c simCluster) ReadBaseline(context.Context, cluster.Local) (cluster.Baseline, error) {
 	return cluster.Baseline{Abilities: []cluster.Ability{cluster.HasSameData, cluster.ServesKubelet}, Token: "secret"}, nil

@@ -6,16 +6,19 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"kubestep/internal/disk"
+	"kubestep/upgrade/model"
 )
 
 // An inode is a file, link or directory, with what a power cut would leave of it.
 type inode struct {
-	data   []byte
-	mode   os.FileMode
-	link   string
-	synced bool
+	data    []byte
+	mode    os.FileMode
+	link    string
+	synced  bool
+	changed time.Time
 	// etcd is set on a member's database, and on a snapshot.
 	etcd *simData
 	// names is nil unless it is a directory.
@@ -62,7 +65,7 @@ func (d *simDisk) change(what, path string, real func() error, model func(parent
 
 func (d *simDisk) Create(path string, data []byte, like string) error {
 	return d.change("create", path, func() error { return disk.OS{}.Create(path, data, like) }, func(parent *inode, name string) {
-		parent.names[name] = &inode{data: data, mode: 0o600}
+		parent.names[name] = &inode{data: data, mode: 0o600, changed: d.n.kubelet.now}
 		if like != "" {
 			parent.names[name].mode = d.lookup(like).mode
 		}
@@ -142,7 +145,7 @@ func (d *simDisk) put(path string, data []byte, mode os.FileMode) *inode {
 	names := strings.Split(strings.TrimPrefix(path, d.n.root+"/"), "/")
 	for i, name := range names {
 		if i == len(names)-1 {
-			node.names[name] = &inode{data: data, mode: mode, synced: true}
+			node.names[name] = &inode{data: data, mode: mode, synced: true, changed: d.n.kubelet.now}
 		} else if node.names[name] == nil {
 			node.names[name] = newDirInode()
 		}
@@ -163,6 +166,13 @@ func (d *simDisk) read(path string) []byte {
 		return nil
 	}
 	return node.data
+}
+
+func (d *simDisk) nodeFile(path string) model.NodeFile {
+	if node := d.lookup(path); node != nil && strings.HasPrefix(path, d.n.root) {
+		return model.NodeFile{Data: node.data, Changed: node.changed}
+	}
+	return model.NodeFile{}
 }
 
 // cutPower empties files that were not synced. Unsynced names go too, unless the journal happened to commit them.

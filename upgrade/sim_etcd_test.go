@@ -107,6 +107,10 @@ func (n *simNode) etcd() steps.Etcd {
 	return steps.Etcd{
 		Inspect: n.inspectEtcd, Rejoined: n.etcdRejoined, CanDowngrade: n.etcdCanDowngrade,
 		Snapshot: n.snapshotEtcd, Verify: n.verifySnapshot, Restore: n.restoreSnapshot,
+		ReadStored: func(context.Context, etcd.Access, string) ([]etcd.Stored, error) { return nil, nil },
+		DisarmNoSpace: func(context.Context, etcd.Access) error {
+			return n.effect("disarm the alarm", func() error { n.noSpace = false; return nil })
+		},
 		Data: etcd.DataReader{
 			HasData: func(m etcd.LocalMember) bool { return n.readData(m).Present }, ReadData: n.readData, DefaultDir: n.dataDir(),
 		},

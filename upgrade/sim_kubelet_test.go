@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"kubestep/manifest"
+	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
 	"kubestep/watch"
 )
@@ -45,6 +46,8 @@ type simPod struct {
 	orphan bool
 	// data is what etcd's running container has open.
 	data *simData
+	// loaded are the files that its running container has read, by path.
+	loaded map[string][]byte
 }
 
 type simManifest struct {
@@ -52,6 +55,7 @@ type simManifest struct {
 	component manifest.Component
 	uid       string
 	version   manifest.Version
+	inputs    []lint.Input
 }
 
 var simManifests sync.Map
@@ -63,7 +67,7 @@ func readSimManifest(data []byte) simManifest {
 	m := simManifest{file: manifest.Parse("", data)}
 	encoded, _ := json.Marshal(m.file.Pod)
 	m.component, m.uid = m.file.Component(), fmt.Sprintf("%.8x", sha256.Sum256(encoded))
-	m.version = m.file.Version()
+	m.version, m.inputs = m.file.Version(), lint.Inputs(m.file, nil)
 	simManifests.Store(string(data), m)
 	return m
 }
@@ -173,6 +177,10 @@ func (k *simKubelet) keepRunning(p *simPod) {
 			ID: fmt.Sprint("c", k.serial), Name: p.file.Container().Name, Running: true, Started: k.now, Image: image, ImageID: "id:" + image,
 			Args: p.file.Container().Command,
 		})
+		p.loaded = map[string][]byte{}
+		for _, input := range p.inputs {
+			p.loaded[input.OnNode] = k.n.disk.nodeFile(input.OnNode).Data
+		}
 		if p.component == manifest.Etcd {
 			p.data = k.n.openData(p.file)
 		}
@@ -205,6 +213,8 @@ func (k *simKubelet) crashes(p *simPod, age time.Duration) bool {
 	}
 	switch patch := p.version.Patch; {
 	case patch == crashesAtOnce, patch == crashesLater && age > 5*time.Second:
+		return true
+	case strings.Contains(string(p.loaded[k.n.sharedFile()]), "stops "+string(p.component)):
 		return true
 	case other(func(o *simPod) bool { return o.file.Pod.Name == p.file.Pod.Name && o.running().Started.Before(started) }):
 		return true // its port is taken

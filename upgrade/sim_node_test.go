@@ -33,6 +33,8 @@ type simNode struct {
 	// otherNode is the error of a cluster lock that is not free, and noQuorum takes the API away.
 	otherNode error
 	noQuorum  bool
+	// trialLog, if set, is what a program says as it exits from a trial of its files.
+	trialLog string
 	// noSpace is etcd's alarm of that name.
 	noSpace bool
 	// etcdUnreadable says that kubestep cannot list etcd's members.
@@ -78,14 +80,14 @@ func version(text string) manifest.Version {
 
 // simManifestText is as short as lint allows, because the simulation parses it thousands of times.
 func simManifestText(root string, component manifest.Component, tag string) []byte {
+	mount := "\n    volumeMounts: [{name: k, mountPath: /k}]\n  volumes: [{name: k, hostPath: {path: \"" + root + "\"}}]"
 	rest := map[manifest.Component]string{
 		manifest.Etcd: `--name=cp1, --data-dir=/data, "--initial-advertise-peer-urls=http://127.0.0.1:2380", "--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379"]
     volumeMounts: [{name: d, mountPath: /data}]
   volumes: [{name: d, hostPath: {path: "` + root + `/etcd"}}]`,
-		manifest.APIServer: `--etcd-servers=127.0.0.1, --service-account-issuer=x, --service-account-key-file=/k/a, --service-account-signing-key-file=/k/b]
-    volumeMounts: [{name: k, mountPath: /k}]
-  volumes: [{name: k, hostPath: {path: /k}}]`,
-		manifest.ControllerManager: "--master=localhost]", manifest.Scheduler: "--master=localhost]",
+		manifest.APIServer:         `--etcd-servers=127.0.0.1, --service-account-issuer=x, --service-account-key-file=/k/a, --service-account-signing-key-file=/k/b, --tls-cert-file=/k/pki/apiserver.crt, --tls-private-key-file=/k/b]` + mount,
+		manifest.ControllerManager: "--master=localhost, --root-ca-file=/k/a, --kubeconfig=/k/controller-manager.conf]" + mount,
+		manifest.Scheduler:         "--master=localhost, --kubeconfig=/k/scheduler.conf]" + mount,
 	}[component]
 	return fmt.Appendf(nil, `apiVersion: v1
 kind: Pod
@@ -117,6 +119,7 @@ func newSimNode(t *testing.T) *simNode {
 		n.handEdit(component, simManifestText(n.root, component, tag))
 		n.images[manifest.Image(fmt.Sprintf("k8s.io/%s:%s", component, tag))] = true
 	}
+	n.disk.put(n.sharedFile(), []byte("good"), simMode)
 	n.pass(5 * time.Second)
 	return n
 }

@@ -29,7 +29,10 @@ type promises struct {
 	provedMinor manifest.Version
 	// snapshots are all that were taken, and wayBack those from before the latest minor.
 	snapshots, wayBack []string
-	renewed, lastFault time.Time
+	// ownVersions are the contents that the operator has written into the shared file by hand.
+	ownVersions []string
+
+	lastFault time.Time
 }
 
 func (n *simNode) notePlan(plan *Plan) {
@@ -188,6 +191,7 @@ func (n *simNode) checkStepEnded(step model.Step) {
 
 // checkRun holds once a command has ended, in whatever way.
 func (n *simNode) checkRun(r result) {
+	n.checkOwnVersionKept()
 	records := n.history()
 	needed := map[string]bool{}
 	for _, record := range slices.Backward(records) {
@@ -220,8 +224,8 @@ func (n *simNode) checkRun(r result) {
 		if step.File != "" && step.Result != model.Skipped {
 			final[step.File] = r.plan.Steps[i]
 		}
-		if step.Action == model.ActionRenewCerts && (step.Result == model.Done || n.historyHasRenewal()) {
-			n.checkCertificatesLoaded()
+		if step.Action == model.ActionRenewCerts || len(step.Files) > 0 {
+			n.checkFilesLoaded(r.Steps[i])
 		}
 	}
 	for name, step := range final {
@@ -239,7 +243,7 @@ func (n *simNode) checkNothingIsBroken(r result) {
 	for component := range n.manifestsOnDisk() {
 		if p := n.kubelet.serving(component); p == nil {
 			n.failf("the run is done, but %s is down", component)
-		} else if component == manifest.APIServer && p.version.Patch == refusesKubelet && len(r.Baseline.Abilities) > 0 && len(r.Skipped) == 0 {
+		} else if component == manifest.APIServer && p.version.Patch == refusesKubelet && len(r.Baseline.Abilities) > 0 && !slices.Contains(n.process.opts.Skip, "edit-rejects-clients") {
 			n.failf("the run is done, but the API server refuses the kubelet")
 		}
 	}
@@ -249,19 +253,6 @@ func (n *simNode) checkNothingIsBroken(r result) {
 func runNumber(path string) int {
 	number, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 	return number
-}
-
-func (n *simNode) historyHasRenewal() bool {
-	renewed := func(s *model.StepState) bool { return s.Result == model.Done && s.Started.Equal(n.renewed) }
-	return slices.ContainsFunc(n.history(), func(r *model.Record) bool { return r.HasStep(renewed) })
-}
-
-func (n *simNode) checkCertificatesLoaded() {
-	for _, p := range n.kubelet.pods {
-		if c := p.running(); c != nil && p.component.IsKubernetes() && c.Started.Before(n.renewed.Add(-time.Second)) {
-			n.failf("%s still runs with the certificates from before their renewal", p.component)
-		}
-	}
 }
 
 // wantServing checks that each pod runs what is on disk, interim or not.

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
@@ -59,6 +60,9 @@ func (o *simOperator) work() {
 	o.began, o.lost = map[string]simCommand{}, map[manifest.Component]string{}
 	if o.oneIn(3) {
 		o.addPeers(pick(o, "3.5.32", "3.6.12"))
+	}
+	if o.oneIn(5) {
+		o.addCertificates(pick(o, 30*day, 300*day))
 	}
 	keep := pick(o, 1, 2, 10)
 	for range commands {
@@ -142,7 +146,7 @@ func (o *simOperator) newCommand(keep int) simCommand {
 		opts.Skip = []lint.Rule{model.RuleDowngrade}
 	}
 	request := pick(o, o.patch, o.patch, o.minor, o.minor, o.etcdUpgrade, o.etcdUpgrade, o.rollback, o.rollback,
-		o.restore, o.restore, o.restart, o.otherDataDirectory, o.lostManifest, o.emulatedVersion, o.repair)
+		o.restore, o.restore, o.restart, o.otherDataDirectory, o.lostManifest, o.emulatedVersion, o.repair, o.changeFile)
 	return simCommand{request(), opts}
 }
 
@@ -167,7 +171,8 @@ func (o *simOperator) upgradeTo(minor int) model.Request {
 	if o.oneIn(3) {
 		req.Etcd = o.etcdUpgrade().Etcd
 	}
-	req.RenewCerts, req.StandIn = o.oneIn(5), req.Etcd.IsZero() && o.oneIn(6)
+	req.RenewByDefault, req.StandIn = true, req.Etcd.IsZero() && o.oneIn(6)
+	req.RenewCerts = len(cluster.Certificates(o.root)) > 0 && o.oneIn(3)
 	return req
 }
 
@@ -245,6 +250,17 @@ func (o *simOperator) repair() model.Request {
 		req.Etcd = file.Version()
 	}
 	return req
+}
+
+// changeFile changes the shared file, in place or by a command, often in a way that one of its pods fails on.
+func (o *simOperator) changeFile() model.Request {
+	component := pick(o, manifest.APIServer, manifest.ControllerManager)
+	text := fmt.Sprint(pick(o, "good ", "stops "+string(component)+" "), o.Int())
+	if _, unfinished := o.unfinished(); unfinished || o.oneIn(2) {
+		return o.applyFile(text)
+	}
+	o.editInPlace(text)
+	return restart(component)
 }
 
 func (o *simOperator) emulatedVersion() model.Request {

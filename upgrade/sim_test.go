@@ -85,6 +85,28 @@ var scenarios = []scenario{
 		},
 	},
 	{
+		name: "file", outcome: model.OutcomeDone, tags: startTags, oneWay: true,
+		request: func(n *simNode) model.Request { return n.applyFile("new") },
+		check:   func(n *simNode) { n.wantText(n.fileText(n.sharedFile()), "new") },
+	},
+	{
+		name: "bad file in place", outcome: model.OutcomeUndone, tags: startTags, oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.run(restart(manifest.Scheduler))
+			n.editInPlace("stops kube-controller-manager")
+			return restart(manifest.ControllerManager)
+		},
+		check: func(n *simNode) { n.wantText(n.fileText(n.sharedFile()), "good") },
+	},
+	{
+		name: "certificates", outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.4 v1.33.4 v1.33.5", oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.addCertificates(30 * day)
+			return with(to("1.33.5", manifest.Scheduler), func(r *model.Request) { r.RenewByDefault = true })
+		},
+		check: func(n *simNode) { n.wantText(fmt.Sprint(n.renewed()), "[scheduler.conf]") },
+	},
+	{
 		name: "restore", outcome: model.OutcomeDone, tags: startTags, oneWay: true, leavesEtcdDown: true,
 		request: func(n *simNode) model.Request { return restore(n.run(etcdTo("3.6.12")).Steps[0].Snapshot) },
 		check: func(n *simNode) {

@@ -71,7 +71,7 @@ func Raises(cluster Cluster, to manifest.Version) bool {
 
 func unreachable(cluster Cluster) []lint.Finding {
 	return refusal(ruleUnreachable, "etcd's members cannot be listed: "+cluster.Problem,
-		"run `kubestep doctor` as root; if a certificate has expired, run `kubeadm certs renew all`")
+		"run `kubestep doctor` as root; if a certificate has expired, run `kubestep certs renew`")
 }
 
 func checkQuorumWithout(local Member, cluster Cluster) []lint.Finding {
@@ -109,28 +109,6 @@ func membersDown(members []Member) []lint.Finding {
 			findings = append(findings, finding(ruleMemberDown, lint.Warning,
 				fmt.Sprintf("etcd member %s is not healthy: %s", m, m.Problem),
 				"repair it, or remove it if it is gone for good"))
-		}
-	}
-	return findings
-}
-
-var alarmHints = map[Alarm]string{
-	NoSpace: "free space with `etcdctl compact` and `etcdctl defrag`, or raise --quota-backend-bytes; " +
-		"then run `etcdctl alarm disarm`",
-	Corrupt: "replace that member, or restore a snapshot; then run `etcdctl alarm disarm`",
-}
-
-func alarmHint(alarm Alarm) string {
-	return cmp.Or(alarmHints[alarm], "remove its cause, then run `etcdctl alarm disarm`")
-}
-
-// CheckAlarms returns an error for each alarm.
-func CheckAlarms(cluster Cluster) []lint.Finding {
-	var findings []lint.Finding
-	for _, m := range cluster.Members {
-		for _, alarm := range m.Alarms {
-			findings = append(findings,
-				refusal(ruleAlarm, fmt.Sprintf("etcd member %s has a %s alarm", m, alarm), alarmHint(alarm))...)
 		}
 	}
 	return findings

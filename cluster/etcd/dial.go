@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,6 +88,27 @@ func (d dialer) dial(ctx context.Context, endpoint string) (*clientv3.Client, er
 			}),
 		},
 	})
+}
+
+// withMember tries one endpoint after another until do succeeds.
+func (a Access) withMember(ctx context.Context, do func(*grpc.ClientConn) error) error {
+	d, err := a.dialer()
+	if err != nil {
+		return err
+	}
+	var problems []string
+	for _, endpoint := range slices.Concat(a.Endpoints, a.Fallbacks) {
+		client, err := d.dial(ctx, endpoint)
+		if err == nil {
+			err = do(client.ActiveConnection())
+			_ = client.Close()
+		}
+		if err == nil {
+			return nil
+		}
+		problems = append(problems, endpoint+": "+cause(err))
+	}
+	return errors.New(strings.Join(problems, "; "))
 }
 
 func logCall(ctx context.Context, endpoint, method string, start time.Time, err error) {

@@ -46,7 +46,7 @@ func TestKubeadmKnowsTheFlagsAndPhases(t *testing.T) {
 		o := FinishOptions{Version: binary.Version, Absent: []Addon{CoreDNS, KubeProxy}, Kubeconfig: "k", Patches: "p"}
 		apply := o
 		apply.Apply = true
-		for _, argv := range [][]string{binary.FinishCommand(o), binary.FinishCommand(apply), binary.RenewCertsCommand("k")} {
+		for _, argv := range [][]string{binary.FinishCommand(o), binary.FinishCommand(apply)} {
 			help, err := run(t.Context(), append(argv, "--help"))
 			must(t, err)
 			for _, arg := range argv {

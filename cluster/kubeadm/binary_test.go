@@ -56,8 +56,8 @@ func TestTheLogHasNoFlagsOrOutput(t *testing.T) {
 
 	path := filepath.Join(t.TempDir(), "kubeadm")
 	must(t, os.WriteFile(path, []byte("#!/bin/sh\necho secret output; exit 1\n"), 0o755))
-	_, _ = Binary{Path: path}.RenewCerts(t.Context(), "/secret.conf")
-	if got := log.String(); !strings.Contains(got, `kubeadm certs renew all" duration=`) ||
+	_, _ = Binary{path, v("1.34.3")}.Finish(t.Context(), FinishOptions{Version: v("1.34.3"), Kubeconfig: "/secret.conf"})
+	if got := log.String(); !strings.Contains(got, `kubeadm upgrade node" duration=`) ||
 		!strings.Contains(got, `error="exit status 1"`) || strings.Contains(got, "secret") {
 		t.Errorf("the log is:\n%s", got)
 	}

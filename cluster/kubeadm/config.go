@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"kubestep/manifest"
@@ -22,8 +23,10 @@ type Config struct {
 	KubernetesVersion string `json:"kubernetesVersion"`
 	ImageRepository   string `json:"imageRepository"`
 	CertificatesDir   string `json:"certificatesDir"`
-	ClusterName       string `json:"clusterName"`
-	Networking        struct {
+	// CertificateValidityPeriod is zero unless it is set.
+	CertificateValidityPeriod metav1.Duration `json:"certificateValidityPeriod"`
+	ClusterName               string          `json:"clusterName"`
+	Networking                struct {
 		DNSDomain     string `json:"dnsDomain"`
 		PodSubnet     string `json:"podSubnet"`
 		ServiceSubnet string `json:"serviceSubnet"`

@@ -2,6 +2,8 @@ package kubeadm
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"strings"
 
 	"kubestep/manifest"
@@ -26,6 +28,8 @@ type FinishOptions struct {
 	Absent []Addon
 	// Kubeconfig and Patches are kubeadm's flags of those names; either may be empty.
 	Kubeconfig, Patches string
+	// HandSet are the values that kubeadm is to keep in the kubelet's configuration.
+	HandSet KubeletConfig
 }
 
 // FinishCommand returns the arguments that Finish runs, program first.
@@ -56,20 +60,13 @@ func (b Binary) Finish(ctx context.Context, o FinishOptions) (output string, err
 	if _, err := PickForFinish([]Binary{b}, o.Version); err != nil {
 		return "", err
 	}
-	return run(ctx, b.FinishCommand(o))
-}
-
-// RenewCertsCommand returns the arguments that RenewCerts runs, program first.
-func (b Binary) RenewCertsCommand(kubeconfig string) []string {
-	argv := []string{b.Path, "certs", "renew", "all"}
-	if kubeconfig != "" {
-		argv = append(argv, "--kubeconfig="+kubeconfig)
+	if len(o.HandSet) > 0 {
+		if o.Patches, err = writePatches(o.HandSet, o.Patches); o.Patches != "" {
+			defer func(dir string) { _ = os.RemoveAll(dir) }(o.Patches)
+		}
+		if err != nil {
+			return "", fmt.Errorf("the kubelet's own settings could not be given to kubeadm: %w", err)
+		}
 	}
-	return argv
-}
-
-// RenewCerts runs kubeadm to renew this node's certificates and kubeconfig files, and returns its output. A component
-// uses the new ones from its next start.
-func (b Binary) RenewCerts(ctx context.Context, kubeconfig string) (output string, err error) {
-	return run(ctx, b.RenewCertsCommand(kubeconfig))
+	return run(ctx, b.FinishCommand(o))
 }

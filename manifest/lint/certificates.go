@@ -92,7 +92,7 @@ func (c *checker) checkValidity(f flag, onNode string, certificate *x509.Certifi
 	case now.After(certificate.NotAfter):
 		c.report(ruleCertificateExpired, errorIf(essential), c.atValue(f),
 			"the certificate in %s expired on %s", onNode, certificate.NotAfter.Format(time.DateOnly)).
-			hint("renew it; `kubeadm certs renew all` renews all but the authorities")
+			hint("renew it; `kubestep certs renew` renews all of kubeadm's but the authorities")
 	case now.Before(certificate.NotBefore):
 		c.report(ruleCertificateExpired, Warning, c.atValue(f),
 			"the certificate in %s is not valid until %s", onNode, certificate.NotBefore.Format(time.RFC3339)).

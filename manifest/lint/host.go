@@ -150,13 +150,9 @@ func (c *checker) readInput(name string) (f flag, onNode string, data []byte, ok
 		return f, "", nil, false
 	}
 	onNode, _ = c.onNode(f.value)
-	if onNode == "" {
+	if !c.isSmallFile(onNode) {
 		return f, "", nil, false
 	}
-	info, err := fs.Stat(c.opts.Host, fsName(onNode))
-	if err != nil || !info.Mode().IsRegular() || info.Size() > MaxInputSize {
-		return f, "", nil, false
-	}
-	data, err = fs.ReadFile(c.opts.Host, fsName(onNode))
+	data, err := fs.ReadFile(c.opts.Host, fsName(onNode))
 	return f, onNode, data, err == nil
 }

@@ -59,26 +59,39 @@ func (c *checker) inputOf(f flag, file string) input {
 
 func (c *checker) checkPaths() {
 	for _, f := range c.arguments.flags {
-		last, _ := c.arguments.last(f.name)
-		overridden := last != f && !f.Type.Repeats()
-		unknown := f.Type == "" && c.target.covered
-		if f.opaque() || f.value == "" || f.bare || overridden || unknown {
-			continue
+		for _, file := range c.filesOf(f) {
+			c.checkInput(c.inputOf(f, file), !slices.Contains(optionalInputs, f.name))
 		}
 		switch {
-		case c.readsFile(f.name), slices.Contains(optionalInputs, f.name):
-			c.checkInput(c.inputOf(f, f.value), c.readsFile(f.name))
-		case f.name == "tls-sni-cert-key": // CERT,KEY[:NAMES]
-			files, _, _ := strings.Cut(f.value, ":")
-			for file := range strings.SplitSeq(files, ",") {
-				c.checkInput(c.inputOf(f, strings.TrimSpace(file)), true)
-			}
+		case !c.takesEffect(f):
 		case f.name == "audit-log-path" && f.value != "-":
 			c.checkOutput(f, "the log", false)
 		case f.name == "data-dir", f.name == "wal-dir":
 			c.checkOutput(f, "etcd's data", true)
 		}
 	}
+}
+
+func (c *checker) takesEffect(f flag) bool {
+	last, _ := c.arguments.last(f.name)
+	overridden := last != f && !f.Type.Repeats()
+	unknown := f.Type == "" && c.target.covered
+	return !f.opaque() && f.value != "" && !f.bare && !overridden && !unknown
+}
+
+// filesOf returns the files that a flag has the component read.
+func (c *checker) filesOf(f flag) (files []string) {
+	switch {
+	case !c.takesEffect(f):
+	case c.readsFile(f.name), slices.Contains(optionalInputs, f.name):
+		return []string{f.value}
+	case f.name == "tls-sni-cert-key": // CERT,KEY[:NAMES]
+		pair, _, _ := strings.Cut(f.value, ":")
+		for file := range strings.SplitSeq(pair, ",") {
+			files = append(files, strings.TrimSpace(file))
+		}
+	}
+	return files
 }
 
 func (c *checker) checkInput(in input, required bool) {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -21,6 +23,10 @@ const noNetwork = `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
   {"names": ["socket"], "action": "SCMP_ACT_ERRNO", "args": [{"index": 0, "value": 16, "op": "SCMP_CMP_NE"}]},
   {"names": ["socketcall", "io_uring_setup"], "action": "SCMP_ACT_ERRNO"}]}`
 
+// noConnections lets a program listen, and lets nothing reach it or leave it.
+const noConnections = `{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [
+  {"names": ["connect", "accept", "accept4", "socketcall", "io_uring_setup"], "action": "SCMP_ACT_ERRNO"}]}`
+
 // Isolated is a program to run once with no network, no privileges and nothing writable.
 type Isolated struct {
 	Image         manifest.Image
@@ -29,6 +35,10 @@ type Isolated struct {
 	WorkingDir    string
 	// ReadOnly maps paths in the container to existing paths of the node.
 	ReadOnly map[string]string
+	// Files are contents, by path in the container. They are read-only too.
+	Files map[string][]byte
+	// MayListen lets it open a port, on which it can accept no connection.
+	MayListen bool
 	// The program is stopped after Limit, or as soon as StopWhen returns true for its log.
 	Limit    time.Duration
 	StopWhen func(log []string) bool
@@ -53,8 +63,8 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 		return Outcome{}, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	profile := filepath.Join(dir, "seccomp.json")
-	if err := os.WriteFile(profile, []byte(noNetwork), 0o600); err != nil {
+	profile, err := run.writeFiles(dir)
+	if err != nil {
 		return Outcome{}, err
 	}
 	namespaces := &api.NamespaceOption{Network: api.NamespaceMode_NODE, Pid: api.NamespaceMode_CONTAINER}
@@ -97,6 +107,23 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 		return Outcome{}, err
 	}
 	return c.awaitOutcome(ctx, created.ContainerId, filepath.Join(dir, "log"), run)
+}
+
+// writeFiles puts the seccomp profile and Files in a directory, and adds the latter to ReadOnly.
+func (run *Isolated) writeFiles(dir string) (profile string, err error) {
+	profile, rules := filepath.Join(dir, "seccomp.json"), noNetwork
+	if run.MayListen {
+		rules = noConnections
+	}
+	errs, mounts := []error{os.WriteFile(profile, []byte(rules), 0o600)}, map[string]string{}
+	maps.Copy(mounts, run.ReadOnly)
+	for inContainer, data := range run.Files {
+		mounts[inContainer] = filepath.Join(dir, "file-"+strconv.Itoa(len(errs)))
+		// The directory keeps other users out. The image may name a user of its own.
+		errs = append(errs, os.WriteFile(mounts[inContainer], data, 0o644))
+	}
+	run.ReadOnly = mounts
+	return profile, errors.Join(errs...)
 }
 
 func (run Isolated) containerConfig(namespaces *api.NamespaceOption, seccompProfile string) *api.ContainerConfig {

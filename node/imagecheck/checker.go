@@ -43,6 +43,12 @@ type Checker struct {
 // Check runs the file's image. It returns the zero Verdict if the pod is not part of the control plane,
 // if a script hides its flags, or if the image is not on the node.
 func (c *Checker) Check(ctx context.Context, file manifest.File) (Verdict, error) {
+	return c.check(ctx, file, isolate(file, argv.Resolve(file.Container())), newVerdict)
+}
+
+func (c *Checker) check(
+	ctx context.Context, file manifest.File, run cri.Isolated, judge func(manifest.File, cri.Outcome) Verdict,
+) (Verdict, error) {
 	command := argv.Resolve(file.Container())
 	if !file.Component().IsControlPlane() || command.Opaque != "" {
 		return Verdict{}, nil
@@ -50,14 +56,14 @@ func (c *Checker) Check(ctx context.Context, file manifest.File) (Verdict, error
 	if id, err := c.Runtime.ImageID(ctx, file.Image()); id == "" {
 		return Verdict{}, err
 	}
-	run, start := isolate(file, command), time.Now()
+	start := time.Now()
 	var ran time.Duration
 	for attempt := 1; ; attempt++ {
 		outcome, err := c.run(ctx, run, attempt)
 		ran += outcome.Ran
 		switch {
 		case err == nil:
-			return newVerdict(file, outcome), nil
+			return judge(file, outcome), nil
 		case ctx.Err() != nil:
 			return Verdict{}, err
 		case ran < maxRunTime && attempt < maxAttempts && time.Since(start) < retryTimeout:
@@ -102,6 +108,11 @@ func arguments(component manifest.Component, command argv.Command) []string {
 	if component.IsKubernetes() && !hasCertificate {
 		args = []string{"--tls-cert-file=/none", "--tls-private-key-file=/none"}
 	}
+	return append(args, givenArguments(command)...)
+}
+
+// givenArguments leaves out those that are known only at run time.
+func givenArguments(command argv.Command) (args []string) {
 	for i, word := range command.Args {
 		valueIsOpaque := i+1 < len(command.Args) && command.Args[i+1].Opaque &&
 			!strings.Contains(word.Text, "=") && !command.Args[i+1].IsFlag()

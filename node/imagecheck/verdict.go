@@ -43,16 +43,10 @@ func newVerdict(file manifest.File, outcome cri.Outcome) Verdict {
 	for _, word := range command.Args {
 		args = append(args, word.Text)
 	}
-	// Arguments known only at run time were left out, which can hide an error or cause one.
-	partial := slices.ContainsFunc(command.Args, func(word argv.Word) bool { return word.Opaque })
-
-	v := Verdict{file: file}
 	if reachedNetwork(outcome.Log) {
-		if !partial {
-			v.disproved = slices.Concat(disprovedByParsing, disprovedByValidation)
-		}
-		return v
+		return acceptance(file)
 	}
+	v, partial := Verdict{file: file}, isPartial(file)
 	if !outcome.Failed {
 		v.inconclusive = "it never tried to serve"
 		return v
@@ -71,6 +65,24 @@ func newVerdict(file manifest.File, outcome cri.Outcome) Verdict {
 	}
 	return v
 }
+
+// isPartial reports whether arguments known only at run time were left out, which can hide an error or cause one.
+func isPartial(file manifest.File) bool {
+	return slices.ContainsFunc(argv.Resolve(file.Container()).Args, func(word argv.Word) bool { return word.Opaque })
+}
+
+func acceptance(file manifest.File) Verdict {
+	if isPartial(file) {
+		return Verdict{file: file}
+	}
+	return Verdict{file: file, disproved: slices.Concat(disprovedByParsing, disprovedByValidation)}
+}
+
+// Accepted reports whether the program got as far as the run could take it.
+func (v Verdict) Accepted() bool { return v.file.Pod != nil && !v.Rejected() && v.inconclusive == "" }
+
+// Rejected reports whether the program refused to start.
+func (v Verdict) Rejected() bool { return len(v.rejections) > 0 }
 
 // Summary names the kind of verdict, and quotes nothing that the program said.
 func (v Verdict) Summary() string {

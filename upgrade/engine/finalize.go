@@ -124,11 +124,27 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down")
 	default:
 		record.Outcome = model.OutcomeFailed
-		record.Hint = cmp.Or(failure.hint, fmt.Sprintf(
-			"`kubestep doctor` says why a pod is down, and `kubestep edit` or `kubestep rollback` fixes it; "+
-				"to put the manifests back by hand, see\n  %s",
-			shell.Join(record.RestoreNotePath())))
+		record.Hint = cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down, and `kubestep edit` fixes it; "+e.wayBack())
 	}
+	for _, state := range record.Steps {
+		for _, file := range state.Files {
+			if file.KeptAs != "" && record.Error != "" {
+				record.Hint += fmt.Sprintf("\n%s is as the pod last worked with it, and your version is %s", file.Path, file.KeptAs)
+			}
+		}
+	}
+}
+
+// wayBack names only manifests that are known to have worked.
+func (e *engine) wayBack() string {
+	for _, state := range e.record.Steps {
+		if state.Result == model.Failed && (!state.WasUp || state.Repairs) {
+			records, _ := e.Store.Load() // those that can be read will do
+			return cmp.Or(e.Store.KnownGood(records)[state.File].ApplyHint(), "no manifest of it is known to have worked")
+		}
+	}
+	return "`kubestep rollback` puts the earlier manifests back; to do that by hand, see\n  " +
+		shell.Join(e.record.RestoreNotePath())
 }
 
 func (e *engine) resumeHint() string {

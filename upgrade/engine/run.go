@@ -255,7 +255,8 @@ func (e *engine) stopRequested() bool {
 
 // resumable keeps an error of Check or Prepare from undoing anything, unless it is about a pod that has failed.
 func resumable(err error) error {
-	if err == nil || model.Is[*model.ResumableError](err) || model.Is[*model.Failure](err) {
+	if err == nil || model.Is[*model.ResumableError](err) || model.Is[*model.Failure](err) ||
+		model.Is[*model.EditedError](err) {
 		return err
 	}
 	return &model.ResumableError{Err: err}

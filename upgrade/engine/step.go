@@ -30,6 +30,8 @@ type Step interface {
 type Traits struct {
 	// Manifest is the pod that the step replaces or removes, if any.
 	Manifest string
+	// Writes are the other files on the node that the step changes. Steps that write one file are undone together.
+	Writes []string
 	// DependsOn are the pods that must work for this one to be verified. They are undone first.
 	DependsOn []string
 	// Disrupts are the pods that may exit while the step is in progress.

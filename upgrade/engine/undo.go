@@ -39,6 +39,7 @@ func (e *engine) rollBack(ctx context.Context) error {
 // mark saves the decision to undo some steps. Those that must stay end as failed.
 func (e *engine) mark(failure *runFailure, selected func(step) bool) {
 	var staying []step
+	selected = e.withSameFiles(selected)
 	for _, s := range e.steps {
 		switch irreversible := s.Traits().Irreversible; {
 		case !selected(s) || s.state.Undoing():
@@ -55,6 +56,20 @@ func (e *engine) mark(failure *runFailure, selected func(step) bool) {
 	}
 	for _, s := range staying {
 		_ = e.end(s, model.Failed) // finalize saves again, and reports an error
+	}
+}
+
+// withSameFiles adds the finished steps that have written a file which a selected step is about to put back.
+func (e *engine) withSameFiles(selected func(step) bool) func(step) bool {
+	var paths []string
+	for _, s := range e.steps {
+		if traits := s.Traits(); selected(s) && traits.Irreversible == nil {
+			paths = append(paths, traits.Writes...)
+		}
+	}
+	return func(s step) bool {
+		shares := slices.ContainsFunc(s.Traits().Writes, func(path string) bool { return slices.Contains(paths, path) })
+		return selected(s) || s.state.Result == model.Done && shares
 	}
 }
 

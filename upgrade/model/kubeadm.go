@@ -1,10 +1,20 @@
 package model
 
-import "kubestep/cluster/kubeadm"
+import (
+	"time"
+
+	"kubestep/cluster/kubeadm"
+)
 
 // KubeadmStep is the part of a StepState that only the steps of kubeadm use.
 type KubeadmStep struct {
 	Changes []kubeadm.Change `json:"changes,omitempty"`
 	Kubeadm kubeadm.Binary   `json:"kubeadm,omitzero"`
 	Patches string           `json:"patches,omitempty"`
+	// ResetKubeletConfig gives up the values that were set by hand in the kubelet's configuration.
+	ResetKubeletConfig bool `json:"resetKubeletConfig,omitempty"`
+	// Certificates are those to renew, relative to the parent of the manifests directory, and Validity is for how
+	// long. A run of format 1 has neither, and renews them all for kubeadm's default time.
+	Certificates []string      `json:"certificates,omitempty"`
+	Validity     time.Duration `json:"validity,omitempty"`
 }

@@ -9,7 +9,6 @@ import (
 	"kubestep/cluster"
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
-	"kubestep/manifest/lint"
 )
 
 // Outcome is how a run ended.
@@ -69,8 +68,6 @@ type Record struct {
 	Worked []manifest.Component `json:"worked,omitempty"`
 	// Baseline is what else worked.
 	Baseline cluster.Baseline `json:"baseline,omitzero"`
-	// Skipped are the rules of the run's --skip-check.
-	Skipped []lint.Rule `json:"skipped,omitempty"`
 	// OnlyAPIServer says that the cluster has no other API server than this node's.
 	OnlyAPIServer bool `json:"alone,omitempty"`
 	// Keep is the run's --keep.
@@ -128,7 +125,9 @@ func (r *Record) Clone() *Record {
 	clone := *r
 	clone.Steps = nil
 	for _, step := range r.Steps {
-		clone.Steps = append(clone.Steps, new(*step))
+		copied := new(*step)
+		copied.Files = slices.Clone(step.Files)
+		clone.Steps = append(clone.Steps, copied)
 	}
 	return &clone
 }
@@ -138,6 +137,17 @@ func (r *Record) BeforePath(step *StepState) string { return r.pathFor(step, "be
 
 // AfterPath returns where the run keeps the manifest that a step writes.
 func (r *Record) AfterPath(step *StepState) string { return r.pathFor(step, "after-"+step.File) }
+
+// FilePaths returns where the run keeps the two sides of one of a step's Files.
+func (r *Record) FilePaths(step *StepState, i int) (before, after string) {
+	name := fmt.Sprintf("%d-%s", i+1, filepath.Base(step.Files[i].Path))
+	return r.pathFor(step, "file-before-"+name), r.pathFor(step, "file-after-"+name)
+}
+
+// KeptPath returns where the run keeps a file from before one of the steps that have no undo.
+func (r *Record) KeptPath(step *StepState, name string) string {
+	return filepath.Join(r.pathFor(step, "before"), name)
+}
 
 // SnapshotPath returns where the run keeps the etcd snapshot from before a step.
 func (r *Record) SnapshotPath(step *StepState) string { return r.pathFor(step, "etcd.db") }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"kubestep/manifest"
@@ -52,10 +53,15 @@ type Request struct {
 	Content []byte `json:"content,omitempty"`
 	Base    []byte `json:"-"`
 
+	// Files are new contents, by path on the node, for apply and edit. For an edit, Base is what its one file began as.
+	Files map[string][]byte `json:"files,omitempty"`
+
 	// Kubeadm lists the kubeadm programs to choose from; the default is the one on PATH.
 	Kubeadm []string `json:"-"`
 	// Patches is the directory for kubeadm's flag of that name, when it finishes an upgrade.
 	Patches string `json:"-"`
+	// ResetKubeletConfig has a finish give up the values that were set by hand in the kubelet's configuration.
+	ResetKubeletConfig bool `json:"resetKubeletConfig,omitempty"`
 	// RenewByDefault renews the certificates where that is possible. RenewCerts insists on it.
 	RenewByDefault bool `json:"-"`
 	// StandIn keeps a second API server serving while the real one is swapped.
@@ -68,7 +74,10 @@ func (r Request) Identity() string {
 	r.Components = slices.Compact(slices.Sorted(slices.Values(r.Components)))
 	switch r.Kind {
 	case KindEdit: // a resumed edit opens no editor
-		r.Content = nil
+		r.Content, r.Files = nil, maps.Clone(r.Files)
+		for path := range r.Files {
+			r.Files[path] = nil
+		}
 	case KindApply: // Ansible uploads the file under a new name each time
 		r.Path = ""
 	}

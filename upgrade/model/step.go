@@ -97,7 +97,9 @@ type StepState struct {
 	// Version is what the step moves the component to, if that is known.
 	Version      manifest.Version `json:"version,omitzero"`
 	TakeSnapshot bool             `json:"takeSnapshot,omitempty"`
-	StandIn      bool             `json:"standIn,omitempty"`
+	// DisarmsAlarm says that etcd's NOSPACE alarm is disarmed once the member is back.
+	DisarmsAlarm bool `json:"disarmsAlarm,omitempty"`
+	StandIn      bool `json:"standIn,omitempty"`
 	// Source is the snapshot to restore.
 	Source string `json:"source,omitempty"`
 	KubeadmStep

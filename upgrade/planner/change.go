@@ -12,6 +12,9 @@ import (
 
 // apply puts new content in the file that defines the same pod, or else in one named like its source.
 func (p *planner) apply() {
+	if p.req.Content == nil && len(p.req.Files) > 0 {
+		return
+	}
 	given := manifest.Parse(p.req.Path, p.req.Content)
 	if given.Err != nil {
 		p.findings = append(p.findings, errorsOf(given)...)
@@ -62,6 +65,9 @@ func (p *planner) changeNamed(name manifest.Component) {
 	switch {
 	case after.Err != nil:
 		p.findings = append(p.findings, errorsOf(after)...)
+		if hint := p.facts.KnownGood[file.Name()].ApplyHint(); hint != "" && file.Err != nil {
+			p.findings.Add(lint.Info, model.RuleComponentDown, name, "%s does not decode", file.Name()).Hint("%s", hint)
+		}
 	case p.req.Kind == model.KindRestart:
 		p.restart(file)
 	case !model.SameContent(file, manifest.File{Data: p.req.Base}):

@@ -44,7 +44,10 @@ func (p *planner) checkEtcdStep(step *model.StepState, members etcd.Cluster) {
 		return // the member may be away; the run looks again before it begins the step
 	}
 	from, to := step.EtcdVersions()
-	for _, f := range etcd.Check(members, from, to) {
+	if step.DisarmsAlarm {
+		members = members.Without(etcd.NoSpace)
+	}
+	for _, f := range slices.Concat(etcd.Check(members, from, to), etcd.CheckQuota(members, step.Before, step.After)) {
 		if p.opts.Offline && f.Severity == lint.Info {
 			continue // it would be about the imagined member
 		}

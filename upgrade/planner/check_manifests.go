@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
@@ -11,6 +13,7 @@ import (
 func (p *planner) checkManifests() {
 	state := p.facts.Manifests
 	var stepped []string
+	var inFilesOfStepped []lint.Finding
 	for _, step := range p.steps {
 		if step.File == "" || step.Result != model.Unchanged && !step.Pending() {
 			continue
@@ -20,16 +23,20 @@ func (p *planner) checkManifests() {
 			continue // finishing or undoing it is safer than leaving it
 		}
 		opts := lintAt(step.Component, step.Version)
-		opts.Host, opts.Now = p.facts.Host, p.facts.Now
+		opts.Host, opts.Now = p.host(), p.facts.Now
 		for _, f := range lint.Check(state, opts) {
-			if f.File == step.File && !p.renewed(f) {
+			inItsFile := filepath.IsAbs(f.File) && f.Component == step.After.Component() && step.StartsPod()
+			if inItsFile {
+				inFilesOfStepped = append(inFilesOfStepped, f)
+			}
+			if (f.File == step.File || inItsFile) && !p.renewed(f) {
 				p.findings = append(p.findings, f)
 			}
 		}
 	}
 
-	for _, f := range lint.Check(state, lint.Options{Host: p.facts.Host, Now: p.facts.Now}) {
-		if slices.Contains(stepped, f.File) || p.renewed(f) {
+	for _, f := range lint.Check(state, lint.Options{Host: p.host(), Now: p.facts.Now}) {
+		if slices.Contains(stepped, f.File) || slices.Contains(inFilesOfStepped, f) || p.renewed(f) {
 			continue
 		}
 		// One broken manifest must not stand in the way of repairing another. It does
@@ -38,7 +45,7 @@ func (p *planner) checkManifests() {
 		shadows := slices.ContainsFunc(p.steps, func(step *model.StepState) bool {
 			return step.Pod != "" && step.Pod == file.PodID() && step.File != f.File
 		})
-		mayBeOurs := file.Pod == nil && p.req.Kind == model.KindUpgrade && p.resumed == nil
+		mayBeOurs := file.Pod == nil && !filepath.IsAbs(f.File) && p.req.Kind == model.KindUpgrade && p.resumed == nil
 		if f.Severity == lint.Error && !shadows && !mayBeOurs {
 			f.Severity = lint.Warning
 		}
@@ -48,11 +55,7 @@ func (p *planner) checkManifests() {
 
 // renewed reports whether a finding is about an expired certificate that the plan renews.
 func (p *planner) renewed(f lint.Finding) bool {
-	return f.Rule == "certificate-expired" && p.renews()
-}
-
-func (p *planner) renews() bool {
-	return slices.ContainsFunc(p.unstarted(), func(step *model.StepState) bool {
-		return step.Action == model.ActionRenewCerts
+	return f.Rule == "certificate-expired" && slices.ContainsFunc(p.renewing(), func(name string) bool {
+		return strings.Contains(f.Message, "/"+filepath.Base(name)+" ")
 	})
 }

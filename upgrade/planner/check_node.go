@@ -24,16 +24,11 @@ func (p *planner) checkNode() {
 			p.facts.Unreachable).
 			Hint("make sure that no other node is being changed; the steps after the repair wait until the cluster answers")
 	default:
-		p.findings = append(p.findings, cluster.Unreachable(p.facts.Unreachable))
+		p.explainUnreachable()
 	}
 	p.checkDown()
-	if p.req.Kind == model.KindUpgrade {
-		for _, f := range cluster.CertificateFindings(p.facts.Certificates, p.facts.Now, p.renews()) {
-			if f.Severity == lint.Error {
-				f.Severity = lint.Warning // lint has refused those that a restarted component needs
-			}
-			p.findings = append(p.findings, f)
-		}
+	if p.req.Kind == model.KindUpgrade || p.req.Kind == model.KindRenewCerts {
+		p.checkCertificates()
 	}
 }
 
@@ -52,11 +47,12 @@ func (p *planner) working() []manifest.Component {
 
 // beginsWithRepair reports whether the plan begins by bringing back something that is down, or may be.
 func (p *planner) beginsWithRepair() bool {
-	first := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.Pending() && s.File != "" })
+	first := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.Pending() && (s.File != "" || s.Repairs) })
 	if p.resumed != nil {
 		last := p.resumed.LastBegun()
 		apiServerMayBePaused := last != nil && last.Component == manifest.Etcd
-		if first < 0 || p.undoing() || apiServerMayBePaused {
+		renewedExpired := last != nil && last.Action == model.ActionRenewCerts && last.Repairs
+		if first < 0 || p.undoing() || apiServerMayBePaused || renewedExpired {
 			return true
 		}
 	}

@@ -27,6 +27,12 @@ func (p *planner) describe() {
 		if !step.StartsPod() {
 			continue
 		}
+		for _, change := range step.Files {
+			describeFile(change, note)
+		}
+		if step.DisarmsAlarm {
+			note("once it is back, etcd's NOSPACE alarm is disarmed")
+		}
 		label := watch.InterimLabels()[0]
 		if apiServer, ok := p.facts.Manifests.Component(manifest.APIServer); ok && step.Component == manifest.Etcd {
 			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s",
@@ -59,6 +65,22 @@ func (p *planner) describe() {
 			note("once proved, it stays at %s even if it or a later step fails",
 				cmp.Or(step.After.EmulatedVersion(), step.Version).Series())
 		}
+	}
+}
+
+func describeFile(change model.FileChange, note func(string, ...any)) {
+	hidden := ""
+	if !change.Shown() {
+		hidden = " (its content is not shown, since it may hold secrets)"
+	}
+	switch {
+	case change.InPlace:
+		note("%s has changed since the pod last worked%s; if the pod fails, the earlier version is put back, "+
+			"and yours is kept beside it", change.Path, hidden)
+	case change.Found != "":
+		note("%s is replaced%s, and the version that is there now is kept beside it", change.Path, hidden)
+	default:
+		note("%s is written once the old pod has stopped%s", change.Path, hidden)
 	}
 }
 

@@ -26,9 +26,15 @@ type Facts struct {
 	// Health is by the manifest's name.
 	Health  map[string]facts.Health
 	Records []*model.Record
+	// KnownGood is by the manifest's name too.
+	KnownGood map[string]model.KnownGood
+	// ReadFile reads a file that a pod names. Each path gives the same answer every time.
+	ReadFile func(path string) model.NodeFile
 	// Inventory is nil when the cluster cannot be asked, and Unreachable says why.
-	Inventory    *cluster.Inventory
-	Unreachable  error
+	Inventory   *cluster.Inventory
+	Unreachable error
+	// Rejected says that the API server refuses kubeadm's admin.conf, or that its certificate is refused.
+	Rejected     bool
 	ExternalEtcd bool
 	KubeadmFacts
 

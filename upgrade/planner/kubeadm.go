@@ -1,10 +1,12 @@
 package planner
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"kubestep/cluster"
 	"kubestep/cluster/kubeadm"
@@ -18,6 +20,9 @@ type KubeadmFacts struct {
 	Kubeadms     []kubeadm.Binary
 	KubeadmErr   error
 	Certificates []cluster.Certificate
+	// Kubelet is what kubeadm would do to the kubelet's configuration.
+	Kubelet    kubeadm.KubeletChange
+	KubeletErr error
 }
 
 func (p *planner) addKubeadmStep(action model.Action, from, to string) *model.StepState {
@@ -50,22 +55,17 @@ func (p *planner) nodeVersion() manifest.Version {
 	return shared
 }
 
-// pickKubeadm returns the kubeadm for the first of the versions that has one, or adds a finding.
-func (p *planner) pickKubeadm(
-	pick func([]kubeadm.Binary, manifest.Version) (kubeadm.Binary, error), versions ...manifest.Version,
-) kubeadm.Binary {
-	var first error
-	for _, version := range versions {
-		binary, err := pick(p.facts.Kubeadms, version)
-		if err == nil || p.opts.Offline {
-			return binary
-		}
-		first = cmp.Or(first, p.facts.KubeadmErr, err)
+// pickKubeadm returns the kubeadm that can finish the upgrade to a version, or adds a finding.
+func (p *planner) pickKubeadm(version manifest.Version) kubeadm.Binary {
+	binary, err := kubeadm.PickForFinish(p.facts.Kubeadms, version)
+	if err == nil || p.opts.Offline {
+		return binary
 	}
-	if unusable, ok := errors.AsType[*kubeadm.UnusableError](first); ok {
+	err = cmp.Or(p.facts.KubeadmErr, err)
+	if unusable, ok := errors.AsType[*kubeadm.UnusableError](err); ok {
 		p.findings = append(p.findings, unusable.Finding())
 	} else {
-		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubeadm, "%v", first).
+		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubeadm, "%v", err).
 			Hint("name a working kubeadm with --kubeadm")
 	}
 	return kubeadm.Binary{}
@@ -73,9 +73,31 @@ func (p *planner) pickKubeadm(
 
 func (p *planner) finishAt(version manifest.Version) {
 	step := p.addKubeadmStep(model.ActionFinish, "", kubeadm.FormatVersion(version))
-	step.Version, step.Patches, step.Kubeadm = version, p.req.Patches, p.pickKubeadm(kubeadm.PickForFinish, version)
+	step.Version, step.Patches, step.Kubeadm = version, p.req.Patches, p.pickKubeadm(version)
 	step.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; "+
 		"rollback does not undo that", version.Series())}
+	step.ResetKubeletConfig = p.req.ResetKubeletConfig
+	if p.inventory != nil {
+		p.describeKubeletChange(step)
+	}
+}
+
+func (p *planner) describeKubeletChange(step *model.StepState) {
+	if p.facts.KubeletErr != nil {
+		p.findings.Add(lint.Error, model.RuleKubeletConfig, model.AboutKubelet, "%v", p.facts.KubeletErr).
+			Hint("correct it, and run the same command again")
+		return
+	}
+	change, before := p.facts.Kubelet, p.facts.ReadFile(kubeadm.KubeletConfigPath).Data
+	if names := change.HandSet.Names(); len(names) > 0 {
+		step.Notes = append(step.Notes, fmt.Sprintf("these differ from the ConfigMap kubelet-config, and keep this node's values: %s; "+
+			"--reset-kubelet-config takes the cluster's instead", strings.Join(names, ", ")))
+	}
+	step.Notes = append(step.Notes, "the kubelet's old files are kept with the run, and it reads the new ones at its next start")
+	shownEarlier := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s != step && s.Action == step.Action })
+	if after := change.After.YAML(); !shownEarlier && !bytes.Equal(before, after) {
+		step.Files = []model.FileChange{{Path: kubeadm.KubeletConfigPath, Before: before, After: after}}
+	}
 }
 
 // finish plans the command of that name.

@@ -25,6 +25,8 @@ type Plan struct {
 
 	// Unstarted are the steps that the run would begin.
 	Unstarted []*model.StepState
+	// Edits has an entry for each of those that starts a pod.
+	Edits map[*model.StepState]Edit
 	// BeginsWithRepair says that the run can begin without the cluster.
 	BeginsWithRepair bool
 	// Inventory is that of the facts, with this node as its manifests have it. APIServerVersion is this node's.
@@ -39,8 +41,11 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 		if err := p.addSteps(); err != nil {
 			return nil, err
 		}
+		p.restartForFiles()
+		p.markRepairs()
 		p.checkSuperseded()
 		p.clearInterim()
+		p.attachFiles()
 		p.chooseStandIn()
 	}
 	p.checkManifests()
@@ -54,7 +59,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 	apiServer, _ := facts.Manifests.Component(manifest.APIServer)
 	return &Plan{
 		Record: record, Findings: p.findings, Route: p.route, RollsBack: p.rollsBack,
-		Unstarted: p.unstarted(), BeginsWithRepair: p.beginsWithRepair(),
+		Unstarted: p.unstarted(), Edits: p.edits, BeginsWithRepair: p.beginsWithRepair(),
 		Inventory: p.inventory, APIServerVersion: p.version(apiServer),
 	}, nil
 }
@@ -67,7 +72,12 @@ func (p *planner) addSteps() error {
 		p.rollback()
 	case model.KindApply:
 		p.apply()
+		p.changeFiles()
 	case model.KindEdit, model.KindRestart:
+		if p.req.Kind == model.KindEdit && len(p.req.Files) > 0 {
+			p.changeFiles()
+			break
+		}
 		if len(p.req.Components) != 1 {
 			return fmt.Errorf("%s takes one pod", p.req.Kind)
 		}
@@ -75,7 +85,7 @@ func (p *planner) addSteps() error {
 	case model.KindRestore:
 		p.restore()
 	case model.KindRenewCerts:
-		p.renewCertsAlone()
+		p.renewCerts()
 	case model.KindFinish:
 		p.finish()
 	default:
@@ -95,8 +105,8 @@ func (p *planner) record() *model.Record {
 		Summary: model.Summary{
 			Kind: p.req.Kind, Command: p.opts.Command, Who: p.opts.Who, Outcome: model.OutcomeUnfinished,
 		},
-		Request: p.req.Identity(), Fingerprint: fingerprint(files, p.steps), ManifestsDir: p.opts.ManifestsDir,
-		Worked: p.working(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Skipped: p.opts.Skip, Steps: p.steps,
+		Request: p.req.Identity(), Fingerprint: p.fingerprint(), ManifestsDir: p.opts.ManifestsDir,
+		Worked: p.working(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Steps: p.steps,
 	}
 	for _, file := range files {
 		changed := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })
@@ -121,16 +131,25 @@ func (p *planner) checkFingerprint(actual string) {
 	}
 }
 
-// fingerprint leaves out kubeadm-config's step. That falls to whichever node is
-// last, which must not void a plan that was approved before the first began.
-func fingerprint(files model.Manifests, steps []*model.StepState) string {
+// fingerprint leaves out kubeadm-config's step. That falls to whichever node is last, which must not void a plan that
+// was approved before the first began. It leaves out a renewal by default, which an offline plan cannot know of.
+func (p *planner) fingerprint() string {
 	hash := sha256.New()
-	for _, file := range files {
+	for _, file := range p.facts.Manifests {
 		_, _ = fmt.Fprintf(hash, "%q %q\n", file.Name(), file.Data)
 	}
-	for _, s := range steps {
-		if s.Action != model.ActionKubeadmConfig {
+	for _, s := range p.steps {
+		switch {
+		case s.Action == model.ActionKubeadmConfig, s.Action == model.ActionRenewCerts && !p.asksForRenewal():
+		case s.Action == model.ActionRenewCerts: // its To is a date, which moves with the day
+			_, _ = fmt.Fprintf(hash, "%s\n", s.Action)
+		default:
 			_, _ = fmt.Fprintf(hash, "%s %q %q %q %q %t\n", s.Action, s.File, s.To, s.After.Data, s.Source, s.StandIn)
+		}
+		for _, file := range s.Files {
+			if s.StartsPod() {
+				_, _ = fmt.Fprintf(hash, "%q %q\n", file.Path, file.After)
+			}
 		}
 	}
 	return hex.EncodeToString(hash.Sum(nil))[:16]

@@ -24,6 +24,11 @@ type planner struct {
 	// manifests is the directory after the steps so far.
 	manifests model.Manifests
 	steps     []*model.StepState
+	// newFiles are the contents that the run gives other files on the node, by path.
+	newFiles map[string][]byte
+	// inputs remembers the files that each manifest, by its content, names on the node as it is now.
+	inputs    map[string][]lint.Input
+	edits     map[*model.StepState]Edit
 	findings  model.Findings
 	route     []Hop
 	resumed   *model.Record
@@ -33,7 +38,8 @@ type planner struct {
 }
 
 func newPlanner(facts *Facts, req model.Request, opts model.Options) *planner {
-	p := &planner{facts: facts, req: req, opts: opts, manifests: facts.Manifests}
+	p := &planner{facts: facts, req: req, opts: opts, manifests: facts.Manifests,
+		newFiles: map[string][]byte{}, inputs: map[string][]lint.Input{}}
 	if facts.Inventory != nil {
 		p.inventory = new(*facts.Inventory)
 		p.inventory.Instances = slices.Clone(p.inventory.Instances)
@@ -76,13 +82,33 @@ func (p *planner) change(after manifest.File) *model.StepState {
 	return step
 }
 
-// restart adds a step that restarts a pod whether or not it is healthy.
+// restart makes sure that a step restarts a pod, whether or not it is healthy, and returns that step.
 func (p *planner) restart(file manifest.File) *model.StepState {
-	step := p.change(file)
-	if step.Action == model.ActionNone {
-		step.Action, step.Result = model.ActionRestart, model.Planned
+	i := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() && s.StartsPod() })
+	if i < 0 {
+		i = slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })
 	}
-	return step
+	if i < 0 {
+		i = len(p.steps)
+		p.change(file)
+	}
+	switch step := p.steps[i]; step.Action {
+	case model.ActionNone:
+		step.Action, step.Result = model.ActionRestart, model.Planned
+	case model.ActionWrite:
+		step.Action = model.ActionSwap
+	}
+	return p.steps[i]
+}
+
+// inOrder returns the manifests after the steps so far: the control plane's in the order of an upgrade, then the rest.
+func (p *planner) inOrder() []manifest.File {
+	rank := func(file manifest.File) uint {
+		return uint(slices.Index(manifest.Components(), p.manifests.Role(file)))
+	}
+	return slices.SortedStableFunc(slices.Values(p.manifests), func(a, b manifest.File) int {
+		return cmp.Compare(rank(a), rank(b))
+	})
 }
 
 // restarts reports whether a step so far starts a file's pod afresh.
@@ -104,7 +130,8 @@ func (p *planner) find(component manifest.Component, severity lint.Severity) (ma
 	file, err := manifest.Find(p.manifests, component)
 	if _, missing := errors.AsType[manifest.NotFoundError](err); missing {
 		p.findings.Add(severity, model.RuleComponentMissing, component, "%v in %s", err, p.opts.ManifestsDir).
-			Hint("check the name and --manifests-dir; `kubestep lint` shows files that do not decode")
+			Hint("%s", cmp.Or(p.facts.KnownGood[string(component)+".yaml"].ApplyHint(),
+				"check the name and --manifests-dir; `kubestep lint` shows files that do not decode"))
 	} else if err != nil {
 		p.findings.Add(lint.Error, model.RuleComponentMissing, component, "%v", err).
 			Hint("name the main one %s, or change it with `kubestep edit POD`", component)

@@ -22,7 +22,7 @@ func (p *planner) resume() bool {
 	sameRequest := last.Request == p.req.Identity()
 	rollsBack := p.req.Kind == model.KindRollback &&
 		(p.req.Run == "" && last.Kind != model.KindRollback || p.req.Run == last.ID)
-	modified := modifiedOutsideRun(last, p.facts.Manifests)
+	modified := append(modifiedOutsideRun(last, p.facts.Manifests), p.modifiedFiles(last)...)
 	// Only its own run can bring etcd back in the middle of a restore, so edits of other manifests must not end that.
 	restoring := last.HasStep(func(s *model.StepState) bool {
 		return s.Action == model.ActionRestore && s.InProgress() && !slices.Contains(modified, s.File)
@@ -38,6 +38,13 @@ func (p *planner) resume() bool {
 		p.steps = p.resumed.Steps
 		p.skipModified(modified)
 		p.renewSharedSnapshots()
+		for _, step := range p.unstarted() {
+			for _, change := range step.Files {
+				if step.StartsPod() && !change.InPlace {
+					p.newFiles[change.Path] = change.After
+				}
+			}
+		}
 		return true
 	case restoring:
 		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubestep,
@@ -95,6 +102,18 @@ func (p *planner) renewSharedSnapshots() {
 		}
 		taken = taken || step.Snapshot != "" && step.Wrote
 	}
+}
+
+// modifiedFiles names the other files that an unfinished run has yet to write, and that someone has changed since.
+func (p *planner) modifiedFiles(r *model.Record) (paths []string) {
+	for _, step := range r.Steps {
+		for _, change := range step.Files {
+			if step.Pending() && step.StartsPod() && !change.InPlace && !change.Expects(p.facts.ReadFile(change.Path).Data) {
+				paths = append(paths, change.Path)
+			}
+		}
+	}
+	return paths
 }
 
 // modifiedOutsideRun names the manifests that are not as an unfinished run can have left them.

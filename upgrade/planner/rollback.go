@@ -1,12 +1,14 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	udiff "github.com/aymanbagabas/go-udiff"
 
 	"kubestep/cluster/kubeadm"
+	"kubestep/internal/shell"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/manifest/mask"
@@ -27,10 +29,12 @@ func (p *planner) rollback() {
 		switch step.Action {
 		case model.ActionKubeadmConfig:
 			changes = append(changes, step.Changes...)
-		case model.ActionFinish, model.ActionRenewCerts:
+		case model.ActionRenewCerts: // renewed certificates do no harm
+		case model.ActionFinish:
 			p.findings.Add(lint.Warning, model.RuleRollbackKeeps, model.AboutKubeadm,
-				"what kubeadm did in run %s (%s) is not undone", target.ID, step.Action).
-				Hint("renewed certificates do no harm; check the add-ons' versions with `kubestep status`")
+				"what kubeadm did in run %s is not undone", target.ID).
+				Hint("check the add-ons' versions with `kubestep status`; the kubelet's earlier files are in %s",
+					target.KeptPath(step, ""))
 		case model.ActionRestore:
 			p.findings.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
 				"run %s restored etcd, and the cluster has since moved on from that data", target.ID).
@@ -97,14 +101,32 @@ func (p *planner) reverse(r *model.Record, step *model.StepState) {
 		p.findings.Add(lint.Error, model.RuleRollbackEdits, step.Component,
 			"%s has been edited since run %s, and %v:\n%s", step.File, r.ID, err,
 			model.Indent(mask.Diff(step.File, step.After.Data, current.Data))).
-			Hint("make the change with `kubestep edit`; the manifest from before the run is %s", r.BeforePath(step))
+			Hint("%s", p.wayBack(r, step))
 	case back.Data != nil && back.Err != nil:
 		p.findings.Add(lint.Error, model.RuleRollbackTarget, step.Component,
 			"before run %s, %s did not decode: %v", r.ID, step.File, back.Err).
-			Hint("make the change with `kubestep edit`")
+			Hint("%s", p.wayBack(r, step))
+	case back.Data != nil && !step.WasUp && !model.SameContent(current, back) && step.Result == model.Done:
+		p.findings.Add(lint.Warning, model.RuleRollbackTarget, step.Component,
+			"run %s repaired %s, which was down with the manifest that this rollback puts back", r.ID, step.Component)
+		fallthrough
 	default:
+		p.reverseFiles(r, step)
 		p.checkRemoval(r, p.change(back))
 	}
+}
+
+// wayBack says how to do by hand what a rollback cannot. It names only manifests that are known to have worked.
+func (p *planner) wayBack(r *model.Record, step *model.StepState) string {
+	_, exists := p.manifests.Named(step.File)
+	switch worked := step.WasUp && !step.Repairs && step.Before.Pod != nil; {
+	case worked && exists:
+		return "make the change with `kubestep edit`; the manifest that worked before the run is " + r.BeforePath(step)
+	case worked:
+		return "put back the manifest that worked before the run:\n  " + shell.Join("kubestep", "apply", r.BeforePath(step))
+	}
+	return cmp.Or(p.facts.KnownGood[step.File].ApplyHint(),
+		"make the change with `kubestep edit` or `kubestep apply`; no manifest of this pod is known to have worked")
 }
 
 // checkRemoval asks for consent before a control-plane manifest is deleted.

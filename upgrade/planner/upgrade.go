@@ -17,7 +17,6 @@ func (p *planner) upgrade() {
 	if p.tooFar(hops) {
 		return
 	}
-	renewal := p.renewCerts()
 	p.upgradeEtcd()
 	for i, version := range hops {
 		last := i == len(hops)-1
@@ -27,7 +26,7 @@ func (p *planner) upgrade() {
 			p.finishAt(version)
 		}
 	}
-	p.restartFor(renewal)
+	p.renewCerts()
 	if len(p.steps) == 0 && !lint.HasError(p.findings) {
 		p.findings.Add(lint.Error, model.RuleComponentMissing, model.AboutKubestep,
 			"%s holds no manifest to upgrade", p.opts.ManifestsDir).

@@ -5,6 +5,7 @@ import (
 
 	"kubestep/manifest"
 	"kubestep/upgrade/model"
+	"kubestep/watch"
 )
 
 // unchanged returns the replacement of a pod by itself, outside any step.
@@ -14,7 +15,22 @@ func unchanged(file manifest.File) Replacement {
 
 // Pause stops another pod for the time of a replacement. It leaves the pod an interim manifest,
 // from which the kubelet starts it again by itself after 10 to 15 s.
-func (p *Replacer) Pause(ctx context.Context, during Replacement, file manifest.File) error {
+//
+// With mayHang, a pod that fails its probes is first stopped through the runtime. An API server that has no etcd
+// holds each of the kubelet's calls for half a minute, and the kubelet then takes minutes to stop any pod.
+func (p *Replacer) Pause(ctx context.Context, during Replacement, file manifest.File, mayHang bool) error {
+	if interim, ok := model.WithInterimLabel(file, watch.InterimLabels()[0]); ok && mayHang && !p.Serves(ctx, file) {
+		hanging := running(p.last, file.PodID(), anyContainer)
+		if p.Dir.Equals(file) && len(hanging) > 0 {
+			if err := p.Dir.Write(interim, nil); err != nil {
+				return err
+			}
+		}
+		p.Progress.Activityf("stopping %s", PodName(file))
+		for _, container := range hanging {
+			_ = p.Node.Stop(ctx, container.ID, model.DefaultShutdownTimeout) // otherwise the kubelet does, slowly
+		}
+	}
 	return during.ignoreTimeout(p.stopViaLabel(ctx, unchanged(file), untilExited))
 }
 

@@ -37,6 +37,8 @@ type Replacement struct {
 	InterimBases []manifest.File
 	// MayStop, if set, is called at the last moment before anything that stops a running container of the pod.
 	MayStop func(context.Context) error
+	// BeforeStart, if set, is called once the old pod has stopped, just before To is written. It may be called again.
+	BeforeStart func() error
 	// KeepsPod says that the pod which To describes was never replaced, so it need not be new.
 	KeepsPod bool
 	// Undo says that the replacement goes from After back to Before.
@@ -126,6 +128,11 @@ func (p *Replacer) RecordOldContainers(ctx context.Context, r Replacement) error
 func (p *Replacer) WriteNew(ctx context.Context, r Replacement) error {
 	if !p.InPlace(r) {
 		if err := p.RecordOldContainers(ctx, r); err != nil {
+			return err
+		}
+	}
+	if r.BeforeStart != nil {
+		if err := r.BeforeStart(); err != nil {
 			return err
 		}
 	}

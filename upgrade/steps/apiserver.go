@@ -7,8 +7,11 @@ import (
 	"time"
 
 	"kubestep/cluster"
+	"kubestep/cluster/etcd"
 	"kubestep/internal/retry"
 	"kubestep/manifest"
+	"kubestep/manifest/lint"
+	"kubestep/upgrade/editcheck"
 	"kubestep/upgrade/engine"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/staticpod"
@@ -48,6 +51,9 @@ func (s *apiServerStep) Traits() engine.Traits {
 // Check refuses to stop an API server that is serving while another node's is down.
 func (s *apiServerStep) Check(ctx context.Context) error {
 	state := s.state
+	if err := s.podStep.Check(ctx); err != nil {
+		return err
+	}
 	if s.Record.OnlyAPIServer || state.Repairs || s.Pods.InPlace(staticpod.Forward(state)) {
 		return nil
 	}
@@ -65,6 +71,41 @@ func (s *apiServerStep) Check(ctx context.Context) error {
 		}
 		return model.FirstError(inventory.PeerFindings(s.NodeName), s.Options.Skip)
 	})
+}
+
+// Undo refuses to go back to an encryption configuration that cannot read what the new API server has stored.
+func (s *apiServerStep) Undo(ctx context.Context) error {
+	if err := s.checkOldKeys(ctx); err != nil {
+		return err
+	}
+	return s.podStep.Undo(ctx)
+}
+
+func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
+	state := s.state
+	side := func(file manifest.File, content func(model.FileChange) []byte) editcheck.Side {
+		return editcheck.NewSide(file, lint.Inputs(file, s.Outside.Host), func(path string) []byte {
+			i := slices.IndexFunc(state.Files, func(c model.FileChange) bool { return c.Path == path && c.Before != nil })
+			if i >= 0 {
+				return content(state.Files[i])
+			}
+			return s.Outside.ReadFile(path).Data
+		})
+	}
+	old := side(state.Before, func(c model.FileChange) []byte { return c.Before })
+	changed := side(state.After, func(c model.FileChange) []byte { return c.After })
+	access, err := etcd.External(state.After)
+	if err != nil || !state.Wrote || !editcheck.NeedsStored(changed, old) || s.Pods.InPlace(staticpod.Backward(state)) {
+		return nil
+	}
+	stored, err := s.Outside.Etcd.ReadStored(ctx, access, editcheck.EtcdPrefix(state.After))
+	if err != nil {
+		return nil // the undo loses no key, and its own proof reads the Secrets
+	}
+	if lost := editcheck.Unreadable(old, stored); len(lost) > 0 {
+		return &model.IrreversibleError{Reason: "with the earlier encryption configuration, " + lost[0], Hint: fixByEditHint}
+	}
+	return nil
 }
 
 // peerTimeout is how long the other nodes get to become healthy once a run has begun, as after an election.

@@ -83,9 +83,7 @@ func (f *Factory) apiServerChecks(apiServer manifest.File) staticpod.Checks {
 }
 
 func (c *baselineCheck) waived(ability cluster.Ability) bool {
-	return slices.ContainsFunc(waivers[ability], func(rule lint.Rule) bool {
-		return slices.Contains(c.Options.Skip, rule) || slices.Contains(c.Record.Skipped, rule)
-	})
+	return slices.ContainsFunc(waivers[ability], func(rule lint.Rule) bool { return slices.Contains(c.Options.Skip, rule) })
 }
 
 // run makes one attempt. Its error is a model.Failure, which is final once a loss has lasted.

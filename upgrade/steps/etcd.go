@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,6 +51,9 @@ func (s *etcdStep) Check(ctx context.Context) error {
 		timeout = peerTimeout // the member may be starting from its interim manifest
 	}
 	members, err := s.checkMembers(ctx, timeout, func(members etcd.Cluster) []lint.Finding {
+		if state.DisarmsAlarm {
+			members = members.Without(etcd.NoSpace)
+		}
 		return etcd.Check(members, from, to)
 	})
 	if err != nil {
@@ -61,7 +65,7 @@ func (s *etcdStep) Check(ctx context.Context) error {
 }
 
 func (s *etcdStep) Apply(ctx context.Context) error {
-	return s.replace(ctx, s.guarded(staticpod.Forward(s.state)))
+	return s.replace(ctx, s.guarded(s.forward()))
 }
 
 func (s *etcdStep) Verify(ctx context.Context) error {
@@ -81,11 +85,11 @@ func (s *etcdStep) Undo(ctx context.Context) error {
 	if err := s.checkUndo(); err != nil {
 		return err
 	}
-	back := s.guarded(staticpod.Backward(s.state))
+	back := s.guarded(s.backward())
 	if err := s.replace(ctx, back); err != nil {
 		return err
 	}
-	return s.verify(ctx, back)
+	return s.afterUndo(s.verify(ctx, back))
 }
 
 func (s *etcdStep) replace(ctx context.Context, r staticpod.Replacement) error {
@@ -124,9 +128,18 @@ func (s *etcdStep) verify(ctx context.Context, r staticpod.Replacement) error {
 	if err != nil {
 		return s.Pods.Verify(ctx, r, staticpod.Checks{})
 	}
-	return s.Pods.Verify(ctx, r, staticpod.Checks{OnceHealthy: func(ctx context.Context) error {
-		return s.Outside.Etcd.Rejoined(ctx, access, r.To.Version(), s.state.Revision)
-	}})
+	disarm := func(ctx context.Context) error {
+		if !s.state.DisarmsAlarm || r.Undo {
+			return nil
+		}
+		return s.Outside.Etcd.DisarmNoSpace(ctx, access)
+	}
+	return s.Pods.Verify(ctx, r, staticpod.Checks{
+		IfSlow: disarm, // a probe of /health fails while there is an alarm
+		OnceHealthy: func(ctx context.Context) error {
+			return cmp.Or(disarm(ctx), s.Outside.Etcd.Rejoined(ctx, access, r.To.Version(), s.state.Revision))
+		},
+	})
 }
 
 func (s *etcdStep) pauseAPIServer(ctx context.Context, r staticpod.Replacement) error {
@@ -134,7 +147,7 @@ func (s *etcdStep) pauseAPIServer(ctx context.Context, r staticpod.Replacement) 
 	if !ok {
 		return nil
 	}
-	return s.Pods.Pause(ctx, r, apiServer)
+	return s.Pods.Pause(ctx, r, apiServer, !s.state.WasUp)
 }
 
 // guarded adds the quorum check to a replacement, and allows only interim manifests that can use the data.

@@ -3,7 +3,8 @@ package steps
 
 import (
 	"context"
-	"slices"
+	"io/fs"
+	"time"
 
 	"kubestep/cluster"
 	"kubestep/cluster/etcd"
@@ -18,7 +19,9 @@ import (
 func (f *Factory) New(state *model.StepState) engine.Step {
 	pod := &podStep{f, state}
 	switch {
-	case slices.Contains(kubeadmActions, state.Action):
+	case state.Action == model.ActionRenewCerts:
+		return &renewalStep{f, state}
+	case state.Action == model.ActionKubeadmConfig, state.Action == model.ActionFinish:
 		return &kubeadmStep{f, state}
 	case state.Action == model.ActionWrite, state.Action == model.ActionNone:
 		return &writeStep{f, state}
@@ -56,10 +59,13 @@ type Factory struct {
 // Outside is what steps use besides the node and the Kubernetes API.
 type Outside struct {
 	Etcd Etcd
+	// Host is the node's root directory, for lint.
+	Host     fs.FS
+	ReadFile func(path string) model.NodeFile
 	// RunDir is a directory that a reboot empties.
 	RunDir         string
 	ConnectService func(kubeconfig, server string) (Service, error)
-	RenewCerts     func(b kubeadm.Binary, ctx context.Context, kubeconfig string) (string, error)
+	ServedExpiry   func(ctx context.Context, server string) (time.Time, error)
 }
 
 // Node is the part of node.Node that steps use.
@@ -80,6 +86,7 @@ type API interface {
 	Leader(ctx context.Context, e cluster.Election) (cluster.Leader, error)
 	AwaitLeader(ctx context.Context, e cluster.Election) (cluster.Leader, error)
 	ExpireLeader(ctx context.Context, e cluster.Election, observed cluster.Leader) (bool, error)
+	KubeletConfig(ctx context.Context) ([]byte, error)
 	FinishOptions(ctx context.Context, inv *cluster.Inventory, version manifest.Version) (kubeadm.FinishOptions, error)
 	Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (string, error)
 }
@@ -92,13 +99,15 @@ type Service interface {
 
 // Etcd holds the functions of package etcd that reach a cluster or its files.
 type Etcd struct {
-	Inspect      func(context.Context, etcd.Access) (etcd.Cluster, error)
-	Rejoined     func(ctx context.Context, access etcd.Access, want manifest.Version, minRevision int64) error
-	CanDowngrade func(context.Context, etcd.Access, manifest.Version) (bool, string, error)
-	Snapshot     func(ctx context.Context, access etcd.Access, path string) (etcd.Info, error)
-	Verify       func(path string) (etcd.Info, error)
-	Restore      func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string) error
-	Data         etcd.DataReader
+	Inspect       func(context.Context, etcd.Access) (etcd.Cluster, error)
+	Rejoined      func(ctx context.Context, access etcd.Access, want manifest.Version, minRevision int64) error
+	CanDowngrade  func(context.Context, etcd.Access, manifest.Version) (bool, string, error)
+	Snapshot      func(ctx context.Context, access etcd.Access, path string) (etcd.Info, error)
+	Verify        func(path string) (etcd.Info, error)
+	Restore       func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string) error
+	ReadStored    func(ctx context.Context, access etcd.Access, prefix string) ([]etcd.Stored, error)
+	DisarmNoSpace func(context.Context, etcd.Access) error
+	Data          etcd.DataReader
 }
 
 // manifests returns what the manifests directory now holds.

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +14,11 @@ import (
 	"kubestep/upgrade/model"
 )
 
-// A kubeadmStep renews certificates, updates kubeadm-config or finishes an upgrade. It changes no manifest.
+// A kubeadmStep updates kubeadm-config or finishes an upgrade. It changes no manifest.
 type kubeadmStep struct {
 	*Factory
 	state *model.StepState
 }
-
-var kubeadmActions = []model.Action{model.ActionRenewCerts, model.ActionKubeadmConfig, model.ActionFinish}
 
 var errKubeadmHasNoUndo = &model.IrreversibleError{
 	Reason: "it changes no manifest",
@@ -32,7 +31,7 @@ func (s *kubeadmStep) Traits() engine.Traits {
 }
 
 func (s *kubeadmStep) Check(context.Context) error {
-	if s.API == nil && s.state.Action != model.ActionRenewCerts {
+	if s.API == nil {
 		return errors.New("the cluster cannot be reached")
 	}
 	return nil
@@ -64,10 +63,7 @@ func (s *kubeadmStep) Apply(ctx context.Context) error {
 
 func (s *kubeadmStep) run(ctx context.Context) (output string, err error) {
 	state := s.state
-	switch state.Action {
-	case model.ActionRenewCerts:
-		return s.Outside.RenewCerts(state.Kubeadm, ctx, s.Options.Kubeconfig)
-	case model.ActionKubeadmConfig:
+	if state.Action == model.ActionKubeadmConfig {
 		return "", retry.Until(ctx, func(ctx context.Context) error {
 			_, err := s.API.SetConfig(ctx, state.Changes...)
 			return err
@@ -86,6 +82,12 @@ func (s *kubeadmStep) run(ctx context.Context) (output string, err error) {
 		return "", err
 	}
 	options.Kubeconfig, options.Patches = s.Options.Kubeconfig, state.Patches
+	before, change, err := s.keepKubeletFiles(ctx)
+	if err != nil {
+		return "", err
+	}
+	options.HandSet = change.HandSet
 	s.Progress.Activityf("running kubeadm %s", state.Kubeadm.Version)
-	return s.API.Finish(ctx, s.NodeName, state.Kubeadm, options)
+	output, err = s.API.Finish(ctx, s.NodeName, state.Kubeadm, options)
+	return output, cmp.Or(s.checkKubeletConfig(before, change), err)
 }

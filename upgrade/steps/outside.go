@@ -38,7 +38,7 @@ func (f *Factory) OutsideCause(ctx context.Context) *model.BrokenError {
 
 func (f *Factory) expiredCertificates() *model.BrokenError {
 	var expired []string
-	for _, c := range cluster.Certificates(filepath.Dir(f.Record.ManifestsDir)) {
+	for _, c := range cluster.Certificates(f.kubernetesDir()) {
 		inUse := c.Essential() || c.File == filepath.Base(cluster.AdminKubeconfig) && f.Options.Kubeconfig == ""
 		if inUse && c.Expired(time.Now()) {
 			expired = append(expired, c.File)

@@ -20,7 +20,7 @@ type podStep struct {
 }
 
 func (s *podStep) Traits() engine.Traits {
-	traits := engine.Traits{Manifest: s.state.File, Irreversible: s.irreversible()}
+	traits := engine.Traits{Manifest: s.state.File, Writes: s.writtenFiles(), Irreversible: s.irreversible()}
 	switch component := s.state.Component; {
 	case component.IsKubernetes() && s.state.Minors() > 0:
 		// A client may never be newer than its API server, so it goes back first.
@@ -45,7 +45,7 @@ func (s *podStep) allExcept(excluded []string) []string {
 const fixByEditHint = "`kubestep doctor` says why the pod is down, and `kubestep edit` fixes its manifest"
 
 var errRestartHasNoUndo = &model.IrreversibleError{
-	Reason: "a restart changes no manifest",
+	Reason: "a restart changes no manifest, and no file is known to have changed",
 	Hint: "`kubestep doctor` says why the pod is down; fix the cause, such as a file that the pod reads, " +
 		"and run the same command again",
 }
@@ -54,7 +54,7 @@ func (s *podStep) irreversible() *model.IrreversibleError {
 	state := s.state
 	_, onDisk := s.manifests().Named(state.File)
 	switch {
-	case state.Action == model.ActionRestart && state.Result == model.Done:
+	case s.onlyRestarts() && state.Result == model.Done:
 		return errRestartHasNoUndo
 	case state.Before.Data == nil && onDisk && state.Component.IsControlPlane():
 		return &model.IrreversibleError{Reason: "that would delete the only manifest of " + string(state.Component),
@@ -63,8 +63,13 @@ func (s *podStep) irreversible() *model.IrreversibleError {
 	return nil
 }
 
-// Check has nothing to add to the engine's own checks.
-func (s *podStep) Check(context.Context) error { return nil }
+// onlyRestarts reports whether the step has neither a manifest nor another file to put back.
+func (s *podStep) onlyRestarts() bool {
+	return s.state.Action == model.ActionRestart &&
+		!slices.ContainsFunc(s.state.Files, func(c model.FileChange) bool { return c.Before != nil })
+}
+
+func (s *podStep) Check(context.Context) error { return s.checkFiles() }
 
 func (s *podStep) Prepare(ctx context.Context) error {
 	if s.Pods.InPlace(staticpod.Forward(s.state)) {
@@ -81,7 +86,7 @@ func (s *podStep) Prepare(ctx context.Context) error {
 }
 
 func (s *podStep) Apply(ctx context.Context) error {
-	return s.Pods.Replace(ctx, staticpod.Forward(s.state))
+	return s.Pods.Replace(ctx, s.forward())
 }
 
 func (s *podStep) Verify(ctx context.Context) error { return s.verify(ctx, staticpod.Forward(s.state)) }
@@ -90,11 +95,11 @@ func (s *podStep) Undo(ctx context.Context) error {
 	if err := s.checkUndo(); err != nil {
 		return err
 	}
-	back := staticpod.Backward(s.state)
+	back := s.backward()
 	if err := s.Pods.Replace(ctx, back); err != nil {
 		return err
 	}
-	return s.verify(ctx, back)
+	return s.afterUndo(s.verify(ctx, back))
 }
 
 func (s *podStep) verify(ctx context.Context, r staticpod.Replacement) error {
@@ -110,7 +115,7 @@ func (s *podStep) verify(ctx context.Context, r staticpod.Replacement) error {
 // checkUndo refuses an undo that would change nothing, or would break the version skew policy on this node.
 func (s *podStep) checkUndo() error {
 	state := s.state
-	if state.Action == model.ActionRestart && state.Wrote && state.Error != "" && s.Pods.Dir.Equals(state.After) {
+	if s.onlyRestarts() && state.Wrote && state.Error != "" && s.Pods.Dir.Equals(state.After) {
 		return errRestartHasNoUndo
 	}
 	if !state.Component.IsKubernetes() || state.Minors() == 0 {

@@ -23,6 +23,12 @@ func (f *Factory) ClusterProof(ctx context.Context) func(context.Context) error 
 	}
 	elections, baseline := f.elections(ctx), f.baselineCheck(apiServer)
 	files := f.manifests()
+	var renewed []cluster.Certificate
+	for _, state := range f.Record.Steps {
+		if state.Action == model.ActionRenewCerts && state.Result == model.Done {
+			renewed = f.renewedBy(state)
+		}
+	}
 	return func(ctx context.Context) error {
 		if err := baseline.run(ctx); err != nil || baseline.administratorRefused {
 			return err
@@ -30,8 +36,10 @@ func (f *Factory) ClusterProof(ctx context.Context) func(context.Context) error 
 		_, err := f.API.Prove(ctx, elections...)
 		if proofErr, ok := errors.AsType[*cluster.ProofError](err); ok {
 			return f.blameFor(proofErr, files)
+		} else if err != nil {
+			return err
 		}
-		return err
+		return f.checkServedCertificates(ctx, files, renewed)
 	}
 }
 

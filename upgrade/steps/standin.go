@@ -24,6 +24,16 @@ func (s *standInStep) Apply(ctx context.Context) error {
 		if err := s.Pods.Recorder.Advance(s.state, model.Preparing); err != nil {
 			return err
 		}
+		// The stand-in reads the same files as the real pod, so they change before it starts.
+		if len(s.writtenFiles()) > 0 {
+			s.state.Wrote = true
+			if err := s.Pods.Recorder.Save(); err != nil {
+				return err
+			}
+			if err := s.writeFiles(); err != nil {
+				return err
+			}
+		}
 		if err := s.startStandIn(ctx); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"kubestep/internal/disk"
 	"kubestep/internal/shell"
 	"kubestep/manifest"
 	"kubestep/upgrade/model"
@@ -23,13 +24,17 @@ func restoreNote(r *model.Record) []byte {
 		if step.File == "" || step.Action == model.ActionNone || slices.ContainsFunc(r.Steps[:i], sameFile) {
 			continue
 		}
-		commands, caution := putBack(r, step), ""
+		commands, caution := append(putFilesBack(r, step), putBack(r, step)...), ""
 		switch {
 		case step.Action == model.ActionRestore:
 			commands = append(undoHiding(r, step), commands...)
 		case step.Before.Data == nil && step.Component.IsControlPlane():
 			caution = fmt.Sprintf("The run added this manifest. Without it, %s stops on this node. To delete it anyway:",
 				step.Component)
+		case step.Before.Data != nil && (!step.WasUp || step.Repairs):
+			caution = fmt.Sprintf("%s did not work with the manifest from before the run. The last one that\n"+
+				"is known to have worked, if any, is in %s. To put the other back anyway:",
+				step.Component, filepath.Join(r.Dir, "..", "..", "known-good"))
 		case step.Component != manifest.Etcd:
 		case r.HasStep(func(s *model.StepState) bool { return sameFile(s) && s.Minors() != 0 }):
 			caution = "Once every member has run a newer minor of etcd, the older one refuses the data.\n" +
@@ -48,6 +53,28 @@ func restoreNote(r *model.Record) []byte {
 }
 
 func comment(text string) string { return "# " + strings.ReplaceAll(text, "\n", "\n# ") }
+
+// putFilesBack returns the commands that give a step's pod the other files that it worked with.
+func putFilesBack(r *model.Record, step *model.StepState) (commands []string) {
+	for i, file := range step.Files {
+		if before, _ := r.FilePaths(step, i); file.Before != nil {
+			aside := BesidePath(r, file.Path)
+			commands = append(commands,
+				shell.Join("test", "-e", aside)+" || "+shell.Join("install", "-m", "600", file.Path, aside),
+				shell.Join("cp", before, file.Path))
+		}
+	}
+	return commands
+}
+
+// BesidePath returns where a run keeps the operator's version of a file that it replaces.
+func BesidePath(r *model.Record, path string) string {
+	dir, name := filepath.Split(path)
+	if disk.SameFile(dir, r.ManifestsDir) {
+		name = "." + name // or the kubelet would read it
+	}
+	return filepath.Join(dir, name+".kubestep-"+r.ID)
+}
 
 // putBack returns the commands that make a step's manifest what it was before.
 func putBack(r *model.Record, step *model.StepState) []string {

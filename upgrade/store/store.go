@@ -98,7 +98,12 @@ func readRecord(dir string) (*model.Record, error) {
 		if err != nil && (!b.optional || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
-		*b.file = model.Parse(filepath.Join(r.ManifestsDir, b.name), data)
+		*b.data = data
+	}
+	for _, step := range r.Steps {
+		if path := filepath.Join(r.ManifestsDir, step.File); step.File != "" {
+			step.Before, step.After = model.Parse(path, step.Before.Data), model.Parse(path, step.After.Data)
+		}
 	}
 	return r, nil
 }
@@ -112,11 +117,11 @@ func migrateFormat1(r *model.Record, data []byte) {
 	r.Format = model.RecordFormat
 }
 
-// A backup is the copy of one side of one step's manifest.
+// A backup is the copy of one side of a step's manifest, or of another file that the step changes.
 type backup struct {
-	path, name string
-	file       *manifest.File
-	// optional is for a step that adds or removes a manifest, and so lacks one side.
+	path string
+	data *[]byte
+	// optional is for a step that adds or removes the file, and so lacks one side.
 	optional bool
 }
 
@@ -125,8 +130,12 @@ func backupsOf(r *model.Record) []backup {
 	for _, step := range r.Steps {
 		if step.File != "" {
 			all = append(all,
-				backup{r.BeforePath(step), step.File, &step.Before, step.From == ""},
-				backup{r.AfterPath(step), step.File, &step.After, step.To == ""})
+				backup{r.BeforePath(step), &step.Before.Data, step.From == ""},
+				backup{r.AfterPath(step), &step.After.Data, step.To == ""})
+		}
+		for i := range step.Files {
+			before, after := r.FilePaths(step, i)
+			all = append(all, backup{before, &step.Files[i].Before, true}, backup{after, &step.Files[i].After, false})
 		}
 	}
 	return all
@@ -145,12 +154,12 @@ func (s Store) Create(r *model.Record) error {
 			return err
 		}
 	}
-	note := backup{path: r.RestoreNotePath(), file: &manifest.File{Data: restoreNote(r)}}
+	note := backup{path: r.RestoreNotePath(), data: new(restoreNote(r))}
 	for _, b := range append(backupsOf(r), note) {
-		if b.file.Data == nil {
+		if *b.data == nil {
 			continue
 		}
-		if err := errors.Join(s.FS.Create(b.path, b.file.Data, ""), s.FS.Sync(b.path)); err != nil {
+		if err := errors.Join(s.FS.Create(b.path, *b.data, ""), s.FS.Sync(b.path)); err != nil {
 			return err
 		}
 	}

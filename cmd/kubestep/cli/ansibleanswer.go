@@ -41,12 +41,25 @@ func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
 		// After a refusal or a failure, what is still planned is not going to happen.
 		wouldChange := step.Result == model.Planned && !answer.Failed
 		answer.Changed = answer.Changed || wouldChange
-		if withDiffs && step.Diff != "" && (wouldChange || step.Result == model.Done) {
-			before, after := mask.Texts(step.Before.Data, step.After.Data)
-			answer.Diffs = append(answer.Diffs, moduleDiff{step.File, step.File, before, after})
+		if !withDiffs || !wouldChange && step.Result != model.Done {
+			continue
+		}
+		if step.Diff != "" {
+			answer.addDiff(step.File, step.Before.Data, step.After.Data)
+		}
+		for _, file := range step.Step.Files {
+			if file.Shown() {
+				answer.addDiff(file.Path, file.Before, file.After)
+			}
 		}
 	}
 	return answer
+}
+
+func (answer *moduleAnswer) addDiff(name string, before, after []byte) {
+	diff := moduleDiff{BeforeHeader: name, AfterHeader: name}
+	diff.Before, diff.After = mask.Texts(before, after)
+	answer.Diffs = append(answer.Diffs, diff)
 }
 
 // moduleMessage says why the command failed, or else what became of each step.

@@ -30,7 +30,7 @@ type change struct {
 
 // change carries out a request.
 func (a *app) change(flags *changeFlags, req model.Request) (output, error) {
-	c, err := a.openChange(flags)
+	c, err := a.openChange(flags, len(req.Files) > 0)
 	if err != nil {
 		return nil, err
 	}
@@ -42,11 +42,15 @@ func (a *app) change(flags *changeFlags, req model.Request) (output, error) {
 	return c.carryOut(plan)
 }
 
-func (a *app) openChange(flags *changeFlags) (*change, error) {
+func (a *app) openChange(flags *changeFlags, withFiles bool) (*change, error) {
 	if err := flags.check(); err != nil {
 		return nil, err
 	}
 	switch {
+	case withFiles && flags.Offline:
+		return nil, usageErrorf("--file is about the node's own files, so it cannot go with --offline")
+	case withFiles && a.format == formatDiff:
+		return nil, usageErrorf("-o diff is a patch for the manifests directory, so it cannot go with --file")
 	case flags.DryRun:
 	case a.format == formatDiff:
 		return nil, usageErrorf("-o diff is for dry runs: add --dry-run")

@@ -95,4 +95,6 @@ func addKubeadmFlags(cmd *cobra.Command, req *model.Request) {
 	cmd.Flags().StringArrayVar(&req.Kubeadm, "kubeadm", nil,
 		"`path` of a kubeadm to use (repeatable; default from PATH)")
 	cmd.Flags().StringVar(&req.Patches, "patches", "", "`directory` for kubeadm's --patches when it finishes")
+	cmd.Flags().BoolVar(&req.ResetKubeletConfig, "reset-kubelet-config", false,
+		"give up the values set by hand in the kubelet's configuration")
 }

@@ -14,6 +14,7 @@ import (
 	"kubestep/internal/disk"
 	"kubestep/internal/rulebook"
 	"kubestep/manifest/lint"
+	"kubestep/upgrade/store"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -36,6 +37,9 @@ an error.`,
 			} else if err != nil {
 				return nil, err
 			}
+			history := store.Store{StateDir: a.stateDir}
+			records, _ := history.Load() // runFindings reports an error
+			facts.KnownGood = history.KnownGood(records)
 			out := &doctorOutput{}
 			out.Pods, out.Detailed = doctor.Diagnose(facts)
 			out.Detailed = slices.Concat(a.runFindings(), out.Detailed)

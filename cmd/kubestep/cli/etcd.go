@@ -17,14 +17,7 @@ import (
 )
 
 func (a *app) etcdCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "etcd",
-		Short: "Take and restore etcd snapshots",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return errors.New("say what to do: snapshot or restore") },
-	}
-	cmd.AddCommand(a.snapshotCommand(), a.restoreCommand())
-	return cmd
+	return commandGroup("etcd", "Take and restore etcd snapshots", a.snapshotCommand(), a.restoreCommand())
 }
 
 func (a *app) restoreCommand() *cobra.Command {

@@ -68,12 +68,27 @@ type stepOutput struct {
 	model.Step
 	// Diff is the change to the manifest, as a unified diff.
 	Diff string `json:"diff,omitempty"`
+	// Files are the changes to other files on the node.
+	Files []fileOutput `json:"files,omitempty"`
+}
+
+type fileOutput struct {
+	Path string `json:"path"`
+	// Diff is absent for a file whose content may be secret, such as a key or a kubeconfig.
+	Diff string `json:"diff,omitempty"`
+	// InPlace says that the operator had already made the change.
+	InPlace bool `json:"inPlace,omitempty"`
+	// KeptAs is where the operator's version is, if the run has replaced it.
+	KeptAs string `json:"keptAs,omitempty"`
 }
 
 func stepOutputs(steps []model.Step) []stepOutput {
 	outputs := make([]stepOutput, len(steps))
 	for i, step := range steps {
-		outputs[i] = stepOutput{step, step.Diff()}
+		outputs[i] = stepOutput{Step: step, Diff: step.Diff()}
+		for _, file := range step.Files {
+			outputs[i].Files = append(outputs[i].Files, fileOutput{file.Path, file.Diff(), file.InPlace, file.KeptAs})
+		}
 	}
 	return outputs
 }

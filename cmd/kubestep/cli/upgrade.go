@@ -53,7 +53,7 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 		"exact image of a component, as `NAME=REF` (repeatable)")
 	flags.StringVar(&req.Repository, "image-repository", "", "`repository` to take the images from")
 	flags.BoolVar(&req.Fix, "fix", false, "add lint's mechanical repairs to the same steps")
-	flags.BoolVar(&req.RenewCerts, "renew-certs", false, "have kubeadm renew the certificates first")
+	renew := flags.Bool("renew-certs", true, "renew the certificates of the upgraded pods; if given, renew them all")
 	addKubeadmFlags(cmd, &req)
 	addStandInFlag(cmd, &req)
 	common.DryRun = dryRun
@@ -61,6 +61,7 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = a.run(func(*cobra.Command, []string) (output, error) {
+		req.RenewByDefault, req.RenewCerts = *renew, *renew && flags.Changed("renew-certs")
 		req.Images = map[manifest.Component]manifest.Image{}
 		for _, i := range images {
 			req.Images[i.component] = i.image
@@ -76,7 +77,7 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 func checkUpgrade(req model.Request) error {
 	movesEtcd := !req.Etcd.IsZero() || req.EtcdAuto || req.Images[manifest.Etcd] != ""
 	switch {
-	case req.To.IsZero() && !movesEtcd && len(req.Images) == 0 && req.Repository == "":
+	case req.To.IsZero() && !movesEtcd && len(req.Images) == 0 && req.Repository == "" && !req.RenewCerts:
 		return usageErrorf("say what to upgrade to: pass --to, --etcd or --image")
 	case len(req.Via) > 0 && (req.To.IsZero() || len(req.Components) > 0):
 		return usageErrorf("--via takes the whole node to --to, so it needs that flag and cannot go with --component")

@@ -140,7 +140,7 @@ func (d *diagnosis) addOtherFindings() {
 			return p.Cause == ruleCertExpired && d.argumentFor(p, c) != ""
 		})
 	})
-	rest = append(rest, cluster.CertificateFindings(unused, d.Now, false)...)
+	rest = append(rest, cluster.CertificateFindings(unused, d.Now)...)
 	if etcd := d.podOf(manifest.Etcd); d.Etcd != nil && (etcd == nil || etcd.Cause == "") {
 		rest = append(rest, status.EtcdFindings(*d.Etcd)...)
 	}

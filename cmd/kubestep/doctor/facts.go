@@ -10,6 +10,7 @@ import (
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/node/facts"
+	"kubestep/upgrade/model"
 )
 
 // Facts is the input of Diagnose.
@@ -21,6 +22,8 @@ type Facts struct {
 	Dir      string
 	Modified map[string]time.Time
 	Lint     []lint.Finding
+	// KnownGood is the last state in which each pod worked, by the name of its manifest.
+	KnownGood map[string]model.KnownGood
 	// Host is the node's root file system.
 	Host fs.FS
 

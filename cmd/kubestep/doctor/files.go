@@ -67,6 +67,11 @@ func noManifest(d *diagnosis, p *staticPod) *Finding {
 	f := failure(ruleNoManifest, "no file in %s defines %s", d.Dir, p.Name)
 	f.Hint = "kubestep keeps the manifests that it has replaced, and kubeadm keeps its own under /etc/kubernetes/tmp"
 	f.Next = "kubestep history"
+	for _, good := range d.KnownGood {
+		if good.Manifest.Pod != nil && good.Manifest.Pod.Name == p.Name {
+			f.Hint, f.Next = "put back the last manifest that is known to have worked", d.kubestep("apply", good.Manifest.Path)
+		}
+	}
 	return f
 }
 
@@ -79,10 +84,10 @@ func expiredCertificate(d *diagnosis, p *staticPod) *Finding {
 		}
 		if f == nil {
 			f = p.atLineWith(argument, failure(ruleCertExpired, "%s uses a certificate that has expired", p.Name))
-			f.Hint, f.Next = "renew it, then restart the control plane's pods", "kubeadm certs renew all"
+			f.Hint, f.Next = "renew it, which also restarts the pod", d.kubestep("certs", "renew")
 		}
 		if !c.Renewable() {
-			f.Hint = "kubeadm does not renew " + c.File + ": replace it, then restart the pod"
+			f.Hint = c.File + " cannot be renewed on this node: replace it, then restart the pod"
 			f.Next = "kubeadm certs check-expiration"
 		}
 		f.Evidence = append(f.Evidence, d.pathOf(c)+" expired at "+c.Expires.Format(time.RFC3339))

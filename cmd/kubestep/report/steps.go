@@ -30,7 +30,11 @@ func Change(step model.Step) string {
 		return "restore the snapshot, on " + to
 	case step.Action == model.ActionRemove, step.Action == model.ActionRestart:
 		return string(step.Action)
-	case step.Action == model.ActionRenewCerts, step.Action == model.ActionFinish:
+	case step.Action == model.ActionRenewCerts && to != "":
+		return "renew the certificates until " + to
+	case step.Action == model.ActionRenewCerts:
+		return "renew the certificates"
+	case step.Action == model.ActionFinish:
 		return strings.TrimSpace("run kubeadm " + to)
 	case step.File != "" && step.Before.Data == nil:
 		return "add, at " + to
@@ -58,6 +62,9 @@ func (w *Writer) Steps(steps []model.Step) {
 			w.Paragraph("   - ", "     ", "snapshot: "+step.Snapshot)
 		}
 		w.Diff("   ", step.Diff())
+		for _, file := range step.Files {
+			w.Diff("   ", file.Diff())
+		}
 		if step.Result != model.Unchanged || i == len(steps)-1 {
 			w.Printf("\n")
 		}

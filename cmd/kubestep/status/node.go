@@ -81,7 +81,7 @@ func (b *builder) thisNode() {
 	if node.Etcd != nil {
 		b.add(EtcdFindings(*node.Etcd)...)
 	}
-	b.add(cluster.CertificateFindings(node.Certificates, b.Now, false)...)
+	b.add(cluster.CertificateFindings(node.Certificates, b.Now)...)
 	if node.Observed.Err != "" {
 		b.add(NotChecked("the container runtime", errors.New(node.Observed.Err)))
 	}

@@ -82,6 +82,19 @@ rules:
       After each edit kubestep decodes the result and checks that nothing else differs. That fails when a YAML anchor
       shares the image with another field. The rule also covers an edit that renames a pod, and a new pod whose file
       name is taken.
+  - name: file-not-named
+    severity: error
+    skippable: false
+    summary: No static pod on the node names the file that `--file` would change.
+    explanation: |
+      Give the path on the node, not the one in the container. To add a file, pass the manifest that names it in the
+      same `apply`.
+  - name: file-no-good-copy
+    severity: error
+    summary: A file has changed since its pod started, and there is no copy of what the pod works with.
+    explanation: |
+      An undo could not bring the pod back, so the real program tries the new files first. This is a warning if it
+      accepts them, or if the pod is no part of the control plane. It is an error if the trial gives no answer.
   - name: manifest-changed
     severity: error
     skippable: false
@@ -113,11 +126,25 @@ rules:
     summary: This node's components are not all at one version.
     explanation: |
       kubeadm would record and configure a version that the node does not run. Complete the upgrade first.
+  - name: kubelet-config-unknown
+    severity: error
+    skippable: false
+    summary: What kubeadm would make of the kubelet's configuration cannot be worked out.
+    explanation: |
+      The node's file, the ConfigMap `kubelet-config` or one of the patches cannot be read, so values that were set
+      by hand could be lost.
   - name: certs-fresh
     severity: info
-    summary: "`--renew-certs` has nothing to do."
+    summary: No certificate needs to be renewed.
     explanation: |
-      Certificates are renewed along with an upgrade, or when one has under 180 days left, so that a second run changes nothing.
+      `upgrade --renew-certs` renews them along with a change of version, or when one has under 180 days left, so that
+      a second run changes nothing. No command shortens the life of a certificate.
+  - name: certs-not-renewable
+    severity: error
+    summary: Some of kubeadm's certificates cannot be renewed on this node.
+    explanation: |
+      Most often their CA is external, and the node has no key for it. The message says why, and when they expire. It
+      is an error only if a renewal was asked for and no certificate can be renewed.
   - name: image-tag-not-version
     severity: error
     skippable: false
