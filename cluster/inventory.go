@@ -38,7 +38,9 @@ type Node struct {
 	Kubelet      manifest.Version
 	// Finished is the version for which Client.Finish last ran there.
 	Finished manifest.Version
-	address  string
+	// Images are those that the kubelet of a control-plane node reports, which are by default its 50 largest.
+	Images  []manifest.Image
+	address string
 }
 
 // Source says how an instance's version was learned.

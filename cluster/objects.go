@@ -29,6 +29,13 @@ func (inv *Inventory) addNode(object *corev1.Node) {
 			node.address = address.Address
 		}
 	}
+	for _, image := range object.Status.Images {
+		for _, name := range image.Names {
+			if node.ControlPlane {
+				node.Images = append(node.Images, manifest.Image(name))
+			}
+		}
+	}
 	inv.Nodes = append(inv.Nodes, node)
 }
 

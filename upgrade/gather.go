@@ -60,6 +60,10 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 	}
 	asking.Wait()
 	g.NodeName, g.Host, g.Members = g.node.Name, s.deps.Host, g.node.Members
+	g.HasImage = func(image manifest.Image) bool {
+		id, _ := s.node.ImageID(ctx, image) // the check of the images reports a runtime that does not answer
+		return id != ""
+	}
 	g.KnownGood = s.store.KnownGood(g.Records)
 	g.Etcd, g.ExternalEtcd = *g.node.Etcd, g.node.ExternalEtcd
 	return g, ctx.Err()

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -24,13 +25,9 @@ type imageCheck struct {
 // checkImages stages every image and asks each new one about its flags.
 // It returns the earlier findings too, corrected by the answers.
 func (s *Session) checkImages(ctx context.Context, plan *planner.Plan, earlier model.Findings) model.Findings {
-	// A plan that is refused whatever the images say is not worth a download.
-	refusedAnyway := slices.ContainsFunc(rulebook.Skip(earlier, s.opts.Skip), func(f lint.Finding) bool {
-		return f.Severity == lint.Error && (f.File == "" || rulebook.CheckSkippable(f.Rule) != nil)
-	})
-	pull := s.opts.Pull || !s.opts.DryRun && !refusedAnyway
-
-	checked := slices.DeleteFunc(slices.Clone(plan.Unstarted), func(step *model.StepState) bool { return !step.StartsPod() })
+	pull := s.mayPull(earlier)
+	checked := slices.DeleteFunc(slices.Concat(plan.Unstarted, plan.EtcdRoute.Later),
+		func(step *model.StepState) bool { return !step.StartsPod() })
 	checks := make([]imageCheck, len(checked))
 	var checking sync.WaitGroup
 	for i, step := range checked {
@@ -43,6 +40,37 @@ func (s *Session) checkImages(ctx context.Context, plan *planner.Plan, earlier m
 		all = append(check.verdict.Reconcile(all), check.found...)
 	}
 	return all
+}
+
+// mayPull is false for a plan that is refused whatever the images say, since that is not worth a download.
+func (s *Session) mayPull(found model.Findings) bool {
+	refusedAnyway := slices.ContainsFunc(rulebook.Skip(found, s.opts.Skip), func(f lint.Finding) bool {
+		return f.Severity == lint.Error && (f.File == "" || rulebook.CheckSkippable(f.Rule) != nil)
+	})
+	return !s.opts.Offline && (s.opts.Pull || !s.opts.DryRun && !refusedAnyway)
+}
+
+// planWithEtcdImages plans again for as long as --etcd auto picks an image that cannot be pulled and has another.
+func (s *Session) planWithEtcdImages(ctx context.Context, g *gathered, req model.Request) (*planner.Plan, error) {
+	for {
+		plan, err := planner.Make(&g.Facts, req, s.opts)
+		if err != nil || !s.mayPull(slices.Concat(g.findings, plan.Findings)) {
+			return plan, err
+		}
+		failed := slices.IndexFunc(plan.EtcdRoute.Steps, func(step *model.StepState) bool {
+			if slices.Contains(g.UnavailableEtcd, step.Version) {
+				return false
+			}
+			_, err := steps.StageImage(ctx, s.node, s.progress, step.After.Image(), true)
+			return err != nil
+		})
+		if failed < 0 || ctx.Err() != nil {
+			return plan, ctx.Err()
+		}
+		version := plan.EtcdRoute.Steps[failed].Version
+		slog.Debug("an image of etcd cannot be pulled, so the plan is made again", "version", version)
+		g.UnavailableEtcd = append(g.UnavailableEtcd, version)
+	}
 }
 
 func (s *Session) checkImagesOf(ctx context.Context,

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"kubestep/cluster/etcd"
 	"kubestep/internal/rulebook"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
@@ -19,6 +20,8 @@ type Plan struct {
 	Fingerprint string
 	// Route is set when the target is several minors away.
 	Route []planner.Hop
+	// EtcdRoute is where --etcd auto takes every member.
+	EtcdRoute etcd.Route
 	// Resumes is the ID of the unfinished run that the plan resumes, if any.
 	Resumes string
 	// Locked says that another run holds the node or the cluster.
@@ -46,7 +49,7 @@ func (s *Session) Plan(ctx context.Context, req model.Request) (*Plan, error) {
 	if g.blocked {
 		return logged(&Plan{Findings: g.findings, Locked: g.locked, refused: true}), nil
 	}
-	planned, err := planner.Make(&g.Facts, req, s.opts)
+	planned, err := s.planWithEtcdImages(ctx, g, req)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +61,7 @@ func (s *Session) Plan(ctx context.Context, req model.Request) (*Plan, error) {
 	record := planned.Record
 	return logged(&Plan{
 		Steps: record.Describe(), Findings: findings, Fingerprint: record.Fingerprint,
-		Route: planned.Route, Resumes: record.ID,
+		Route: planned.Route, EtcdRoute: planned.EtcdRoute.Releases, Resumes: record.ID,
 		refused: lint.HasError(findings), planned: planned, manifests: g.Manifests,
 	}), ctx.Err()
 }

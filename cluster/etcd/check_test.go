@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"kubestep/manifest/lint"
 )
 
@@ -127,59 +125,6 @@ func TestCheckExternal(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) { wantFindings(t, CheckExternal(test.cluster, v("1.34.3")), test.want...) })
 	}
-}
-
-func TestNextVersion(t *testing.T) {
-	for _, test := range []struct {
-		name, kubernetes string
-		cluster          Cluster
-		route            []string
-	}{
-		{"within a minor", "1.33.4", clusterOf("3.5.0", "3.5.21"), []string{"3.5.32-0"}},
-		{"by way of the minimum", "1.34.3", clusterOf("3.5.0", "3.5.21"), []string{"3.5.32-0", "3.6.11-0"}},
-		{"two minors", "1.37.0", clusterOf("3.5.0", "3.5.32"), []string{"3.6.11-0", "3.7.1-0"}},
-		{"Kubernetes newer than the table", "1.40.0", clusterOf("3.7.0", "3.7.0"), []string{"3.7.1-0"}},
-		{"newer patch stays", "1.34.3", clusterOf("3.6.0", "3.6.20"), nil},
-		{"newer minor stays", "1.33.4", clusterOf("3.7.0", "3.7.4"), nil},
-		{"unknown minor stays", "1.37.0", clusterOf("3.8.0", "3.8.0"), nil},
-		{"waits for the others", "1.34.3", clusterOf("3.5.0", "3.5.21", "3.5.21", "3.5.21"), []string{"3.5.32-0"}},
-		{"waits for a silent one", "1.34.3", clusterOf("3.5.0", "3.5.32", "3.5.32", "silent"), nil},
-		{"follows the others", "1.34.3", clusterOf("3.5.0", "3.5.26", "3.6.12", "3.5.26"), []string{"3.6.12-0"}},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			var route []string
-			for cluster := test.cluster; len(route) < 5; {
-				next := must(NextVersion(v(test.kubernetes), cluster))
-				if next.IsZero() {
-					break
-				}
-				route, cluster = append(route, next.String()), cluster.After(next)
-			}
-			if !slices.Equal(route, test.route) {
-				t.Errorf("got %q, want %q", route, test.route)
-			}
-		})
-	}
-	_, err := NextVersion(v("1.34.3"), clusterOf("3.5.0", "stopped"))
-	wantError(t, err, "name one with --etcd")
-}
-
-func TestNextVersionAlwaysPassesCheck(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		minor := rapid.IntRange(4, 7).Draw(t, "minor")
-		var members []string
-		for range rapid.SampledFrom([]int{1, 3, 5}).Draw(t, "size") {
-			members = append(members, release(3, minor+rapid.IntRange(0, 1).Draw(t, "ahead"), rapid.IntRange(0, 40).Draw(t, "patch")).String())
-		}
-		cluster := clusterOf(release(3, minor, 0).String(), members...)
-		from, next := v(members[0]), must(NextVersion(release(1, rapid.IntRange(29, 39).Draw(t, "kubernetes"), 0), cluster))
-		if next.IsZero() {
-			return
-		}
-		if findings := Check(cluster, from, next); next.Compare(from) <= 0 || lint.HasError(findings) {
-			t.Fatalf("%v: NextVersion picks %s: %v", members, next, findings)
-		}
-	})
 }
 
 func TestNotServingSaysWhatIsMissing(t *testing.T) {

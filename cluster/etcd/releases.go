@@ -4,7 +4,7 @@ import "kubestep/manifest"
 
 // minorFacts holds upstream's upgrade requirements for one etcd minor.
 type minorFacts struct {
-	// preferred is the release that NextVersion picks. registry.k8s.io must have its image.
+	// preferred is the release that PlanRoute picks if no node has a fitting image. registry.k8s.io must have it.
 	preferred manifest.Version
 	// minimum is the patch that every member needs before any moves to the next
 	// minor, and advised the one that the upgrade guide asks for. Both are zero
@@ -29,9 +29,6 @@ var kubeadmDefaults = []struct{ kubernetes, etcd manifest.Version }{
 	{release(1, 37, 0), release(3, 7, 0)},
 }
 
-// imageRevision follows the version in registry.k8s.io's etcd tags.
-const imageRevision = "-0"
-
 func kubeadmDefault(kubernetes manifest.Version) manifest.Version {
 	var etcd manifest.Version
 	for _, row := range kubeadmDefaults {
@@ -42,14 +39,8 @@ func kubeadmDefault(kubernetes manifest.Version) manifest.Version {
 	return etcd
 }
 
-// Preferred returns the image version that kubestep picks within a minor, or the zero Version for an unknown minor.
-func Preferred(minor manifest.Version) manifest.Version {
-	version := minors[minor.Series()].preferred
-	if !version.IsZero() {
-		version.Suffix = imageRevision
-	}
-	return version
-}
+// Preferred returns the release that kubestep picks within a minor, or the zero Version for an unknown minor.
+func Preferred(minor manifest.Version) manifest.Version { return minors[minor.Series()].preferred }
 
 func release(major, minor, patch int) manifest.Version {
 	return manifest.Version{Major: major, Minor: minor, Patch: patch}

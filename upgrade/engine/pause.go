@@ -52,7 +52,7 @@ func (e *engine) staysPaused(name string) bool {
 		return true
 	}
 	next := slices.IndexFunc(e.steps, func(s step) bool { return s.state.Pending() })
-	if next < 0 || e.record.UndoCause != "" || e.steps[next].Traits().Manifest != name {
+	if next < 0 || e.record.UndoCause != "" || !stopsIt(e.steps[next]) {
 		return false
 	}
 	// Nothing that comes between the two steps may need the paused pod.

@@ -43,6 +43,7 @@ const (
 	RuleImagePull      lint.Rule = "image-pull"
 	RuleOldImagePull   lint.Rule = "image-old-pull"
 	RuleImageNotTried  lint.Rule = "image-not-tried"
+	RuleEtcdRoute      lint.Rule = "etcd-route"
 	RuleNoReturn       lint.Rule = "etcd-no-return"
 	RuleNoSnapshot     lint.Rule = "etcd-snapshot-impossible"
 	RuleBadSnapshot    lint.Rule = "etcd-snapshot-invalid"

@@ -7,6 +7,7 @@ import (
 	"kubestep/cluster"
 	"kubestep/cluster/etcd"
 	"kubestep/cluster/skew"
+	"kubestep/manifest"
 	"kubestep/node/facts"
 	"kubestep/upgrade/model"
 )
@@ -30,6 +31,9 @@ type Facts struct {
 	KnownGood map[string]model.KnownGood
 	// ReadFile reads a file that a pod names. Each path gives the same answer every time.
 	ReadFile func(path string) model.NodeFile
+	// HasImage says whether this node has an image. UnavailableEtcd are the releases that it has failed to pull.
+	HasImage        func(manifest.Image) bool
+	UnavailableEtcd []manifest.Version
 	// Inventory is nil when the cluster cannot be asked, and Unreachable says why.
 	Inventory   *cluster.Inventory
 	Unreachable error

@@ -3,9 +3,11 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"kubestep/cluster"
+	"kubestep/cluster/etcd"
 	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
 	"kubestep/upgrade/model"
@@ -44,13 +46,35 @@ func (p *planner) recordVersions() {
 	}
 	file, _ := p.manifests.Component(manifest.Etcd)
 	isEtcd := func(c manifest.Component) bool { return c == manifest.Etcd }
-	if moved(isEtcd) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
-		set(kubeadm.EtcdImageTag, file.Image().Tag())
-		if repository := file.Image().Repository(); repository != config.Repository(manifest.Etcd) {
+	kubernetes := config.Version()
+	if len(changes) > 0 && changes[0].Field == kubeadm.KubernetesVersion {
+		kubernetes = version
+	}
+	ownPin := len(changes) > 0 && p.pinnedEtcd(config.Get(kubeadm.EtcdImageTag))
+	if (moved(isEtcd) || ownPin) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
+		repository := file.Image().Repository()
+		ownRepository := repository != cmp.Or(p.req.Repository, config.Repository(manifest.APIServer))
+		tag := ""
+		if ownRepository || !kubeadmTag.MatchString(file.Image().Tag()) || etcd.NewerThanKubeadms(kubernetes, file.Version()) {
+			tag = file.Image().Tag()
+		}
+		set(kubeadm.EtcdImageTag, tag)
+		if repository != config.Repository(manifest.Etcd) {
 			set(kubeadm.EtcdImageRepository, repository)
 		}
 	}
 	p.changeConfig(changes)
+}
+
+// kubeadmTag matches the tags that kubeadm derives for etcd.
+var kubeadmTag = regexp.MustCompile(`^\d+\.\d+\.\d+-\d+$`)
+
+// pinnedEtcd reports whether a run on this node wrote that tag into kubeadm-config.
+func (p *planner) pinnedEtcd(tag string) bool {
+	wrote := func(c kubeadm.Change) bool { return c.Field == kubeadm.EtcdImageTag && c.To == tag }
+	return tag != "" && slices.ContainsFunc(p.facts.Records, func(r *model.Record) bool {
+		return r.HasStep(func(s *model.StepState) bool { return slices.ContainsFunc(s.Changes, wrote) })
+	})
 }
 
 // everywhere reports whether the other nodes' API servers come from an image's repository.
@@ -68,6 +92,12 @@ func (p *planner) changeConfig(changes []kubeadm.Change) {
 	step.Changes = changes
 	for _, c := range changes {
 		note := fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset"))
+		switch {
+		case c.Field == kubeadm.EtcdImageTag && c.To == "":
+			note += ", so that kubeadm chooses etcd's version again"
+		case c.Field == kubeadm.EtcdImageTag:
+			note += "; kubeadm needs it for a node that joins, and does not upgrade etcd while it is set"
+		}
 		step.Notes = append(step.Notes, note)
 	}
 }

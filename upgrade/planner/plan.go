@@ -20,6 +20,8 @@ type Plan struct {
 	Findings model.Findings
 	// Route is set when the target is several minors away.
 	Route []Hop
+	// EtcdRoute is set by --etcd auto.
+	EtcdRoute EtcdRoute
 	// RollsBack says to undo the resumed run's step in progress.
 	RollsBack bool
 
@@ -58,7 +60,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 	p.checkFingerprint(record.Fingerprint)
 	apiServer, _ := facts.Manifests.Component(manifest.APIServer)
 	return &Plan{
-		Record: record, Findings: p.findings, Route: p.route, RollsBack: p.rollsBack,
+		Record: record, Findings: p.findings, Route: p.route, EtcdRoute: p.etcdRoute, RollsBack: p.rollsBack,
 		Unstarted: p.unstarted(), Edits: p.edits, BeginsWithRepair: p.beginsWithRepair(),
 		Inventory: p.inventory, APIServerVersion: p.version(apiServer),
 	}, nil

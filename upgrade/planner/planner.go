@@ -31,6 +31,7 @@ type planner struct {
 	edits     map[*model.StepState]Edit
 	findings  model.Findings
 	route     []Hop
+	etcdRoute EtcdRoute
 	resumed   *model.Record
 	rollsBack bool
 	// supersedes is an unfinished run of another command.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"kubestep/cluster/etcd"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
@@ -88,26 +87,10 @@ func (p *planner) upgradeEtcd() {
 	if !ok {
 		return
 	}
-	if !p.req.EtcdAuto {
+	if p.req.EtcdAuto {
+		p.followEtcdRoute(file)
+	} else {
 		p.retag(file, p.req.Etcd, true)
-		return
-	}
-	apiServer, _ := p.manifests.Component(manifest.APIServer)
-	for members, first := p.facts.Etcd, true; ; first = false {
-		next, err := etcd.NextVersion(cmp.Or(p.req.To, apiServer.Version()), members)
-		switch {
-		case err != nil:
-			p.findings.Add(lint.Error, model.RuleTagNotVersion, manifest.Etcd, "%v", err).AtImage(file).
-				Hint("pass --etcd VERSION")
-		case !next.IsZero():
-			p.retag(file, next, true)
-			file, _ = p.manifests.Component(manifest.Etcd)
-			members = members.After(next)
-			continue
-		case first:
-			p.retag(file, manifest.Version{}, true)
-		}
-		return
 	}
 }
 
@@ -137,14 +120,7 @@ func (p *planner) retag(file manifest.File, version manifest.Version, last bool)
 
 // imageAt derives a component's next image from its present one, or returns "" and a finding.
 func (p *planner) imageAt(file manifest.File, version manifest.Version) manifest.Image {
-	component, old := file.Component(), file.Image()
-	image := old
-	if p.req.Repository != "" {
-		image = image.WithRepository(p.req.Repository)
-	}
-	if !version.IsZero() {
-		image = image.WithVersion(version)
-	}
+	component, old, image := file.Component(), file.Image(), p.derivedImage(file, version)
 	switch suffix := image.Version().Suffix; {
 	case old.Pinned() && !image.Pinned():
 		p.findings.Add(lint.Error, model.RuleImagePinned, component,
@@ -166,6 +142,17 @@ func (p *planner) imageAt(file manifest.File, version manifest.Version) manifest
 		p.findings.Add(lint.Error, model.RuleNotEditable, component, "%v", err).AtImage(file).
 			Hint("check --image-repository, or pass --image %s=REF", component)
 		return ""
+	}
+	return image
+}
+
+func (p *planner) derivedImage(file manifest.File, version manifest.Version) manifest.Image {
+	image := file.Image()
+	if p.req.Repository != "" {
+		image = image.WithRepository(p.req.Repository)
+	}
+	if !version.IsZero() {
+		image = image.WithVersion(version)
 	}
 	return image
 }

@@ -49,8 +49,8 @@ DOCUMENTATION:
   options:
     after_step:
       description:
-      - Shell command to run after each step. For apply, etcd restore, finish, plan,
-        restart, rollback, upgrade.
+      - Shell command to run after each step. For apply, certs renew, etcd restore,
+        finish, plan, restart, rollback, upgrade.
       type: str
     allow_component_removal:
       description:
@@ -63,7 +63,7 @@ DOCUMENTATION:
     arguments:
       description:
       - The command's arguments, with paths on the node.
-      - C(apply FILE)
+      - C(apply [FILE])
       - C(etcd restore FILE)
       - C(etcd snapshot [FILE])
       - C(history [RUN])
@@ -75,12 +75,13 @@ DOCUMENTATION:
       type: list
     before_step:
       description:
-      - Shell command to run before each step. For apply, etcd restore, finish, plan,
-        restart, rollback, upgrade.
+      - Shell command to run before each step. For apply, certs renew, etcd restore,
+        finish, plan, restart, rollback, upgrade.
       type: str
     command:
       choices:
       - apply
+      - certs renew
       - doctor
       - etcd restore
       - etcd snapshot
@@ -105,15 +106,15 @@ DOCUMENTATION:
       type: list
     drain:
       description:
-      - Kill a terminating API server after this long. For apply, etcd restore, finish,
-        plan, restart, rollback, upgrade.
+      - Kill a terminating API server after this long. For apply, certs renew, etcd
+        restore, finish, plan, restart, rollback, upgrade.
       type: str
     dry_run:
       description:
       - Say what would be deleted, and delete nothing. For history remove.
       - Say where it would go, and save nothing. For etcd snapshot.
-      - Show the plan and change nothing. For apply, etcd restore, finish, restart,
-        rollback, upgrade.
+      - Show the plan and change nothing. For apply, certs renew, etcd restore, finish,
+        restart, rollback, upgrade.
       type: bool
     etcd:
       description:
@@ -124,13 +125,18 @@ DOCUMENTATION:
       type: str
     expect_plan:
       description:
-      - Refuse unless the plan has this fingerprint. For apply, etcd restore, finish,
-        plan, restart, rollback, upgrade.
+      - Refuse unless the plan has this fingerprint. For apply, certs renew, etcd restore,
+        finish, plan, restart, rollback, upgrade.
       type: str
     explain:
       description:
       - Describe a rule. For lint.
       type: str
+    file:
+      description:
+      - Give the node's file PATH the content of NEW, as PATH=NEW. For apply.
+      elements: str
+      type: list
     fix:
       description:
       - Add lint's mechanical repairs to the same steps. For plan, upgrade.
@@ -142,8 +148,8 @@ DOCUMENTATION:
       type: str
     hook_timeout:
       description:
-      - How long each of those commands gets (default 4m0s). For apply, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - How long each of those commands gets (default 4m0s). For apply, certs renew,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     image:
       description:
@@ -156,8 +162,8 @@ DOCUMENTATION:
       type: str
     keep:
       description:
-      - Number of recent runs that the history keeps (default 10). For apply, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - Number of recent runs that the history keeps (default 10). For apply, certs
+        renew, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     kubeadm:
       description:
@@ -167,8 +173,8 @@ DOCUMENTATION:
       type: list
     kubeconfig:
       description:
-      - File of credentials (default /etc/kubernetes/admin.conf). For apply, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - File of credentials (default /etc/kubernetes/admin.conf). For apply, certs renew,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       - File of credentials for the cluster (default /etc/kubernetes/admin.conf). For
         status.
       - File of credentials, for reading the leases (default /etc/kubernetes/admin.conf).
@@ -188,8 +194,8 @@ DOCUMENTATION:
       type: str
     offline:
       description:
-      - In a dry run, read the manifests and nothing else. For apply, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - In a dry run, read the manifests and nothing else. For apply, certs renew, etcd
+        restore, finish, plan, restart, rollback, upgrade.
       - Read the named files and nothing else. For lint.
       type: bool
     patches:
@@ -198,17 +204,23 @@ DOCUMENTATION:
       type: str
     pull:
       description:
-      - In a dry run, pull the images too. For apply, etcd restore, finish, plan, restart,
-        rollback, upgrade.
+      - In a dry run, pull the images too. For apply, certs renew, etcd restore, finish,
+        plan, restart, rollback, upgrade.
       type: bool
     renew_certs:
       description:
-      - Have kubeadm renew the certificates first. For plan, upgrade.
+      - Renew the certificates of the upgraded pods; if given, renew them all (default
+        true). For plan, upgrade.
+      type: bool
+    reset_kubelet_config:
+      description:
+      - Give up the values set by hand in the kubelet's configuration. For finish, plan,
+        upgrade.
       type: bool
     settle:
       description:
       - How long everything must hold after the last step (default 20s). For apply,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        certs renew, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     skip_check:
       description:
@@ -226,8 +238,8 @@ DOCUMENTATION:
       type: str
     timeout:
       description:
-      - How long each pod gets to come back (default 4m0s). For apply, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - How long each pod gets to come back (default 4m0s). For apply, certs renew,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     to:
       description:
@@ -245,6 +257,6 @@ DOCUMENTATION:
       type: list
     wait:
       description:
-      - Queue behind another run instead of exiting 6. For apply, etcd restore, finish,
-        plan, restart, rollback, upgrade.
+      - Queue behind another run instead of exiting 6. For apply, certs renew, etcd
+        restore, finish, plan, restart, rollback, upgrade.
       type: bool

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kubestep/cluster"
+	"kubestep/cluster/etcd"
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest/mask"
 	"kubestep/upgrade"
@@ -19,6 +20,8 @@ type changeOutput struct {
 	Fingerprint string `json:"fingerprint,omitempty"`
 	// Route is set when the target is several minors away.
 	Route []planner.Hop `json:"route,omitempty"`
+	// EtcdRoute lists the releases that --etcd auto takes every member through.
+	EtcdRoute etcd.Route `json:"etcdRoute,omitempty"`
 	// Resumes is the ID of the unfinished run that is resumed.
 	Resumes string `json:"resumes,omitempty"`
 	// Run is the ID of the run, for history and rollback.
@@ -40,7 +43,7 @@ type changeOutput struct {
 }
 
 func newChangeOutput(plan *upgrade.Plan) *changeOutput {
-	o := &changeOutput{plan: plan, steps: plan.Steps, Route: plan.Route, Resumes: plan.Resumes}
+	o := &changeOutput{plan: plan, steps: plan.Steps, Route: plan.Route, EtcdRoute: plan.EtcdRoute, Resumes: plan.Resumes}
 	if o.Findings, o.Steps = plan.Findings, stepOutputs(plan.Steps); !plan.Refused() {
 		o.Fingerprint = plan.Fingerprint
 	}

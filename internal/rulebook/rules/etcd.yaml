@@ -83,6 +83,12 @@ rules:
     explanation: |
       kubestep moves etcd only when `--etcd` asks; `--etcd auto` picks a safe version. An older minor is a warning,
       and an older patch is info.
+  - name: etcd-route
+    severity: info
+    summary: The releases that `--etcd auto` takes every member through.
+    explanation: |
+      Every member reaches one release before any goes on to the next. A run takes this node's member as far as the
+      others allow, and stages and checks the images for the rest of the way.
   - name: etcd-external-unhealthy
     severity: error
     summary: The external etcd does not answer, or has no quorum.
