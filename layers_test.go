@@ -69,8 +69,8 @@ func TestImportsRunOneWay(t *testing.T) {
 			case !ours || to == from:
 			case to < 0 || to > from:
 				t.Errorf("%s imports %s, which is not in a lower layer", name, imported)
-			case layers[from] == "upgrade/planner" && within(imported, "upgrade") && imported != "upgrade/model":
-				t.Errorf("%s imports %s, but the planner has no effects, and may use only upgrade/model", name, imported)
+			case layers[from] == "upgrade/planner" && to >= slices.Index(layers, "upgrade/store"):
+				t.Errorf("%s imports %s, but the planner has no effects, and may use no package of upgrade that has", name, imported)
 			}
 		}
 	}

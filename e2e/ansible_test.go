@@ -82,6 +82,29 @@ func ansibleUpgrades(t *testing.T, c controller, cluster *lab.Cluster) {
 	ansibleRunsThePlainCommand(t, c)
 }
 
+// TestPlaybookFollowsEtcdsRoute needs two releases of etcd, so the first two nodes each need a second turn.
+func TestPlaybookFollowsEtcdsRoute(t *testing.T) {
+	options := lab.Options{Version: "1.33.4", Etcd: "3.5.21", Nodes: 3, Once: true}
+	runIsolated(t, options, scenario{"1.33 to 1.34", withAnsible(func(t *testing.T, c controller, cluster *lab.Cluster) {
+		const auto = `{"kubestep_options": {"etcd": "auto", "settle": "0s", "drain": "2s"}}`
+		for _, node := range cluster.Nodes {
+			change(t, node, exitDone, "plan", "--to=1.34.3", "--etcd=auto").route("3.5.32", "3.6.12").finds("info", "etcd-route")
+		}
+		if run := c.upgrade("-e", auto, "--check"); run.Code != 0 {
+			t.Fatalf("%v", run)
+		}
+		if run := c.upgrade("-e", auto); run.Code != 0 {
+			t.Fatalf("%v", run)
+		}
+		for _, node := range cluster.Nodes {
+			node.RequireKubernetes("1.34.3")
+			wantVersion(t, node, "etcd", "3.6.12")
+		}
+		wantEtcdPin(t, cluster.Nodes[0], "")
+		c.wantRecap(c.upgrade("-e", auto), "changed", map[string]string{"cp1": "0", "cp2": "0", "cp3": "0"})
+	})})
+}
+
 func ansibleChangesNothing(t *testing.T, c controller, cluster *lab.Cluster) {
 	before := ansibleFootprint(cluster)
 	run := c.upgrade()

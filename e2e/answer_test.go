@@ -17,6 +17,7 @@ type answer struct {
 	Changed                                         bool
 	Fingerprint, Run, Resumes, Outcome, Error, Hint string
 	Unit                                            string
+	EtcdRoute                                       []string
 	Findings                                        []finding
 	Steps                                           []step
 	Owed                                            []struct{ Nodes, Commands []string }
@@ -27,7 +28,8 @@ type answer struct {
 
 type step struct {
 	Component, From, To, Result, Action, Diff, Snapshot, Error string
-	Log, Journal                                               []string
+	Log, Journal, Notes                                        []string
+	Files                                                      []struct{ Path, Diff, KeptAs string }
 }
 
 type finding struct {
@@ -73,11 +75,14 @@ func readAnswer(t *testing.T, result lab.Result, codes ...int) answer {
 	return a
 }
 
-// results checks each step's result, in order.
+// results checks each step's result, in order. The renewal that an upgrade begins with counts only if it is wanted.
 func (a answer) results(want ...string) answer {
 	a.t.Helper()
 	var got []string
 	for _, step := range a.Steps {
+		if step.Action == "renew-certs" && !strings.HasPrefix(want[0], "renew-certs") {
+			continue
+		}
 		got = append(got, fmt.Sprintf("%s %s", strings.TrimPrefix(step.Component, "kube-"), step.Result))
 	}
 	if !slices.Equal(got, want) {
@@ -141,6 +146,15 @@ func wantInKubeadmConfig(t *testing.T, node *lab.Node, line string) {
 	}
 }
 
+// wantEtcdPin checks the tag that kubeadm-config sets for etcd, which is empty if kubeadm is left to choose.
+func wantEtcdPin(t *testing.T, node *lab.Node, want string) {
+	t.Helper()
+	got := node.MustSh(`kubectl -n kube-system get configmap kubeadm-config -o yaml | sed -n 's/ *imageTag: //p'`)
+	if got != want {
+		t.Fatalf("kubeadm-config pins etcd to %q, want %q", got, want)
+	}
+}
+
 func wantNoWriteLost(t *testing.T, load *lab.Load) {
 	t.Helper()
 	report := load.Stop()
@@ -187,4 +201,13 @@ func wantOnlyFourManifests(node *lab.Node) {
 		test "$(ls | wc -l)" = 4
 		test ! -e .kubestep-parked-etcd.yaml
 		if grep kubestep ./*; then exit 1; fi`)
+}
+
+// route checks the releases that --etcd auto goes through.
+func (a answer) route(want ...string) answer {
+	a.t.Helper()
+	if !slices.Equal(a.EtcdRoute, want) {
+		a.t.Fatalf("etcd's route is %q, want %q: %v", a.EtcdRoute, want, a.result)
+	}
+	return a
 }

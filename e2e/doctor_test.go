@@ -92,7 +92,7 @@ func doctorKubeletStopped(t *testing.T, node *lab.Node) {
 	awaitDiagnosis(t, node,
 		diagnosed{"", "", "kubelet-down", "kubelet.service is", "systemctl start kubelet"},
 		diagnosed{"new", "down", "kubelet-down", "because the kubelet is stopped", "systemctl start kubelet"},
-		diagnosed{"kube-apiserver", "", "certs-expired", "pki/apiserver.crt expired at", "kubeadm certs renew all"},
+		diagnosed{"kube-apiserver", "", "certs-expired", "pki/apiserver.crt expired at", "kubestep certs renew"},
 	)
 }
 

@@ -13,7 +13,7 @@ import (
 
 // TestEtcd starts from the manifest of kubeadm 1.33, with two flags that etcd 3.7 drops.
 func TestEtcd(t *testing.T) {
-	runIsolated(t, lab.Options{Version: "1.33.4", Etcd: "3.5.21", Once: true}, scenario{"refusals", etcdRefusals})
+	runIsolated(t, lab.Options{Version: "1.33.4", Etcd: "3.5.21", Once: true}, scenario{"refusals and the route", etcdRefusalsAndRoute})
 	runShared(t, olderNode, nil,
 		scenario{"failure before the point of no return", etcdFailsEarly},
 		scenario{"3.5 to 3.6 to 3.7", etcdUpgradesTwice},
@@ -24,14 +24,33 @@ func TestEtcd(t *testing.T) {
 	)
 }
 
-func etcdRefusals(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+func etcdRefusalsAndRoute(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	before := manifestsOf(node)
 	change(t, node, exitRefused, "upgrade", "--etcd=3.6.12").finds("error", "etcd-minimum-patch")
 	change(t, node, exitRefused, "upgrade", "--etcd=3.7.4", "--fix").finds("error", "etcd-minor-skipped")
 	change(t, node, exitDone, "plan", "--to=1.34.3").finds("warning", "etcd-behind")
 	wantManifests(t, node, before)
-	change(t, node, exitDone, "upgrade", "--etcd=auto").results("etcd done", "kubeadm-config done")
-	wantInKubeadmConfig(t, node, "imageTag: 3.5.32-0")
+
+	// This registry lacks both preferred patches.
+	for _, version := range []string{"3.5.33", "3.6.12"} {
+		cluster.Image(lab.OpenRegistry+"/k8s/etcd:"+version+"-0", lab.Source("etcd:"+strings.Replace(version, "33", "32", 1)+"-0"))
+	}
+	cluster.Image(lab.OpenRegistry+"/k8s/kube-apiserver:v1.34.3", "kube-apiserver:v1.34.3")
+	change(t, node, exitDone, "plan", "--to=1.34.3", "--component=kube-apiserver", "--etcd=auto", "--pull",
+		"--image-repository="+lab.OpenRegistry+"/k8s").route("3.5.33", "3.6.12")
+
+	load := node.StartLoad()
+	a := change(t, node, exitDone, "upgrade", "--to=1.34.3", "--etcd=auto").route("3.5.32", "3.6.12").
+		results("etcd done", "etcd done", "apiserver done", "controller-manager done", "scheduler done", "kubeadm-config done")
+	wantNoWriteLost(t, load)
+	if starts := strings.Count(a.result.Stderr, "starting kube-apiserver"); starts != 1 {
+		t.Errorf("the API server was started %d times, want one outage", starts)
+	}
+	wantVersion(t, node, "etcd", "3.6.12")
+	wantEtcdPin(t, node, "")
+	if again := change(t, node, exitDone, "upgrade", "--to=1.34.3", "--etcd=auto").route(); again.Changed {
+		t.Errorf("a second run changed something: %v", again.result)
+	}
 }
 
 func etcdFailsEarly(t *testing.T, cluster *lab.Cluster, node *lab.Node) {

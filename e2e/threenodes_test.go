@@ -57,7 +57,7 @@ func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	readAnswer(t, third.Kubestep(graceful...), exitDone).results(append(pods, "kubeadm-config done")...).finds("warning", "etcd-no-return")
 	wantNoWriteLost(t, load)
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.34.0")
-	wantInKubeadmConfig(t, first, "imageTag: 3.6.12-0")
+	wantEtcdPin(t, first, "")
 	for _, node := range cluster.Nodes {
 		node.RequireKubernetes("1.34.0")
 		wantVersion(t, node, "etcd", "3.6.12")

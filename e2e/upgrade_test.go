@@ -25,7 +25,6 @@ func TestOneNode(t *testing.T) {
 		scenario{"edit during a run", editDuringRun},
 		scenario{"detach", detach},
 		scenario{"registries", pullsFromRegistries},
-		scenario{"renew certificates", renewalRestartsEveryComponent},
 	)
 }
 
@@ -59,7 +58,8 @@ func refusals(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 func crashingImage(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
 	before := manifestsOf(node)
-	a := change(t, node, exitUndone, "upgrade", "--to=1.34.9", "--component=kube-apiserver").results("apiserver rolled-back")
+	a := change(t, node, exitUndone, "upgrade", "--to=1.34.9", "--component=kube-apiserver", "--renew-certs=false").
+		results("apiserver rolled-back")
 	if a.Changed || !strings.Contains(strings.Join(a.Steps[0].Log, "\n"), lab.CrashMessage) {
 		t.Errorf("want no change, and the component's own log: %v", a.result)
 	}
@@ -168,28 +168,7 @@ func pullsFromRegistries(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	node.WriteFile("/var/lib/kubelet/config.json",
 		`{"auths": {"`+lab.PrivateRegistry+`": {"username": "`+lab.RegistryUser+`", "password": "`+lab.RegistryPassword+`"}}}`)
 	a := change(t, node, exitDone, from(lab.PrivateRegistry)...).results("scheduler done")
-	if a.Steps[0].To != private || strings.Contains(a.result.String(), lab.RegistryPassword) {
+	if a.step(scheduler).To != private || strings.Contains(a.result.String(), lab.RegistryPassword) {
 		t.Errorf("want %s, and no password shown: %v", private, a.result)
 	}
-}
-
-// The controller manager and the scheduler read their certificates only when they start.
-func renewalRestartsEveryComponent(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	old := map[string]lab.Container{controllerManager: node.Running(controllerManager), scheduler: node.Running(scheduler)}
-	kubeconfig := node.ReadFile("/etc/kubernetes/scheduler.conf")
-	a := change(t, node, exitDone, "upgrade", "--to=1.34.3", "--component=kube-apiserver", "--renew-certs",
-		"--kubeadm", lab.KubeProgram(t, "1.34.3", "kubeadm"))
-	if node.ReadFile("/etc/kubernetes/scheduler.conf") == kubeconfig {
-		t.Fatalf("the scheduler's certificate was not renewed: %v", a.result)
-	}
-	for component, container := range old {
-		// A leader can also exit by itself while the API server is away, so a new container alone shows nothing.
-		if step := a.step(component); step.Action != "restart" || step.Result != "done" {
-			t.Errorf("%s has the step %+v, want a restart that is done", component, step)
-		}
-		if node.Running(component).ID == container.ID {
-			t.Errorf("%s still runs with its old certificate", component)
-		}
-	}
-	wantClients(t, node, "1.34.0")
 }

@@ -113,6 +113,7 @@ func newSimNode(t *testing.T) *simNode {
 	n.disk = &simDisk{n: n, root: newDirInode()}
 	n.kubelet = &simKubelet{n: n, now: time.Now(), started: time.Now().Add(-time.Hour), requeued: map[string]time.Time{}}
 	n.config = kubeadm.Config{KubernetesVersion: "v1.33.4", ImageRepository: "k8s.io"}
+	n.config.Etcd.Local.ImageTag = strings.Fields(startTags)[0]
 	n.putData(databaseIn(n.dataDir()), simData{version: version("3.5.0"), revision: 100, hasWrites: true})
 	for i, tag := range strings.Fields(startTags) {
 		component := manifest.Components()[i]

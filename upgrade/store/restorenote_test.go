@@ -28,9 +28,9 @@ func TestTheRestoreNoteRuns(t *testing.T) {
 	check(t, os.Symlink("elsewhere", link))
 	write(t, added, "")
 	r := run(model.OutcomeUnfinished,
-		&model.StepState{Step: model.Step{File: "a b.yaml", Before: holding("first"), After: holding("second")}},
-		&model.StepState{Step: model.Step{File: "a b.yaml", Before: holding("second"), After: holding("third")}},
-		&model.StepState{Step: model.Step{File: "new.yaml", After: holding("new")}},
+		&model.StepState{WasUp: true, Step: model.Step{File: "a b.yaml", Before: holding("first"), After: holding("second")}},
+		&model.StepState{WasUp: true, Step: model.Step{File: "a b.yaml", Before: holding("second"), After: holding("third")}},
+		&model.StepState{WasUp: true, Step: model.Step{File: "new.yaml", After: holding("new")}},
 		swap(manifest.Etcd, "3.5.32", "3.6.12"),
 	)
 	r.ManifestsDir = dir

@@ -105,8 +105,8 @@ func TestDiagnose(t *testing.T) {
 			s.APIErr = errors.New("x509: certificate has expired")
 			s.crash(manager, "leaderelection lost")
 		}, []string{
-			"kube-apiserver running certs-expired:40 -> kubeadm certs renew all",
-			"kube-controller-manager down apiserver-down <kube-apiserver -> kubeadm certs renew all",
+			"kube-apiserver running certs-expired:40 -> kubestep certs renew",
+			"kube-controller-manager down apiserver-down <kube-apiserver -> kubestep certs renew",
 			"- - certs-expired -> ",
 		}, "/etc/kubernetes/pki/apiserver.crt expired at"},
 		{"a certificate that is about to expire", func(s *testNode) {
