@@ -17,6 +17,7 @@ func TestCauses(t *testing.T) {
 		scenario{"etcd runs out of space", noSpaceDuringSettle},
 		scenario{"a repair that leaves something down", repairLeavesSchedulerDown},
 		scenario{"a missing etcd", repairsMissingEtcd},
+		scenario{"hints about the node", followsHintsAboutTheNode},
 	)
 }
 
@@ -61,4 +62,33 @@ func repairsMissingEtcd(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	change(t, node, exitDone, "apply", "/root/etcd.yaml").results("etcd done")
 	t.Logf("the repair took %s", time.Since(start).Round(time.Second))
 	wantObjectKept(t, node, "before", revision)
+}
+
+// The simulation follows the hints of the other rules, in upgrade/hints_test.go.
+func followsHintsAboutTheNode(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	plan := func(code int, args ...string) answer {
+		t.Helper()
+		return change(t, node, code, append([]string{"plan", "--to=1.34.3", "--pull"}, args...)...)
+	}
+	run := change(t, node, exitDone, "restart", scheduler).Run
+	node.WriteFile(runDirectory(run)+"/run.json", "{")
+	plan(exitRefused).finds("error", "history-unreadable").says("move its directory out of")
+	node.Must("mv", runDirectory(run), "/root")
+	plan(exitDone)
+
+	node.Must("cp", "-r", "/etc/kubernetes/manifests", "/root/copies")
+	plan(exitRefused, "--manifests-dir=/root/copies").finds("error", "manifests-dir-unused").says("pass --offline")
+	change(t, node, exitDone, "plan", "--to=1.34.3", "--manifests-dir=/root/copies", "--offline")
+
+	node.RemoveImage("registry.k8s.io/kube-scheduler:v1.34.0")
+	plan(exitRefused).finds("error", "image-old-pull").says("load the image")
+	node.RestoreImage("kube-scheduler:v1.34.0")
+
+	plan(exitRefused, "--expect-plan=0000").finds("error", "plan-drifted").says("review the plan again")
+	plan(exitDone, "--expect-plan", plan(exitDone).Fingerprint)
+
+	const kubeletConfig = "/var/lib/kubelet/config.yaml"
+	good := node.ReadFile(kubeletConfig)
+	change(t, node, exitRefused, "finish", "--patches=/root/patchs").finds("error", "kubelet-config-unknown").says("patchs")
+	wantFile(t, node, kubeletConfig, good)
 }

@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"strings"
 	"testing"
 
 	"kubestep/e2e/lab"
@@ -11,7 +12,7 @@ import (
 func TestFinishKeepsTheKubeletsSettings(t *testing.T) {
 	const path = "/var/lib/kubelet/config.yaml"
 	node := lab.Start(t, oneNode).Nodes[0]
-	before := node.ReadFile(path) + "maxPods: 250\n"
+	before := strings.Replace(node.ReadFile(path), "imageMaximumGCAge: 0s\n", "", 1) + "maxPods: 250\nimageMaximumGCAge: 90m\n"
 	node.WriteFile(path, before)
 	node.MustSh(`kubectl -n kube-system get configmap kubelet-config -o yaml |
 		sed 's/^    kind: KubeletConfiguration/&\n    maxOpenFiles: 123456/' | kubectl replace -f -`)

@@ -58,7 +58,7 @@ func (s *Session) planWithEtcdImages(ctx context.Context, g *gathered, req model
 			return plan, err
 		}
 		failed := slices.IndexFunc(plan.EtcdRoute.Steps, func(step *model.StepState) bool {
-			if slices.Contains(g.UnavailableEtcd, step.Version) {
+			if g.UnavailableEtcd.Has(step.Version) {
 				return false
 			}
 			_, err := steps.StageImage(ctx, s.node, s.progress, step.After.Image(), true)

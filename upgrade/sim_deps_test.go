@@ -68,7 +68,7 @@ type simRuntime struct{ *simNode }
 
 func (simRuntime) Follow(string) (journalErr, inotifyErr error) { return nil, nil }
 func (simRuntime) Close()                                       {}
-func (simRuntime) KubeletDown(context.Context) string           { return "" }
+func (n simRuntime) KubeletDown(context.Context) string         { return n.kubeletDown }
 
 // Wait returns early only for what fsnotify and the journal announce. It takes at least 200 ms, to keep the tests quick.
 func (n simRuntime) Wait(ctx context.Context, limit time.Duration) {
@@ -112,6 +112,9 @@ func (n simRuntime) ImageID(_ context.Context, image manifest.Image) (string, er
 func (n simRuntime) Pull(_ context.Context, image manifest.Image) error {
 	// Pulls are made in parallel. Spreading them out keeps the order of effects the same from run to run.
 	time.Sleep(time.Duration(len(image)) * time.Millisecond)
+	if slices.Contains(n.notInRegistry, image) {
+		return errors.New("not found")
+	}
 	return n.effect("pull "+string(image), func() error { n.images[image] = true; return nil })
 }
 

@@ -35,6 +35,9 @@ type simNode struct {
 	noQuorum  bool
 	// trialLog, if set, is what a program says as it exits from a trial of its files.
 	trialLog string
+	// notInRegistry are the images that cannot be pulled, and kubeletDown says why the kubelet does not run.
+	notInRegistry []manifest.Image
+	kubeletDown   string
 	// noSpace is etcd's alarm of that name.
 	noSpace bool
 	// etcdUnreadable says that kubestep cannot list etcd's members.

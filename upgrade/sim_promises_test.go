@@ -81,7 +81,7 @@ func (n *simNode) checkManifests() {
 	all := n.manifestsOnDisk()
 	for component, m := range all {
 		apiServer, ok := all[manifest.APIServer]
-		if lead := m.version.MinorsAfter(apiServer.version); ok && component.IsKubernetes() && (lead > 0 || lead < -1) {
+		if lead := m.version.MinorsAfter(apiServer.version); ok && component.IsKubernetes() && !m.version.IsZero() && (lead > 0 || lead < -1) {
 			n.failf("%s is at %s beside an API server at %s", component, m.version, apiServer.version)
 		}
 	}

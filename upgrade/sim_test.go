@@ -69,6 +69,13 @@ var scenarios = []scenario{
 		name: "minor with etcd", request: just(with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.Etcd = version("3.6.12") })),
 		outcome: model.OutcomeDone, tags: "3.6.12-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
 	},
+	{
+		name: "etcd auto through two releases", outcome: model.OutcomeDone, tags: "3.6.11-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.run(etcdTo("3.5.21"))
+			return with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.EtcdAuto = true })
+		},
+	},
 	{name: "etcd crash", request: just(etcdTo("3.6.91")), outcome: model.OutcomeUndone, tags: startTags},
 	{
 		name: "etcd on three nodes", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.33.4 v1.33.4 v1.33.4",

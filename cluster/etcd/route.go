@@ -19,7 +19,15 @@ type Images struct {
 	// Nodes counts the control-plane nodes that have a release's image.
 	Nodes func(manifest.Version) int
 	// Unavailable are the releases whose images could not be pulled.
-	Unavailable []manifest.Version
+	Unavailable Releases
+}
+
+// Releases is a set of releases.
+type Releases []manifest.Version
+
+// Has ignores the suffix of an image's tag.
+func (r Releases) Has(version manifest.Version) bool {
+	return slices.ContainsFunc(r, func(v manifest.Version) bool { return v.Compare(version) == 0 })
 }
 
 // PlanRoute finds the way to the etcd minor that kubeadm pairs with a Kubernetes version, for every member.
@@ -76,7 +84,7 @@ func (images Images) pick(need manifest.Version) manifest.Version {
 	most := 1
 	for patch := range patchesToLookFor {
 		version := release(need.Major, need.Minor, need.Patch+patch)
-		if nodes := images.Nodes(version); nodes >= most && !slices.Contains(images.Unavailable, version) {
+		if nodes := images.Nodes(version); nodes >= most && !images.Unavailable.Has(version) {
 			best, most = version, nodes
 		}
 	}
@@ -85,11 +93,11 @@ func (images Images) pick(need manifest.Version) manifest.Version {
 	}
 	preferred := newer(need, Preferred(need))
 	for patch := range patchesToPull {
-		if version := release(need.Major, need.Minor, preferred.Patch+patch); !slices.Contains(images.Unavailable, version) {
+		if version := release(need.Major, need.Minor, preferred.Patch+patch); !images.Unavailable.Has(version) {
 			return version
 		}
 	}
-	if !slices.Contains(images.Unavailable, need) {
+	if !images.Unavailable.Has(need) {
 		return need
 	}
 	return preferred

@@ -53,18 +53,37 @@ var unset = []string{`""`, `"0s"`, `"0"`, `{}`, `[]`, `null`}
 
 // Beyond returns the values of c that another configuration lacks or has differently.
 func (c KubeletConfig) Beyond(other KubeletConfig) KubeletConfig {
-	beyond := KubeletConfig{}
+	own := KubeletConfig{}
 	for name, value := range c {
 		var mine, theirs KubeletConfig
-		if json.Unmarshal(value, &mine) == nil && mine != nil {
+		isMap := json.Unmarshal(value, &mine) == nil && mine != nil
+		if isMap {
 			_ = json.Unmarshal(other[name], &theirs) // anything but a map counts as an empty one
 			value = mine.Beyond(theirs).encode()
 		}
-		if !slices.Contains(unset, string(value)) && !bytes.Equal(value, other[name]) {
-			beyond[name] = value
+		// An empty resolvConf turns the node's own resolver off.
+		isUnset := slices.Contains(unset, string(value)) && (isMap || other[name] == nil && name != "resolvConf")
+		if !isUnset && !bytes.Equal(value, other[name]) {
+			own[name] = value
 		}
 	}
-	return beyond
+	return own
+}
+
+// within returns the values of c that another configuration has too.
+func (c KubeletConfig) within(other KubeletConfig) KubeletConfig {
+	within := KubeletConfig{}
+	for name, value := range c {
+		var mine, theirs KubeletConfig
+		if json.Unmarshal(value, &mine) == nil && json.Unmarshal(other[name], &theirs) == nil {
+			if shared := mine.within(theirs); len(shared) > 0 {
+				within[name] = shared.encode()
+			}
+		} else if bytes.Equal(value, other[name]) {
+			within[name] = value
+		}
+	}
+	return within
 }
 
 // Names returns the path of each value, such as "evictionHard.memory.available", in order.
@@ -121,7 +140,7 @@ func PlanKubeletChange(onNode, inCluster []byte, patches string, reset bool) (ch
 	if change.After, err = applyPatches(change.After, patches); err != nil {
 		return change, fmt.Errorf("--patches: %w", err)
 	}
-	change.HandSet = own.Beyond(own.Beyond(change.After))
+	change.HandSet = own.within(change.After)
 	for _, name := range nodeFields {
 		if own[name] != nil && (reset || name == "containerRuntimeEndpoint") {
 			delete(change.HandSet, name)

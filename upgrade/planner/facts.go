@@ -33,7 +33,7 @@ type Facts struct {
 	ReadFile func(path string) model.NodeFile
 	// HasImage says whether this node has an image. UnavailableEtcd are the releases that it has failed to pull.
 	HasImage        func(manifest.Image) bool
-	UnavailableEtcd []manifest.Version
+	UnavailableEtcd etcd.Releases
 	// Inventory is nil when the cluster cannot be asked, and Unreachable says why.
 	Inventory   *cluster.Inventory
 	Unreachable error

@@ -48,7 +48,7 @@ func (p *planner) rollback() {
 	}
 	p.restartPausedAPIServer(target)
 	p.restoreConfig(changes)
-	if len(p.steps) == 0 {
+	if len(p.steps) == 0 && !lint.HasError(p.findings) {
 		p.findings.Add(lint.Info, model.RuleRollbackTarget, model.AboutKubestep,
 			"run %s (%s) left nothing to undo", target.ID, target.Command).
 			Hint("to undo an earlier one, name it; see `kubestep history`")
