@@ -1,8 +1,6 @@
 package upgrade
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
