@@ -17,7 +17,7 @@ func TestEtcdAutoTakesTheNextPatchAndStopsTheAPIServerOnce(t *testing.T) {
 	simulate(t, func(n *simNode) {
 		n.run(etcdTo("3.5.21"))
 		n.notInRegistry, n.trace = []manifest.Image{"k8s.io/etcd:3.6.11-0"}, nil
-		n.want(n.run(etcdAuto("1.34.3")), model.OutcomeDone, model.Done, model.Done, model.Done)
+		n.want(n.run(etcdAuto("1.34.3")), model.OutcomeDone, model.Done, model.Done, model.Done, model.Done)
 		n.wantAtRest("3.6.12-0 v1.34.3 v1.33.4 v1.33.4")
 		if starts := strings.Count(strings.Join(n.trace, "\n"), "starting kube-apiserver"); starts != 1 {
 			n.failf("the API server was started %d times", starts)
