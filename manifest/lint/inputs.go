@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing/fstest"
 
-	corev1 "k8s.io/api/core/v1"
 	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
 
 	"kubestep/manifest"
 	"kubestep/manifest/argv"
