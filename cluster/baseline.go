@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -156,7 +157,9 @@ func (c *Client) ask(ctx context.Context, s *server, ifRefused Ability, do func(
 // IsRejection reports whether a server has refused the client's credentials, or the client the server's certificate.
 func IsRejection(err error) bool {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return untrusted || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
+	// An authorizer that fails, such as a webhook that cannot be reached, gives this text instead of a Status.
+	authorizerFailed := apierrors.IsInternalError(err) && strings.Contains(err.Error(), "Internal Server Error: ")
+	return untrusted || authorizerFailed || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)
 }
 
 // identify lists the namespace instead of getting it, because a list has the current revision.
