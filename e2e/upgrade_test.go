@@ -24,6 +24,9 @@ func TestOneNode(t *testing.T) {
 		scenario{"Ctrl-C", ctrlC},
 		scenario{"edit during a run", editDuringRun},
 		scenario{"detach", detach},
+		scenario{"detach that cannot start", detachReportsAFailedStart},
+		scenario{"overrides", overridesDetection},
+		scenario{"the kubelet's settings for images", warnsOfTheKubeletsImageSettings},
 		scenario{"registries", pullsFromRegistries},
 	)
 }

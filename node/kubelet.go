@@ -22,7 +22,7 @@ func (n *Node) KubeletDown(ctx context.Context) string {
 		return ""
 	}
 	// It may run under another name, or without systemd.
-	if config, _ := kubelet.Discover(); config.Running {
+	if config, _ := kubelet.Discover(kubelet.Overrides{}); config.Running {
 		return ""
 	}
 	if err != nil || state.Load == "not-found" {
@@ -33,7 +33,7 @@ func (n *Node) KubeletDown(ctx context.Context) string {
 
 // KubeletAge returns how long the kubelet has run, or zero if it does not.
 func (n *Node) KubeletAge() time.Duration {
-	config, _ := kubelet.Discover()
+	config, _ := kubelet.Discover(kubelet.Overrides{})
 	process, err := procfs.NewProc(config.PID)
 	if err != nil {
 		return 0
@@ -49,7 +49,7 @@ func (n *Node) KubeletAge() time.Duration {
 // AwaitingSync reports whether the kubelet has yet to reach an API server since it
 // started. Until it has, it starts static pods but stops none.
 func (n *Node) AwaitingSync(ctx context.Context) bool {
-	config, err := kubelet.Discover()
+	config, err := kubelet.Discover(kubelet.Overrides{})
 	if err != nil || !config.Running {
 		return false
 	}

@@ -41,8 +41,8 @@ type Node struct {
 }
 
 // Open finds the kubelet's configuration and its runtime.
-func Open() (*Node, error) {
-	config, err := kubelet.Discover()
+func Open(overrides kubelet.Overrides) (*Node, error) {
+	config, err := kubelet.Discover(overrides)
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,8 @@ type nodeClient interface {
 	Follow(manifestsDir string) (journalErr, inotifyErr error)
 	CheckImage(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
 	TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error)
+	CheckDetection(ctx context.Context, files []manifest.File) []lint.Finding
+	ImageRisks(ctx context.Context, images []manifest.Image) []lint.Finding
 	KubeletAge() time.Duration
 	StandInFacts(apiServer manifest.File) standin.Facts
 	Close()
@@ -72,7 +74,7 @@ func (c realCluster) acquire(ctx context.Context, node, who string) (lease, erro
 	return lock, nil
 }
 
-func defaultDeps() deps {
+func defaultDeps(overrides kubelet.Overrides) deps {
 	return deps{
 		Outside: steps.Outside{
 			Etcd: steps.Etcd{
@@ -89,7 +91,7 @@ func defaultDeps() deps {
 		},
 		fs: disk.OS{}, sshConnection: os.Getenv("SSH_CONNECTION"),
 		openNode: func() (nodeClient, kubelet.Config, error) {
-			n, err := node.Open()
+			n, err := node.Open(overrides)
 			if err != nil {
 				return nil, kubelet.Config{}, err
 			}

@@ -124,7 +124,7 @@ func (s *Session) readHistory(_ context.Context, g *gathered) {
 	}
 }
 
-func (s *Session) openNode(_ context.Context, g *gathered) {
+func (s *Session) openNode(ctx context.Context, g *gathered) {
 	if s.node == nil {
 		var err error
 		if s.node, s.kubelet, err = s.deps.openNode(); err != nil {
@@ -137,6 +137,8 @@ func (s *Session) openNode(_ context.Context, g *gathered) {
 		g.block(model.RuleDirectoryUnused, model.AboutKubelet,
 			"the kubelet takes its static pods from %s, not from %s", path, s.opts.ManifestsDir).
 			Hint("name that directory with --manifests-dir, or pass --offline to a dry run on copies")
+	} else if wrong := s.node.CheckDetection(ctx, g.Manifests); len(wrong) > 0 {
+		g.findings, g.blocked = append(g.findings, wrong...), true
 	}
 }
 

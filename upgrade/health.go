@@ -41,7 +41,7 @@ func (s *Session) readHealth(ctx context.Context, g *gathered) {
 			return
 		case runtimeDown != "":
 			g.block(model.RuleNodeUnusable, model.AboutKubelet, "the container runtime does not answer: %s", runtimeDown).
-				Hint("see `kubestep doctor`; kubestep needs root")
+				Hint("kubestep needs root; see `kubestep doctor`, or name the runtime's socket with --runtime-endpoint")
 			return
 		default:
 			g.Health = map[string]facts.Health{}

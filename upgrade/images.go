@@ -35,7 +35,11 @@ func (s *Session) checkImages(ctx context.Context, plan *planner.Plan, earlier m
 	}
 	checking.Wait()
 
-	all := slices.Clone(earlier)
+	var images []manifest.Image
+	for _, step := range checked {
+		images = append(images, step.After.Images()...)
+	}
+	all := slices.Concat(earlier, s.node.ImageRisks(ctx, images))
 	for _, check := range checks {
 		all = append(check.verdict.Reconcile(all), check.found...)
 	}

@@ -42,7 +42,7 @@ func Open(opts model.Options) (*Session, error) {
 			return nil, err
 		}
 	}
-	return newSession(opts, defaultDeps()), nil
+	return newSession(opts, defaultDeps(opts.Node)), nil
 }
 
 func newSession(opts model.Options, d deps) *Session {

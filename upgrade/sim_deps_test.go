@@ -94,6 +94,9 @@ func (n simRuntime) RunIsolated(context.Context, cri.Isolated) (cri.Outcome, err
 	return cri.Outcome{Failed: n.trialLog != "", Log: []string{cmp.Or(n.trialLog, "Starting Kubernetes Scheduler")}}, nil
 }
 
+func (simRuntime) CheckDetection(context.Context, []manifest.File) []lint.Finding { return nil }
+func (simRuntime) ImageRisks(context.Context, []manifest.Image) []lint.Finding    { return nil }
+
 func (simRuntime) StandInFacts(manifest.File) standin.Facts {
 	return standin.Facts{AvailableMemory: 8 << 30, APIServerMemory: 300 << 20}
 }
@@ -218,6 +221,8 @@ type simService struct{ *simNode }
 func (s simService) Hold(context.Context) error {
 	return s.apiEffect("hold the Service", func() { s.serviceHeld = true })
 }
+
+func (simService) RenewHold(context.Context) error { return nil }
 
 func (s simService) Release(context.Context) error {
 	return s.apiEffect("release the Service", func() { s.serviceHeld = false })

@@ -43,7 +43,7 @@ var causes = []struct {
 	{PodStarting, regexp.MustCompile(`VerifyControllerAttachedVolume started`)},
 	{Rejected, regexp.MustCompile(`Pod admission denied|Failed to admit pod`)},
 	{MountFailed, regexp.MustCompile(`MountVolume\.\w+ failed`)},
-	{PullFailed, syncError("ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName")},
+	{PullFailed, syncError("ErrImagePull|ImagePullBackOff|ErrImageNeverPull|InvalidImageName|ImageInspectError")},
 	{CrashLoop, syncError("CrashLoopBackOff")},
 	{CreateFailed, syncError("CreatePodSandboxError|CreateContainerError|CreateContainerConfigError")},
 	{AwaitingSync, regexp.MustCompile(`Waiting for node sync before watching apiserver pods`)},

@@ -30,6 +30,8 @@ type Options struct {
 	Nodes int
 	// Etcd is, if unset, the lab's oldest patch of the minor that kubeadm pairs with Version.
 	Etcd string
+	// Kind and Shape are values of LAB_NODE and LAB_SHAPE. If Kind is unset, the environment's is used.
+	Kind, Shape string
 	// Once says that no other test asks for this kind of cluster, so that saving a copy would only cost time.
 	Once bool
 }
@@ -110,7 +112,10 @@ func (Reservation) Boot(t T, options Options) *Cluster {
 	if err := os.MkdirAll(Share(), 0o755); err != nil {
 		t.Fatalf("making the share: %v", err)
 	}
-	t.Logf("%s", mustLab(t, args...).Stderr)
+	command := []string{"env", "LAB_NODE=" + cmp.Or(options.Kind, os.Getenv("LAB_NODE")), "LAB_SHAPE=" + options.Shape, "scripts/lab/lab"}
+	result := start(t, longLimit, Repository(t), nil, append(command, args...)).wait(t) // the first one builds the lab
+	succeeded(t, result)
+	t.Logf("%s", result.Stderr)
 	if count > 1 {
 		cluster.WaitReady()
 	}
@@ -158,6 +163,12 @@ func (c *Cluster) WaitReady() {
 func (c *Cluster) StartProxy() {
 	c.t.Helper()
 	mustLab(c.t, "proxy")
+}
+
+// Endpoint is the host and port by which the cluster's own kubeconfigs reach the API.
+func (c *Cluster) Endpoint() string {
+	c.t.Helper()
+	return c.Nodes[0].MustSh("sed -n 's|^ *server: https://||p' /etc/kubernetes/admin.conf")
 }
 
 // ServiceAddress is the host and port of the kubernetes Service.

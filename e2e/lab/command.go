@@ -96,11 +96,7 @@ func (c *command) result() Result {
 
 func mustLab(t T, args ...string) Result {
 	t.Helper()
-	limit := commandLimit
-	if args[0] == "init" { // the first one builds the lab
-		limit = longLimit
-	}
-	result := startLab(t, limit, nil, args...).wait(t)
+	result := startLab(t, commandLimit, nil, args...).wait(t)
 	succeeded(t, result)
 	return result
 }

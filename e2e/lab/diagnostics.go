@@ -9,8 +9,8 @@ ls -lA /etc/kubernetes/manifests
 grep -rE '^\s*(- )?"?image"?:' /etc/kubernetes/manifests
 section units
 systemctl is-active kubelet containerd
-section running containers
-timeout 5 ctr -n k8s.io containers list | grep -Ff <(timeout 5 ctr -n k8s.io tasks list -q) | grep -vE '/(pause|coredns):'
+section running components
+ps -eo pid,etime,args | grep -E '^\s*\S+\s+\S+ (etcd|kube-)' | cut -c1-100
 section kubelet
 journalctl -u kubelet -n 40 --no-pager -o cat | cut -c1-400
 for log in /var/log/pods/*/*/*.log; do

@@ -98,9 +98,9 @@ func touchLink(path string) {
 
 // Space is the free space on the file system that holds, or would hold, a path.
 type Space struct {
-	Device   uint64
-	Free     uint64
-	ReadOnly bool
+	Device      uint64
+	Free, Total uint64
+	ReadOnly    bool
 }
 
 // SpaceAt measures the free space at path, or at its nearest parent that exists.
@@ -120,6 +120,7 @@ func SpaceAt(path string) (Space, error) {
 	space := Space{
 		Device:   uint64(stat.Dev), //nolint:unconvert // narrower on macOS
 		Free:     system.Bavail * uint64(system.Bsize),
+		Total:    system.Blocks * uint64(system.Bsize),
 		ReadOnly: errors.Is(unix.Access(path, unix.W_OK), unix.EROFS),
 	}
 	if system.Files > 0 && system.Ffree < 64 {

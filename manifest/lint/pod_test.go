@@ -65,6 +65,8 @@ func TestEditedManifests(t *testing.T) {
 		"uid":               {schedulerSample, "metadata:\n", "metadata:\n  uid: abc\n", "warning pod-uid: :4:3"},
 		"always pull":       {schedulerSample, "IfNotPresent", "Always", "warning pull-policy"},
 		"secret":            {schedulerSample, "  volumes:\n", "  volumes:\n  - {name: s, secret: {secretName: s}}\n", "error api-reference"},
+		"a volume's secret": {schedulerSample, "  volumes:\n", "  volumes:\n  - {name: s, flexVolume: {driver: a/b, secretRef: {name: s}}}\n", "error api-reference"},
+		"glusterfs":         {schedulerSample, "  volumes:\n", "  volumes:\n  - {name: s, glusterfs: {endpoints: e, path: p}}\n", "error api-reference"},
 		"account, in 1.33":  {"kubeadm-1.33/kube-scheduler.yaml", hostNetwork, "  serviceAccountName: a\n", "warning api-reference"},
 
 		"moved port":     {schedulerSample, leaderElect, "    - --secure-port=10260\n", "error probe-address: 10260\nwarning probe-address\nerror probe-address"},

@@ -47,18 +47,28 @@ func (c *checker) checkReferences() {
 func referencedObject(volume corev1.Volume) string {
 	needsAPI := func(p corev1.VolumeProjection) bool { return p.DownwardAPI == nil }
 	switch {
-	case volume.Secret != nil:
+	case volume.Secret != nil, volume.AzureFile != nil, hasSecretReference(volume):
 		return "a Secret"
 	case volume.ConfigMap != nil:
 		return "a ConfigMap"
 	case volume.PersistentVolumeClaim != nil, volume.Ephemeral != nil:
 		return "a volume claim"
+	case volume.Glusterfs != nil:
+		return "an Endpoints object"
 	case volume.CSI != nil:
 		return "a CSI driver"
 	case volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, needsAPI):
 		return "a projected API object"
 	}
 	return ""
+}
+
+// hasSecretReference is for the in-tree volume types, whose Secret is optional.
+func hasSecretReference(v corev1.Volume) bool {
+	return v.CephFS != nil && v.CephFS.SecretRef != nil || v.Cinder != nil && v.Cinder.SecretRef != nil ||
+		v.FlexVolume != nil && v.FlexVolume.SecretRef != nil || v.ISCSI != nil && v.ISCSI.SecretRef != nil ||
+		v.RBD != nil && v.RBD.SecretRef != nil || v.ScaleIO != nil && v.ScaleIO.SecretRef != nil ||
+		v.StorageOS != nil && v.StorageOS.SecretRef != nil
 }
 
 func (c *checker) reportReference(where place, object string) {

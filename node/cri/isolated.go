@@ -4,12 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"strconv"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	api "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -37,6 +38,8 @@ type Isolated struct {
 	ReadOnly map[string]string
 	// Files are contents, by path in the container. They are read-only too.
 	Files map[string][]byte
+	// RunAs is the user, the groups and the SELinux label of the pod that this run stands for.
+	RunAs corev1.PodSecurityContext
 	// MayListen lets it open a port, on which it can accept no connection.
 	MayListen bool
 	// The program is stopped after Limit, or as soon as StopWhen returns true for its log.
@@ -63,7 +66,7 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 		return Outcome{}, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	profile, err := run.writeFiles(dir)
+	profile, mounts, err := run.writeFiles(dir)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -73,7 +76,7 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 		LogDirectory: dir,
 		Linux: &api.LinuxPodSandboxConfig{
 			CgroupParent:    c.cgroupParent(ctx),
-			SecurityContext: &api.LinuxSandboxSecurityContext{NamespaceOptions: namespaces},
+			SecurityContext: &api.LinuxSandboxSecurityContext{NamespaceOptions: namespaces, SelinuxOptions: run.label()},
 		},
 	}
 	sandbox, err := call(ctx, time.Minute, c.runtime.RunPodSandbox, &api.RunPodSandboxRequest{Config: config})
@@ -96,7 +99,7 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 	}()
 
 	create := &api.CreateContainerRequest{
-		PodSandboxId: id, SandboxConfig: config, Config: run.containerConfig(namespaces, profile),
+		PodSandboxId: id, SandboxConfig: config, Config: run.containerConfig(namespaces, profile, mounts),
 	}
 	created, err := call(ctx, time.Minute, c.runtime.CreateContainer, create)
 	if err != nil {
@@ -109,39 +112,59 @@ func (c *Client) RunIsolated(ctx context.Context, run Isolated) (outcome Outcome
 	return c.awaitOutcome(ctx, created.ContainerId, filepath.Join(dir, "log"), run)
 }
 
-// writeFiles puts the seccomp profile and Files in a directory, and adds the latter to ReadOnly.
-func (run *Isolated) writeFiles(dir string) (profile string, err error) {
+// writeFiles puts the seccomp profile and Files in a directory, and returns every mount of the run.
+func (run Isolated) writeFiles(dir string) (profile string, mounts []*api.Mount, err error) {
 	profile, rules := filepath.Join(dir, "seccomp.json"), noNetwork
 	if run.MayListen {
 		rules = noConnections
 	}
-	errs, mounts := []error{os.WriteFile(profile, []byte(rules), 0o600)}, map[string]string{}
-	maps.Copy(mounts, run.ReadOnly)
-	for inContainer, data := range run.Files {
-		mounts[inContainer] = filepath.Join(dir, "file-"+strconv.Itoa(len(errs)))
-		// The directory keeps other users out. The image may name a user of its own.
-		errs = append(errs, os.WriteFile(mounts[inContainer], data, 0o644))
+	errs := []error{os.WriteFile(profile, []byte(rules), 0o600)}
+	for inContainer, onNode := range run.ReadOnly {
+		mounts = append(mounts, &api.Mount{ContainerPath: inContainer, HostPath: onNode, Readonly: true})
 	}
-	run.ReadOnly = mounts
-	return profile, errors.Join(errs...)
+	for inContainer, data := range run.Files {
+		// The directory keeps other users out. Only these copies are relabelled, and never a file of the node.
+		copied := filepath.Join(dir, "file-"+strconv.Itoa(len(errs)))
+		errs = append(errs, os.WriteFile(copied, data, 0o644))
+		mounts = append(mounts, &api.Mount{ContainerPath: inContainer, HostPath: copied, Readonly: true, SelinuxRelabel: true})
+	}
+	return profile, mounts, errors.Join(errs...)
 }
 
-func (run Isolated) containerConfig(namespaces *api.NamespaceOption, seccompProfile string) *api.ContainerConfig {
+func (run Isolated) label() *api.SELinuxOption {
+	options := run.RunAs.SELinuxOptions
+	if options == nil {
+		return nil
+	}
+	return &api.SELinuxOption{User: options.User, Role: options.Role, Type: options.Type, Level: options.Level}
+}
+
+func (run Isolated) containerConfig(
+	namespaces *api.NamespaceOption, seccompProfile string, mounts []*api.Mount,
+) *api.ContainerConfig {
+	security := &api.LinuxContainerSecurityContext{
+		NamespaceOptions: namespaces, ReadonlyRootfs: true, NoNewPrivs: true,
+		SelinuxOptions: run.label(), SupplementalGroups: run.RunAs.SupplementalGroups,
+		// kube-apiserver's binary has the first as a file capability, and cannot be executed without it.
+		// With the second, root reads the keys that another user owns, as it does in the real pod.
+		Capabilities: &api.Capability{
+			DropCapabilities: []string{"ALL"}, AddCapabilities: []string{"NET_BIND_SERVICE", "DAC_OVERRIDE"},
+		},
+		Seccomp: &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost, LocalhostRef: seccompProfile},
+	}
+	if user := run.RunAs.RunAsUser; user != nil {
+		security.RunAsUser = &api.Int64Value{Value: *user}
+		if group := run.RunAs.RunAsGroup; group != nil { // the CRI takes no group without a user
+			security.RunAsGroup = &api.Int64Value{Value: *group}
+		}
+	}
 	config := &api.ContainerConfig{
-		Metadata: &api.ContainerMetadata{Name: "check"}, Image: &api.ImageSpec{Image: string(run.Image)},
-		Command: run.Command, Args: run.Args, WorkingDir: run.WorkingDir, LogPath: "log",
-		Linux: &api.LinuxContainerConfig{SecurityContext: &api.LinuxContainerSecurityContext{
-			NamespaceOptions: namespaces, ReadonlyRootfs: true, NoNewPrivs: true,
-			// kube-apiserver's binary has this as a file capability, and cannot be executed without it.
-			Capabilities: &api.Capability{DropCapabilities: []string{"ALL"}, AddCapabilities: []string{"NET_BIND_SERVICE"}},
-			Seccomp:      &api.SecurityProfile{ProfileType: api.SecurityProfile_Localhost, LocalhostRef: seccompProfile},
-		}},
+		Metadata: &api.ContainerMetadata{Name: "check"}, Image: imageSpec(run.Image),
+		Command: run.Command, Args: run.Args, WorkingDir: run.WorkingDir, LogPath: "log", Mounts: mounts,
+		Linux: &api.LinuxContainerConfig{SecurityContext: security},
 	}
 	for name, value := range run.Env {
 		config.Envs = append(config.Envs, &api.KeyValue{Key: name, Value: []byte(value)})
-	}
-	for inContainer, onNode := range run.ReadOnly {
-		config.Mounts = append(config.Mounts, &api.Mount{ContainerPath: inContainer, HostPath: onNode, Readonly: true})
 	}
 	return config
 }
@@ -175,15 +198,12 @@ func (c *Client) awaitOutcome(ctx context.Context, id, logPath string, run Isola
 
 // cgroupParent returns a parent in the form that the runtime's cgroup driver wants.
 func (c *Client) cgroupParent(ctx context.Context) string {
-	var systemd bool
-	response, err := call(ctx, callTimeout, c.runtime.RuntimeConfig, &api.RuntimeConfigRequest{})
-	if err == nil && response.Linux != nil {
-		systemd = response.Linux.CgroupDriver == api.CgroupDriver_SYSTEMD
-	} else if config, err := kubelet.Discover(); err == nil {
-		// containerd 1.x does not report its driver, but must use the same one as the kubelet.
-		systemd = config.CgroupDriver == kubelet.Systemd
+	runtime, _ := c.Describe(ctx) // if it does not answer, neither will it run the pod
+	if runtime.CgroupDriver == "" {
+		config, _ := kubelet.Discover(kubelet.Overrides{}) // the two must use the same one
+		runtime.CgroupDriver = config.CgroupDriver
 	}
-	if systemd {
+	if runtime.CgroupDriver == kubelet.Systemd {
 		return "system.slice"
 	}
 	return ""

@@ -1,6 +1,7 @@
 package cri
 
 import (
+	"encoding/json"
 	"io"
 	"os"
 	"strings"
@@ -21,17 +22,11 @@ func LogTail(path string, count int) []string {
 		_, text, _ = strings.Cut(text, "\n") // the window starts within a line
 	}
 
-	// Each record is "TIME STREAM TAG TEXT"; the tag P says that the line continues in the next.
 	var lines []string
 	partial := ""
 	for record := range strings.Lines(text) {
-		text, whole := strings.CutSuffix(record, "\n")
-		fields := strings.SplitN(text, " ", 4)
-		if !whole || len(fields) < 4 {
-			continue
-		}
-		partial += fields[3]
-		if fields[2] != "P" {
+		text, ends := parseRecord(record)
+		if partial += text; ends {
 			if strings.TrimSpace(partial) != "" {
 				lines = append(lines, partial)
 			}
@@ -42,4 +37,19 @@ func LogTail(path string, count int) []string {
 		lines = append(lines, partial)
 	}
 	return lines[max(0, len(lines)-count):]
+}
+
+// parseRecord returns a record's text, and whether the line ends with it. It ignores a record that is not whole.
+func parseRecord(record string) (text string, ends bool) {
+	record, whole := strings.CutSuffix(record, "\n")
+	// With cri-dockerd, the log is a link to Docker's own file.
+	var docker struct{ Log string }
+	if whole && json.Unmarshal([]byte(record), &docker) == nil {
+		return strings.CutSuffix(docker.Log, "\n")
+	}
+	// The CRI's format is "TIME STREAM TAG TEXT"; the tag P says that the line continues in the next record.
+	if fields := strings.SplitN(record, " ", 4); whole && len(fields) == 4 {
+		return fields[3], fields[2] != "P"
+	}
+	return "", false
 }

@@ -20,3 +20,17 @@ func TestLogTail(t *testing.T) {
 		t.Errorf("got %q from no file", got)
 	}
 }
+
+func TestLogTailReadsDockersFormat(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "0.log")
+	log := `{"log":"Error: unknown flag: ","stream":"stderr","time":"t"}
+{"log":"--a \"b\"\n","stream":"stderr","time":"t"}
+{"log":"short\n","stream":"stdout","time":"t"}
+{"log":"still being wr`
+	if err := os.WriteFile(path, []byte(log), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := LogTail(path, 9), []string{`Error: unknown flag: --a "b"`, "short"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

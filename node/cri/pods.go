@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -90,13 +91,15 @@ func (c *Client) Container(ctx context.Context, id string) (watch.Container, boo
 		container.Message = "it ran out of memory"
 	}
 	// The reference is an ID or a digest, depending on the runtime and on how the image arrived.
+	// cri-dockerd puts a scheme before it, which Docker itself does not accept.
 	reference := cmp.Or(s.GetImageId(), s.GetImageRef())
+	reference = strings.TrimPrefix(strings.TrimPrefix(reference, "docker-pullable://"), "docker://")
 	container.ImageID, err = c.ImageID(ctx, manifest.Image(reference))
 	if err != nil {
 		return watch.Container{}, false, err
 	}
 	container.ImageID = cmp.Or(container.ImageID, reference)
-	// containerd and CRI-O both return the OCI spec here, though the API does not promise it.
+	// containerd and CRI-O both return the OCI spec here, though the API does not promise it. cri-dockerd does not.
 	var info struct {
 		RuntimeSpec struct{ Process struct{ Args []string } }
 	}
@@ -106,8 +109,11 @@ func (c *Client) Container(ctx context.Context, id string) (watch.Container, boo
 	return container, true, nil
 }
 
+// goneMessages are for the runtimes that do not use the code NotFound: older containerd, and cri-dockerd.
+var goneMessages = regexp.MustCompile(`not found|No such container`)
+
 func isGone(err error) bool {
-	return err != nil && (status.Code(err) == codes.NotFound || strings.Contains(err.Error(), "not found"))
+	return err != nil && (status.Code(err) == codes.NotFound || goneMessages.MatchString(err.Error()))
 }
 
 // SandboxIP returns the address of a pod that has a network of its own.
@@ -137,8 +143,11 @@ func (c *Client) Stop(ctx context.Context, id string, grace time.Duration) error
 	return err
 }
 
-// Remove deletes a container. The runtime leaves its log to the kubelet.
+// Remove deletes a container. cri-dockerd deletes its log too, which the others leave to the kubelet.
 func (c *Client) Remove(ctx context.Context, container string) error {
 	_, err := call(ctx, callTimeout, c.runtime.RemoveContainer, &api.RemoveContainerRequest{ContainerId: container})
+	if isGone(err) {
+		return nil
+	}
 	return err
 }

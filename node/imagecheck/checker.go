@@ -6,12 +6,16 @@
 package imagecheck
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"kubestep/manifest"
 	"kubestep/manifest/argv"
@@ -43,6 +47,9 @@ type Checker struct {
 // Check runs the file's image. It returns the zero Verdict if the pod is not part of the control plane,
 // if a script hides its flags, or if the image is not on the node.
 func (c *Checker) Check(ctx context.Context, file manifest.File) (Verdict, error) {
+	if file.Pod == nil {
+		return Verdict{}, nil
+	}
 	return c.check(ctx, file, isolate(file, argv.Resolve(file.Container())), newVerdict)
 }
 
@@ -89,7 +96,7 @@ func isolate(file manifest.File, command argv.Command) cri.Isolated {
 	container := file.Container()
 	run := cri.Isolated{
 		Image: file.Image(), Env: argv.Environment(container), WorkingDir: container.WorkingDir,
-		Args: arguments(file.Component(), command), Limit: maxRunTime, StopWhen: reachedNetwork,
+		Args: arguments(file.Component(), command), Limit: maxRunTime, StopWhen: reachedNetwork, RunAs: runsAs(file),
 	}
 	if command.Program != "" {
 		run.Command = []string{command.Program}
@@ -99,6 +106,18 @@ func isolate(file manifest.File, command argv.Command) cri.Isolated {
 		run.ReadOnly = mountsNamedBy(file, run.Args)
 	}
 	return run
+}
+
+// runsAs returns the pod's security context, with the settings that its container overrides.
+func runsAs(file manifest.File) corev1.PodSecurityContext {
+	pod := ptr.Deref(file.Pod.Spec.SecurityContext, corev1.PodSecurityContext{})
+	own := ptr.Deref(file.Container().SecurityContext, corev1.SecurityContext{})
+	pod.RunAsUser, pod.RunAsGroup = cmp.Or(own.RunAsUser, pod.RunAsUser), cmp.Or(own.RunAsGroup, pod.RunAsGroup)
+	pod.SELinuxOptions = cmp.Or(own.SELinuxOptions, pod.SELinuxOptions)
+	if pod.FSGroup != nil {
+		pod.SupplementalGroups = append(slices.Clone(pod.SupplementalGroups), *pod.FSGroup)
+	}
+	return pod
 }
 
 func arguments(component manifest.Component, command argv.Command) []string {

@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	sigsjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 )
@@ -45,6 +47,11 @@ type Config struct {
 	ConfigFile string
 	Kubeconfig string
 
+	// ImageGCThreshold is the percentage of a full disk at which the kubelet deletes unused images.
+	ImageGCThreshold int
+	// PullVerification says which of the images on the node the kubelet pulls again before it uses them.
+	PullVerification PullVerification
+
 	CredentialProviderConfig string
 	CredentialProviderBinDir string
 
@@ -59,11 +66,27 @@ type settings struct {
 	StaticPodPath   string       `json:"staticPodPath"`
 	PodLogsDir      string       `json:"podLogsDir"`
 	CgroupDriver    CgroupDriver `json:"cgroupDriver"`
+
+	ImageGCThreshold *int `json:"imageGCHighThresholdPercent"`
+	PullVerification
 }
+
+// Overrides are what the operator says in place of what Discover finds. An empty field overrides nothing.
+type Overrides struct{ RuntimeEndpoint, NodeName string }
 
 // Discover reads the configuration of the running kubelet or, when none runs,
 // the one that kubeadm left for it. A machine with neither gets the kubelet's defaults.
-func Discover() (Config, error) { return discover("/") }
+func Discover(overrides Overrides) (Config, error) {
+	c, err := discover("/")
+	if endpoint := withScheme(overrides.RuntimeEndpoint); endpoint != "" {
+		if c.ImageEndpoint == c.RuntimeEndpoint {
+			c.ImageEndpoint = endpoint
+		}
+		c.RuntimeEndpoint = endpoint
+	}
+	c.NodeName = cmp.Or(strings.ToLower(overrides.NodeName), c.NodeName)
+	return c, err
+}
 
 func discover(root filesystem) (Config, error) {
 	l, running := findProcess(root)
@@ -94,6 +117,10 @@ func discover(root filesystem) (Config, error) {
 	c.StaticPodPath = resolve(l.dir, l.flagOr("pod-manifest-path", s.StaticPodPath))
 	c.PodLogsDir = resolve(l.dir, cmp.Or(s.PodLogsDir, "/var/log/pods"))
 	c.CgroupDriver = cmp.Or(CgroupDriver(l.flagOr("cgroup-driver", string(s.CgroupDriver))), Cgroupfs)
+	c.PullVerification, c.ImageGCThreshold = s.PullVerification, ptr.Deref(s.ImageGCThreshold, defaultImageGCThreshold)
+	if percent, err := strconv.Atoi(l.flagOr("image-gc-high-threshold", "")); err == nil {
+		c.ImageGCThreshold = percent
+	}
 	c.NodeName, err = c.nodeName()
 	return c, err
 }

@@ -18,10 +18,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 )
 
 // Target is a running container.
@@ -175,11 +177,16 @@ func (t Target) get(ctx context.Context, address string, action *corev1.HTTPGetA
 		request.Header.Add(header.Name, header.Value)
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
+	// With HTTP2, the kubelet speaks it at once and without TLS.
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(ptr.Deref(action.Protocol, "") == corev1.HTTPProtocolHTTP2)
+	protocols.SetHTTP1(!protocols.UnencryptedHTTP2())
 	client := http.Client{
 		Transport: &http.Transport{
 			DialContext:       t.Dial,
 			TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // as the kubelet; nothing secret is sent
 			DisableKeepAlives: true,
+			Protocols:         &protocols,
 		},
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			if next.URL.Hostname() != target.Hostname() {
@@ -212,8 +219,12 @@ func (t Target) get(ctx context.Context, address string, action *corev1.HTTPGetA
 
 func (t Target) checkGRPC(ctx context.Context, address string, action *corev1.GRPCAction) error {
 	dial := func(ctx context.Context, address string) (net.Conn, error) { return t.Dial(ctx, "tcp", address) }
+	security := insecure.NewCredentials()
+	if ptr.Deref(action.Mode, "") == corev1.GRPCProbeModeTLS {
+		security = credentials.NewTLS(&tls.Config{InsecureSkipVerify: true}) // as the kubelet; nothing secret is sent
+	}
 	conn, err := grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithContextDialer(dial))
+		grpc.WithTransportCredentials(security), grpc.WithContextDialer(dial))
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,16 @@ func podNetwork(t *testing.T) func(context.Context, string, string) (net.Conn, e
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 
+	onlyHTTP2, secureGRPC := httptest.NewUnstartedServer(http.HandlerFunc(answer)), httptest.NewUnstartedServer(server)
+	onlyHTTP2.Config.Protocols, secureGRPC.EnableHTTP2 = &http.Protocols{}, true
+	onlyHTTP2.Config.Protocols.SetUnencryptedHTTP2(true)
+	onlyHTTP2.Start()
+	secureGRPC.StartTLS()
+	t.Cleanup(onlyHTTP2.Close)
+	t.Cleanup(secureGRPC.Close)
+
 	routes := map[string]net.Listener{
+		"192.0.2.10:82": onlyHTTP2.Listener, "192.0.2.10:52": secureGRPC.Listener,
 		"192.0.2.10:80": plain.Listener, "192.0.2.10:443": secure.Listener, "192.0.2.10:50": listener, "[2001:db8::1]:80": plain.Listener,
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -92,6 +101,9 @@ func TestRun(t *testing.T) {
 		`httpGet: {port: 81, path: /ok}`:                      "probe of 192.0.2.10:81/ok: connection refused",
 		`httpGet: {port: 80, scheme: HTTPS, path: /ok}`:       "HTTP response to HTTPS",
 		`httpGet: {port: missing}`:                            `port "missing", which the container does not declare`,
+
+		`httpGet: {port: 82, path: /ok, protocol: HTTP2}`: "",
+		`grpc: {port: 52, mode: TLS}`:                     "",
 
 		`tcpSocket: {port: 80}`: "",
 		`tcpSocket: {port: 81}`: "probe of 192.0.2.10:81: connection refused",

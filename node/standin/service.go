@@ -1,7 +1,9 @@
 package standin
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -12,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -27,6 +30,9 @@ const serviceName = "kubernetes"
 // An API server withdraws its address as it stops, even the last one, and kube-proxy then
 // rejects the Service's connections before they can be steered. kube-proxy takes a Service's
 // addresses from all its EndpointSlices, so a copy under another name keeps the address in use.
+//
+// Cilium 1.18 drops an address that leaves one slice although another lists it, until that other one changes.
+// So whenever the address leaves one, an annotation is changed on the other.
 type Service struct{ client *rest.RESTClient }
 
 // ConnectService prepares to talk to the API server at a URL, with a kubeconfig's credentials. It makes no request.
@@ -77,6 +83,16 @@ func (s *Service) Hold(ctx context.Context) (err error) {
 	return nil
 }
 
+// RenewHold waits until the real server has withdrawn its address, and then announces the copy again.
+func (s *Service) RenewHold(ctx context.Context) error {
+	return retry.Until(ctx, func(ctx context.Context) error {
+		if own, err := s.get(ctx, serviceName); err != nil || len(own.Endpoints) > 0 {
+			return cmp.Or(err, errors.New("the address has not been withdrawn"))
+		}
+		return ignoreNotFound(s.annotate(ctx, Name, `"renewed"`))
+	})
+}
+
 // Release deletes the copy, if there is one, once an API server has published an address again,
 // which it does just after it becomes ready. It keeps trying until ctx ends.
 func (s *Service) Release(ctx context.Context) error {
@@ -89,18 +105,34 @@ func (s *Service) Release(ctx context.Context) error {
 	return nil
 }
 
+// tryRelease annotates the real slice before it deletes the copy, so that the next run knows of an interruption.
 func (s *Service) tryRelease(ctx context.Context) error {
-	if _, err := s.get(ctx, Name); err != nil {
-		return ignoreNotFound(err)
-	}
+	_, copyErr := s.get(ctx, Name)
 	own, err := s.get(ctx, serviceName)
-	if err != nil {
-		return err
-	}
-	if len(own.Endpoints) == 0 {
+	switch {
+	case apierrors.IsNotFound(copyErr) && own.Annotations[holdAnnotation] == "":
+		return ignoreNotFound(err)
+	case ignoreNotFound(copyErr) != nil || err != nil:
+		return cmp.Or(err, copyErr)
+	case len(own.Endpoints) == 0:
 		return fmt.Errorf("no API server has published its address in default/%s", serviceName)
 	}
-	return ignoreNotFound(s.request(http.MethodDelete).Name(Name).Do(ctx).Error())
+	if err := s.annotate(ctx, serviceName, `"ending"`); err != nil {
+		return err
+	}
+	if err := ignoreNotFound(s.request(http.MethodDelete).Name(Name).Do(ctx).Error()); err != nil {
+		return err
+	}
+	return s.annotate(ctx, serviceName, "null")
+}
+
+const holdAnnotation = "kubestep/hold"
+
+// annotate sets the annotation to a JSON value. null removes it.
+func (s *Service) annotate(ctx context.Context, name, value string) error {
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %s}}}`, holdAnnotation, value)
+	return s.request(http.MethodPatch).Name(name).SetHeader("Content-Type", string(types.MergePatchType)).
+		Body(patch).Do(ctx).Error()
 }
 
 func (s *Service) get(ctx context.Context, name string) (*discoveryv1.EndpointSlice, error) {

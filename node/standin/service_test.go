@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,27 @@ func TestServiceIsHeldOnlyForALoneServer(t *testing.T) {
 	}
 	expect(nil, "kubestep-stand-in=192.0.2.2:6443")
 
+	// Cilium needs the slice that still lists the address to change after the other has lost it.
+	revision := func(name string) (number int) {
+		var slice discoveryv1.EndpointSlice
+		_ = json.Unmarshal([]byte(cluster.Do(http.MethodGet, path+"/"+name, "")), &slice)
+		if name == serviceName && len(slice.Annotations) > 0 {
+			t.Errorf("the real slice is left with %v", slice.Annotations)
+		}
+		number, _ = strconv.Atoi(slice.ResourceVersion)
+		return number
+	}
+	if expect(service.RenewHold(ctx), "kubestep-stand-in=192.0.2.2:6443"); revision(Name) <= revision(serviceName) {
+		t.Error("the copy has not changed since the address left the real slice")
+	}
 	publish("192.0.2.2")
+	published := revision(serviceName)
+	if expect(service.Release(ctx), "kubernetes=192.0.2.2:6443"); revision(serviceName) < published+3 {
+		t.Error("the real slice has not changed both before and after the copy was deleted")
+	}
+
+	// A run has died just after it deleted the copy.
+	cluster.Do(http.MethodPatch, path+"/kubernetes", `{"metadata": {"annotations": {"kubestep/hold": "ending"}}}`)
 	expect(service.Release(ctx), "kubernetes=192.0.2.2:6443")
+	revision(serviceName)
 }

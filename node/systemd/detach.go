@@ -25,7 +25,7 @@ import (
 const stopTimeout = 30 * time.Minute
 
 // Detach starts argv as a transient service, such as "kubestep-run.service",
-// and returns once systemd has forked it. Its output goes to the journal. It is
+// and returns once systemd has executed it. Its output goes to the journal. It is
 // never restarted, and systemd forgets it when it ends, even by failing.
 //
 // Arguments reach the program unchanged. env holds NAME=value entries; those
@@ -48,13 +48,21 @@ func Detach(ctx context.Context, unit string, argv, env []string, workingDir str
 	defer conn.Close()
 
 	done := make(chan string, 1)
-	if _, err := conn.StartTransientUnitContext(ctx, unit, "fail", properties, done); err != nil {
+	// A simple service counts as started even if SELinux forbids its program. systemd 239 (RHEL 8) knows no better type.
+	for _, serviceType := range []string{"exec", "simple"} {
+		_, err = conn.StartTransientUnitContext(ctx, unit, "fail", append(properties, dbus.PropType(serviceType)), done)
+		if refusal, _ := errors.AsType[godbus.Error](err); refusal.Name != "org.freedesktop.DBus.Error.InvalidArgs" {
+			break
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("starting %s: %w", unit, err)
 	}
 	select {
 	case result := <-done:
 		if result != "done" {
-			return fmt.Errorf("starting %s: systemd says %q; see journalctl -u %s", unit, result, unit)
+			return fmt.Errorf("systemd could not run %s (%s), so nothing was changed; see `journalctl -u %s`. "+
+				"With SELinux, install the program in /usr/local/bin", argv[0], result, unit)
 		}
 		return nil
 	case <-ctx.Done():
@@ -62,9 +70,7 @@ func Detach(ctx context.Context, unit string, argv, env []string, workingDir str
 	}
 }
 
-// serviceProperties keeps to what systemd 239 knows, which rules out Type=exec
-// (240) and ExecStartEx (243). A simple service counts as started even when its
-// exec fails, so the program and directory are checked here.
+// serviceProperties keeps to what systemd 239 knows, which rules out ExecStartEx (243).
 func serviceProperties(argv, env []string, workingDir string) ([]dbus.Property, error) {
 	if len(argv) == 0 {
 		return nil, errors.New("no command given")
@@ -96,7 +102,6 @@ func serviceProperties(argv, env []string, workingDir string) ([]dbus.Property, 
 	}
 	return []dbus.Property{
 		dbus.PropDescription("Detached " + filepath.Base(program) + " run"),
-		dbus.PropType("simple"),
 		property("ExecStart", []execCommand{command}),
 		property("Environment", slices.DeleteFunc(append([]string{}, env...), isUnportable)),
 		property("WorkingDirectory", workingDir),

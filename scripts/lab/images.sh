@@ -3,7 +3,15 @@
 
 archive_of() { echo "$LAB_HOME/images/${1/:/_}.tar"; }
 
-# pack NAME:TAG ENTRYPOINT_JSON FILL... runs FILL in an empty directory, which becomes the image's only layer.
+image_archives() { (cd "$LAB_HOME/images" && printf '/opt/images/%s\n' *.tar); }
+
+# The settings of the official images.
+ENVIRONMENT='"Env":["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin","SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt"]'
+KUBE_SETTINGS='"User":"0","WorkingDir":"/","Entrypoint":["/go-runner"]'
+ETCD_SETTINGS='"User":"0","WorkingDir":"/var/lib/etcd/","Cmd":["/usr/local/bin/etcd"]'
+PAUSE_SETTINGS='"User":"65535:65535","WorkingDir":"/","Entrypoint":["/pause"]'
+
+# pack NAME:TAG SETTINGS FILL... runs FILL in an empty directory, which becomes the image's only layer.
 pack() (
 	local work layer
 	work=$(mktemp -d -p "$LAB_HOME/images")
@@ -11,10 +19,10 @@ pack() (
 	cd "$work/fs" || exit
 	mkdir -p usr/local/bin
 	"${@:3}"
-	layer=$(tar -c . | tee ../layer.tar | digest)
+	layer=$(tar -c --xattrs --xattrs-include=security.capability . | tee ../layer.tar | digest)
 	cd .. || exit
-	printf '{"architecture":"amd64","os":"linux","config":{"Env":["PATH=/usr/local/bin:/usr/sbin"],"Entrypoint":%s},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
-		"$2" "$layer" >config.json
+	printf '{"architecture":"amd64","os":"linux","config":{%s},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' \
+		"$ENVIRONMENT,$2" "$layer" >config.json
 	printf '[{"Config":"config.json","RepoTags":["registry.k8s.io/%s"],"Layers":["layer.tar"]}]' "$1" >manifest.json
 	tar -cf "$(archive_of "$1")" manifest.json config.json layer.tar
 	rm -rf "$work"
@@ -25,15 +33,29 @@ from_root() {
 	for path; do install -D "$LAB_HOME/root$path" ".$path"; done
 }
 
+# Like the official images, these have a few files from Debian and no shell.
 fill_program() {
-	ln -L "$1" usr/local/bin/ 2>/dev/null || cp "$1" usr/local/bin/
+	from_root /etc/{passwd,group,nsswitch.conf}
+	install -D /dev/null etc/ssl/certs/ca-certificates.crt
+	cp "$1" usr/local/bin/
 	# Position-independent builds need the loader, although they use no library.
 	chroot "$LAB_HOME/root" cat /lib64/ld-linux-x86-64.so.2 | install -D /dev/stdin lib64/ld-linux-x86-64.so.2
 }
 
+fill_kube() {
+	fill_program "$1"
+	cp "$LAB_HOME/tools/go-runner" .
+	[[ ${1##*/} != kube-apiserver ]] || setcap cap_net_bind_service=+ep usr/local/bin/kube-apiserver
+}
+
+fill_etcd() {
+	fill_program "$1"
+	mkdir -p var/etcd var/lib/etcd
+}
+
 fill_proxy() {
 	local name library
-	fill_program "$1"
+	fill_kube "$1"
 	from_root /usr/sbin/{xtables-nft-multi,conntrack}
 	for name in ip{,6}tables{,-save,-restore}; do ln -s xtables-nft-multi "usr/sbin/$name"; done
 	chroot "$LAB_HOME/root" sh -c 'ldd /usr/sbin/xtables-nft-multi /usr/sbin/conntrack /usr/lib/x86_64-linux-gnu/xtables/*' |
@@ -55,7 +77,7 @@ fill_script() {
 pack_kube() {
 	local version
 	for version in $KUBE_VERSIONS; do
-		pack "$1:v$version" null "$2" "$LAB_HOME/kube/$version/bin/$1"
+		pack "$1:v$version" "$KUBE_SETTINGS" "$2" "$LAB_HOME/kube/$version/bin/$1"
 	done
 }
 
@@ -64,20 +86,20 @@ build_images() {
 	local name version idle='trap exit TERM INT; sleep 2147483647 & wait'
 	rm -rf "$LAB_HOME/images"
 	mkdir "$LAB_HOME/images"
-	for name in kube-apiserver kube-controller-manager kube-scheduler; do spawn pack_kube "$name" fill_program; done
+	for name in go-runner pause; do build_tool "$name"; done
+	for name in kube-apiserver kube-controller-manager kube-scheduler; do spawn pack_kube "$name" fill_kube; done
 	spawn pack_kube kube-proxy fill_proxy
 	for version in $ETCD_VERSIONS; do
-		pack "etcd:$version-0" null fill_program "$LAB_HOME/etcd/$version/etcd"
+		pack "etcd:$version-0" "$ETCD_SETTINGS" fill_etcd "$LAB_HOME/etcd/$version/etcd"
 	done
-	# kubeadm's health check is a job that runs `pause -v` and must complete.
-	pack pause:3.10 '["pause"]' fill_script '[ "$1" = -v ] && exit; '"$idle"
-	pack crash:lab '["pause"]' fill_script 'echo "Error: this ${0##*/} image crashes at start" >&2; exit 1'
-	pack hang:lab '["pause"]' fill_script 'echo "this ${0##*/} image starts and never serves" >&2; '"$idle"
+	pack pause:3.10 "$PAUSE_SETTINGS" cp "$LAB_HOME/tools/pause" .
+	pack crash:lab '"Entrypoint":["pause"]' fill_script 'echo "Error: this ${0##*/} image crashes at start" >&2; exit 1'
+	pack hang:lab '"Entrypoint":["pause"]' fill_script 'echo "this ${0##*/} image starts and never serves" >&2; '"$idle"
 	join
 }
 
 store_stamp() {
-	find "$SCRIPTS"/{root.sh,registry.sh,images.sh,rootfs} "$REPO/internal/labtest/versions.env" -type f -print0 |
+	find "$SCRIPTS"/{root.sh,registry.sh,images.sh,rootfs,tools/go-runner,tools/pause} "$REPO/internal/labtest/versions.env" -type f -print0 |
 		LC_ALL=C sort -z | xargs -0 cat | digest
 }
 
@@ -92,8 +114,7 @@ kubeadm_images() { "$LAB_HOME/kube/$1/bin/kubeadm" config images list --kubernet
 
 build_store() {
 	boot cp1
-	(cd "$LAB_HOME/images" && printf '/opt/images/%s\n' *.tar) |
-		on cp1 xargs -n 1 -P 3 ctr -n k8s.io images import >/dev/null
+	image_archives | on cp1 xargs -n 1 -P 3 ctr -n k8s.io images import >/dev/null
 	placeholders | on cp1 xargs ctr -n k8s.io images tag registry.k8s.io/pause:3.10 >/dev/null
 	on cp1 systemctl stop containerd
 	power_off cp1
@@ -120,10 +141,6 @@ provide_image() {
 	known_node cp1
 	case ${ref%%/*} in
 	"$OPEN_REGISTRY" | "$PRIVATE_REGISTRY") push "$(archive_of "$source")" "$ref" ;;
-	*)
-		for node in $(control_plane); do
-			on "$node" ctr -n k8s.io images tag --force "registry.k8s.io/$source" "$ref" >/dev/null
-		done
-		;;
+	*) for node in $(kubelets); do tag_image "$node" "registry.k8s.io/$source" "$ref"; done ;;
 	esac
 }

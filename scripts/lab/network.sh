@@ -6,11 +6,18 @@ NET=kubeadm-lab SUBNET=10.77.0
 host_number() {
 	case $1 in
 	registry) echo 2 ;;
-	*) echo "1${1#cp}" ;;
+	lb) echo 3 ;;
+	vip) echo 100 ;;
+	cp*) echo "1${1#cp}" ;;
+	w*) echo "2${1#w}" ;;
+	etcd*) echo "3${1#etcd}" ;;
 	esac
 }
 
 address() { echo "$SUBNET.$(host_number "$1")"; }
+
+# It is fixed, so that the other nodes' ARP entries survive this one's reboot.
+hardware_address() { printf '02:00:00:00:00:%02x' "$(host_number "$1")"; }
 
 create_bridge() {
 	[[ ! -e /run/netns/$NET ]] || return 0
@@ -21,7 +28,6 @@ create_bridge() {
 	END
 }
 
-# The hardware address is fixed, so that the other nodes' ARP entries survive this one's reboot.
 connect() {
 	local node=$1
 	create_bridge
@@ -29,7 +35,7 @@ connect() {
 	ip -n "$NET" link add "$node" up master br0 type veth peer name eth0 netns "$NET-$node"
 	ip -n "$NET-$node" -batch - <<-END
 		link set lo up
-		link set eth0 up address 02:00:00:00:00:$(printf %02x "$(host_number "$node")")
+		link set eth0 up address $(hardware_address "$node")
 		address add $(address "$node")/24 dev eth0
 		route add default dev eth0
 	END

@@ -5,11 +5,16 @@
 # Without these capabilities a node cannot load modules, set the clock or restart the machine.
 DROPPED=-sys_module,-sys_time,-sys_boot,-sys_rawio
 
-known_node() { [[ -d $LAB_HOME/nodes/$1 && $1 =~ ^(cp[1-9]|registry)$ ]] || die "there is no node $1; see \`lab init\`"; }
+known_node() { [[ -d $LAB_HOME/nodes/$1 && $1 =~ ^(cp[1-9]|w1|etcd[1-3]|lb|registry)$ ]] || die "there is no node $1; see \`lab init\`"; }
 
-control_plane() {
+control_plane() { running 'cp?'; }
+
+kubelets() { running 'cp?' && running 'w?'; }
+
+# running PATTERN prints the names of the hosts that match and are up.
+running() {
 	local state
-	for state in "$LAB_HOME"/nodes/cp?; do
+	for state in "$LAB_HOME"/nodes/$1; do
 		if init_pid "${state##*/}" >/dev/null; then echo "${state##*/}"; fi
 	done
 }
@@ -21,14 +26,17 @@ boot() {
 	disconnect "$node"
 	connect "$node"
 	(delegated "$node" setsid "$LAB" _supervise "$node") </dev/null >"$state/boot.log" 2>&1 &
-	poll 60 "$node to boot" booted "$node"
+	poll "$(patience 60)" "$node to boot" booted "$node"
 }
 
 booted() {
-	cat "$LAB_HOME/nodes/$1/boot.log"
+	tail "$LAB_HOME/nodes/$1/boot.log"
 	local pid
-	pid=$(init_pid "$1") && [[ $(<"/proc/$pid/comm") == systemd ]] && on "$1" systemctl is-active containerd
+	pid=$(init_pid "$1") && [[ $(<"/proc/$pid/comm") =~ ^(systemd|qemu) ]] && on "$1" systemctl is-active containerd
 }
+
+# patience SECONDS allows for a virtual machine under software emulation.
+patience() { if is_vm cp1; then echo $(($1 * 6)); else echo "$1"; fi; }
 
 supervise() {
 	create_cgroups "$1"
@@ -43,16 +51,16 @@ confine() {
 
 become_node() {
 	local node=$1 state=$LAB_HOME/nodes/$1 name unified=0
+	! is_vm "$node" || become_vm "$node"
 	mount -t overlay overlay -o "lowerdir=$LAB_HOME/root,upperdir=$state/upper,workdir=$state/work" "$state/root"
 	cd "$state/root" || exit
 	# An overlay cannot be the upper layer of another, so these live outside it.
-	for name in containerd kubelet etcd; do
+	for name in containerd docker kubelet etcd; do
 		mkdir -p "$state/$name" "var/lib/$name"
 		mount --bind "$state/$name" "var/lib/$name"
 	done
 	mount --bind "$LAB_HOME/share" share
-	mount --bind -o ro,X-mount.mkdir "$LAB_HOME/kube" opt/kube
-	mount --bind -o ro,X-mount.mkdir "$LAB_HOME/images" opt/images
+	for name in kube images etcd tools; do mount --bind -o ro,X-mount.mkdir "$LAB_HOME/$name" "opt/$name"; done
 	mount -t tmpfs -o mode=755 tmpfs run
 	mount_devices
 	mount_kernel_views
@@ -72,7 +80,7 @@ write_hosts() {
 	local node
 	echo '127.0.0.1 localhost'
 	echo "$(address registry) registry.lab registry"
-	for node in cp{1..9}; do echo "$(address "$node") $node"; done
+	for node in cp{1..9} w1 etcd{1..3} lb; do echo "$(address "$node") $node"; done
 }
 
 mount_devices() {
@@ -114,6 +122,7 @@ init_pid() {
 node_root() {
 	local pid
 	pid=$(init_pid "$1") || die "$1 is not running"
+	! is_vm "$1" || die "the host cannot see the files of a virtual machine; use \`lab exec\`"
 	echo "/proc/$pid/root"
 }
 
@@ -121,9 +130,10 @@ node_root() {
 become_command() {
 	local pid
 	pid=$(init_pid "$1") || die "$1 is not running"
-	exec nsenter -t "$pid" -a -r -w /usr/bin/setpriv --bounding-set="$DROPPED" \
-		/usr/bin/env -i HOME=/root TERM="${TERM:-dumb}" KUBECONFIG=/etc/kubernetes/admin.conf \
-		PATH=/share:/usr/local/bin:/usr/sbin:/usr/bin "${@:2}"
+	local command=(/usr/bin/env -i HOME=/root "TERM=${TERM:-dumb}" KUBECONFIG=/etc/kubernetes/admin.conf
+		PATH=/share:/usr/local/bin:/usr/sbin:/usr/bin "${@:2}")
+	! is_vm "$1" || become_vm_command "$1" "${command[@]}"
+	exec nsenter -t "$pid" -a -r -w /usr/bin/setpriv --bounding-set="$DROPPED" "${command[@]}"
 }
 
 on() (become_command "$@")

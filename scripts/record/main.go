@@ -20,6 +20,7 @@ import (
 	"kubestep/internal/disk"
 	"kubestep/manifest"
 	"kubestep/node"
+	"kubestep/node/kubelet"
 	"kubestep/watch"
 )
 
@@ -39,7 +40,7 @@ type line struct {
 }
 
 func record(ctx context.Context, live, next manifest.File) error {
-	n, err := node.Open()
+	n, err := node.Open(kubelet.Overrides{})
 	err = cmp.Or(err, live.Err)
 	if err != nil {
 		return err

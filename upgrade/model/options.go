@@ -5,11 +5,14 @@ import (
 	"time"
 
 	"kubestep/manifest/lint"
+	"kubestep/node/kubelet"
 )
 
 // Options say where the node's files are and how a run should go.
 type Options struct {
 	ManifestsDir, StateDir string
+	// Node overrides what is found out about the node.
+	Node kubelet.Overrides
 	// Kubeconfig is kubeadm's admin.conf when empty.
 	Kubeconfig string
 

@@ -93,6 +93,7 @@ type API interface {
 
 // Service is implemented by standin.Service.
 type Service interface {
+	RenewHold(ctx context.Context) error
 	Hold(ctx context.Context) error
 	Release(ctx context.Context) error
 }

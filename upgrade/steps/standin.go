@@ -10,6 +10,7 @@ import (
 
 	"kubestep/cluster"
 	"kubestep/internal/disk"
+	"kubestep/internal/retry"
 	"kubestep/manifest"
 	"kubestep/node/standin"
 	"kubestep/upgrade/model"
@@ -73,9 +74,18 @@ func (s *standInStep) startStandIn(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.stopRedirect, err = s.Node.Steer(ctx, s.state.Before, file)
+	service, err := s.connectService()
+	if err != nil {
+		return err
+	}
+	stopSteering, err := s.Node.Steer(ctx, s.state.Before, file)
 	if err != nil {
 		return fmt.Errorf("sending connections to the stand-in: %w", err)
+	}
+	renewal := retry.Start(ctx, service.RenewHold)
+	s.stopRedirect = func() {
+		_ = renewal.Stop() // with other API servers, the address is never missed
+		stopSteering()
 	}
 	s.Pods.OnlyAPIServer = false
 	s.Progress.Activityf("new connections go to the stand-in")

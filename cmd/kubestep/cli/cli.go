@@ -15,6 +15,7 @@ import (
 	"kubestep/cmd/kubestep/report"
 	"kubestep/internal/rulebook"
 	"kubestep/manifest/lint"
+	"kubestep/node/kubelet"
 )
 
 // Streams are the process's standard streams.
@@ -32,6 +33,7 @@ type app struct {
 	// The flags that every command takes.
 	manifestsDir string
 	stateDir     string
+	node         kubelet.Overrides
 	format       format
 	yes          bool
 	skip         []lint.Rule
@@ -82,6 +84,9 @@ back before it touches the next, and undoes a step that fails.`,
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.manifestsDir, "manifests-dir", "/etc/kubernetes/manifests", "static pod `directory`")
 	flags.StringVar(&a.stateDir, "state-dir", "/var/lib/kubestep", "`directory` of history and backups")
+	flags.Var(endpointFlag{&a.node.RuntimeEndpoint}, "runtime-endpoint",
+		"`socket` of the container runtime, if not the one found in the kubelet's configuration")
+	flags.StringVar(&a.node.NodeName, "node-name", "", "this node's `name`, if not the one found in the kubelet's files")
 	flags.VarP(&a.format, "output", "o", "`format`: text or json; see the command for more")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before changing anything")
 	flags.Var(listFlag[lint.Rule]{&a.skip, parseSkippable}, "skip-check", "let a `rule`'s findings pass (repeatable)")

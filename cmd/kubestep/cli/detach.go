@@ -41,7 +41,7 @@ func (c *change) detach(out *changeOutput) error {
 	}
 	unit := fmt.Sprintf("kubestep-%s.service", time.Now().UTC().Format("20060102-150405"))
 	if err := systemd.Detach(c.interrupts.ctx, unit, append(argv, c.args[end:]...), env, dir); err != nil {
-		return fmt.Errorf("starting %s: %w", unit, err)
+		return err
 	}
 	out.Unit = unit
 	return nil

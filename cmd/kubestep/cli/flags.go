@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"kubestep/manifest"
@@ -49,4 +51,18 @@ func (f listFlag[T]) String() string {
 		items[i] = fmt.Sprint(value)
 	}
 	return strings.Join(items, ",")
+}
+
+// endpointFlag takes the path of a socket, with or without unix://.
+type endpointFlag struct{ value *string }
+
+func (f endpointFlag) Type() string   { return "string" }
+func (f endpointFlag) String() string { return *f.value }
+
+func (f endpointFlag) Set(text string) error {
+	if !filepath.IsAbs(strings.TrimPrefix(text, "unix://")) {
+		return errors.New("give the socket's full path, such as unix:///run/containerd/containerd.sock")
+	}
+	*f.value = text
+	return nil
 }

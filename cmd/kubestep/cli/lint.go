@@ -96,7 +96,7 @@ func (a *app) lint(ctx context.Context, paths []string, request lintRequest) (ou
 		}
 		findings := lint.Check(group.files, request.options)
 		if !request.offline {
-			findings = checkImages(ctx, group.files, request.options, findings)
+			findings = a.checkImages(ctx, group.files, request.options, findings)
 		}
 		for _, f := range rulebook.Skip(slices.Concat(fixes, findings), a.skip) {
 			if f.File != "" && !filepath.IsAbs(f.File) {

@@ -17,7 +17,7 @@ import (
 // It compares files, not paths, because a live manifest may be a link into a Git clone.
 func (a *app) refuseLiveFiles(groups []lintGroup) error {
 	dirs := []string{a.manifestsDir, "/etc/kubernetes/manifests"}
-	if config, err := kubelet.Discover(); err == nil && config.StaticPodPath != "" {
+	if config, err := kubelet.Discover(kubelet.Overrides{}); err == nil && config.StaticPodPath != "" {
 		dirs = append(dirs, config.StaticPodPath)
 	}
 	for _, dir := range dirs {

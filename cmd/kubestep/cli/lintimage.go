@@ -16,14 +16,14 @@ import (
 const ruleImageNotAsked lint.Rule = "image-not-asked"
 
 // checkImages corrects the findings by running the control plane's images, and notes each image that was not run.
-func checkImages(
+func (a *app) checkImages(
 	ctx context.Context, files []manifest.File, options lint.Options, findings []lint.Finding,
 ) []lint.Finding {
 	files = slices.DeleteFunc(slices.Clone(files), func(f manifest.File) bool { return !f.Component().IsControlPlane() })
 	if len(files) == 0 {
 		return findings
 	}
-	n, err := node.Open()
+	n, err := node.Open(a.node)
 	if err == nil {
 		defer n.Close()
 		_, err = n.ImageID(ctx, "pause") // any answer shows that there is a runtime

@@ -89,7 +89,7 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 	defer tools.Wait()
 	tools.Go(func() { in.Tools = status.FindTools(ctx) })
 
-	in.Node, in.NodeErr = status.ReadNode(ctx, a.manifestsDir)
+	in.Node, in.NodeErr = status.ReadNode(ctx, a.manifestsDir, a.node)
 	options := cluster.Options{Kubeconfig: kubeconfig}
 	if in.Node != nil {
 		options.LocalServer = cluster.ServerURL(in.Node.Files)

@@ -25,7 +25,7 @@ func TestStatusOfALiveCluster(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	self, err := kubelet.Discover()
+	self, err := kubelet.Discover(kubelet.Overrides{})
 	check(err)
 	api := clustertest.Start(t, "1.34")
 	api.AddControlPlane(self.NodeName, api.Server)

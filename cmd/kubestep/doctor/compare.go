@@ -17,7 +17,7 @@ const earlyExitTime = 5 * time.Second
 
 // compare works out a pod's state from what the runtime has under its name.
 func (d *diagnosis) compare(p *staticPod) {
-	if d.Observed.Err != "" || d.Kubelet.Misconfigured != "" {
+	if d.Observed.Err != "" || d.Kubelet.Misconfigured != "" || len(d.Misdetected) > 0 {
 		p.State = Unknown
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/node"
 	"kubestep/node/facts"
 	"kubestep/upgrade/model"
 )
@@ -26,6 +27,11 @@ type Facts struct {
 	KnownGood map[string]model.KnownGood
 	// Host is the node's root file system.
 	Host fs.FS
+
+	// Description is nil if the kubelet's configuration cannot be read.
+	Description *node.Description
+	// Misdetected says that the node's name or runtime is wrong. Nothing is then known of what runs.
+	Misdetected []lint.Finding
 
 	Kubelet         Kubelet
 	RuntimeEndpoint string

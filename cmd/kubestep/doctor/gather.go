@@ -19,20 +19,25 @@ import (
 	"kubestep/node/cri"
 	"kubestep/node/facts"
 	"kubestep/node/journal"
+	"kubestep/node/kubelet"
 )
 
 // Gather reads the state of this machine, and changes nothing. It fails only if the manifests cannot be read.
-func Gather(ctx context.Context, manifestsDir, kubeconfig string) (Facts, error) {
+func Gather(ctx context.Context, manifestsDir, kubeconfig string, overrides kubelet.Overrides) (Facts, error) {
 	f := Facts{Now: time.Now(), Host: os.DirFS("/")}
 	if err := f.readManifests(manifestsDir); err != nil {
 		return f, err
 	}
-	n, err := node.Open()
+	n, err := node.Open(overrides)
 	if err != nil {
 		f.Kubelet.Misconfigured = err.Error()
 		return f, nil
 	}
 	defer n.Close()
+	f.Description = new(n.Describe(ctx))
+	if f.Misdetected = n.CheckDetection(ctx, f.Files); len(f.Misdetected) > 0 {
+		return f, nil
+	}
 	found := facts.Read(f.Dir, f.Files, n.Config)
 	if !found.KubeletReadsFiles {
 		f.Kubelet.Misconfigured = "it has no staticPodPath"

@@ -36,6 +36,9 @@ func (d *diagnosis) checkServices() {
 		f.Hint, f.Next = "repair its configuration, or name its directory with --manifests-dir", "systemctl cat kubelet"
 		about(skew.Kubelet, f)
 	}
+	for _, f := range d.Misdetected {
+		d.add(Finding{Finding: f})
+	}
 	if d.Observed.Err != "" {
 		about(runtimeComponent, d.runtimeDown())
 	}

@@ -10,20 +10,24 @@ import (
 	"kubestep/manifest/lint"
 	"kubestep/node"
 	"kubestep/node/facts"
+	"kubestep/node/kubelet"
 )
 
 // ReadNode reads the state of this machine. It returns nil if the directory has no control-plane manifest.
-func ReadNode(ctx context.Context, manifestsDir string) (*NodeFacts, error) {
+func ReadNode(ctx context.Context, manifestsDir string, overrides kubelet.Overrides) (*NodeFacts, error) {
 	// Off the node there is no such directory, and without root nothing in it can be read.
 	files, _ := manifest.ReadDir(manifestsDir)
 	if !slices.ContainsFunc(files, func(f manifest.File) bool { return f.Component().IsControlPlane() }) {
 		return nil, nil
 	}
-	n, err := node.Open()
+	n, err := node.Open(overrides)
 	if err != nil {
 		return nil, err
 	}
 	defer n.Close()
+	if wrong := n.CheckDetection(ctx, files); len(wrong) > 0 {
+		return nil, fmt.Errorf("%s; %s", wrong[0].Message, wrong[0].Hint)
+	}
 	found := facts.Read(manifestsDir, files, n.Config)
 	if found.KubeletReadsFiles {
 		found.ListPods(ctx, n)

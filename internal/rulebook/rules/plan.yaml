@@ -14,6 +14,13 @@ rules:
     explanation: |
       The manifests, the history, the kubelet's configuration or the container runtime cannot be read, most often
       because kubestep is not running as root on a control-plane node. `--offline` plans from copies of the files alone.
+  - name: node-misdetected
+    severity: error
+    skippable: false
+    summary: The node's name or container runtime is not the one that its kubelet uses.
+    explanation: |
+      Every pod would then seem to be down. `kubestep doctor` shows what was found, and `--node-name` and
+      `--runtime-endpoint` override it.
   - name: kubelet-down
     severity: error
     skippable: false
@@ -179,6 +186,17 @@ rules:
     summary: The image that an undo would need is not on the node and cannot be pulled.
     explanation: |
       A running container keeps its image's layers but not its name. Tag or load the image again.
+  - name: image-pulled-again
+    severity: warning
+    summary: The kubelet asks the registry before it uses an image that is already on the node.
+    explanation: |
+      Its `imagePullCredentialsVerificationPolicy` covers the images that it has not pulled itself, which include
+      those that kubestep stages. The call falls within the outage, and a step or its undo fails if the registry is down.
+  - name: image-garbage-collection
+    severity: warning
+    summary: The disk is so full that the kubelet deletes unused images.
+    explanation: |
+      The old image counts as unused once its pod has been replaced. If the kubelet deletes it, an undo must pull it.
   - name: image-not-tried
     severity: error
     summary: The new image could not be run to ask it about its flags.
