@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/util/cert"
+
 	"kubestep/e2e/lab"
 )
 
@@ -21,12 +23,12 @@ func TestCertificates(t *testing.T) {
 // servedExpiry asks the API server itself.
 func servedExpiry(t *testing.T, node *lab.Node) time.Time {
 	t.Helper()
-	text := node.MustSh("openssl s_client -connect " + node.APIServer() + " </dev/null 2>/dev/null | openssl x509 -noout -enddate")
-	expires, err := time.Parse("notAfter=Jan _2 15:04:05 2006 MST", text)
+	text := node.Must("python3", "-c", "import ssl, sys; print(ssl.get_server_certificate((sys.argv[1], 6443)))", node.Address)
+	served, err := cert.ParseCertsPEM([]byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return expires
+	return served[0].NotAfter
 }
 
 func upgradeRenews(t *testing.T, _ *lab.Cluster, node *lab.Node) {
