@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kubestep/cluster"
+	"kubestep/cluster/etcd"
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
@@ -184,5 +185,6 @@ func (p *planner) onlyAPIServer() bool {
 		return len(p.inventory.Of(manifest.APIServer)) <= 1
 	}
 	apiServer, _ := p.facts.Manifests.Component(manifest.APIServer)
-	return !p.facts.Health[apiServer.Name()].Up
+	onlyStackedMember := !p.facts.ExternalEtcd && len(p.facts.Etcd.Members) == 1 && p.facts.Etcd.Source == etcd.FromMembers
+	return onlyStackedMember || !p.facts.Health[apiServer.Name()].Up
 }
