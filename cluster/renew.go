@@ -115,10 +115,11 @@ func ServedExpiry(ctx context.Context, server string) (time.Time, error) {
 	defer cancel()
 	var expires time.Time
 	// Nothing is sent or trusted: the connection only shows the certificate. etcd then asks for the client's.
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
-		expires = state.PeerCertificates[0].NotAfter
-		return nil
-	}}}
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			expires = state.PeerCertificates[0].NotAfter
+			return nil
+		}}}
 	connection, err := dialer.DialContext(ctx, "tcp", address.Host)
 	if err == nil {
 		_ = connection.Close()

@@ -74,7 +74,8 @@ const RuleMisdetected lint.Rule = "node-misdetected"
 // Every pod would then seem to be down, and a run would take itself for a repair.
 func (n *Node) CheckDetection(ctx context.Context, files []manifest.File) []lint.Finding {
 	refusal := func(message, hint string) []lint.Finding {
-		return []lint.Finding{{Rule: RuleMisdetected, Severity: lint.Error, Component: "kubelet", Message: message, Hint: hint}}
+		return []lint.Finding{{Rule: RuleMisdetected, Severity: lint.Error,
+			Component: "kubelet", Message: message, Hint: hint}}
 	}
 	sandboxes, err := n.runtime.StaticPods(ctx)
 	if err != nil {

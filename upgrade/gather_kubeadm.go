@@ -18,7 +18,8 @@ func (s *Session) gatherKubeadm(ctx context.Context, g *gathered, req model.Requ
 	facts.Kubeadms, facts.KubeadmErr = s.deps.findKubeadm(ctx, req.Kubeadm...)
 	if g.Inventory != nil {
 		onNode := g.ReadFile(kubeadm.KubeletConfigPath).Data
-		facts.Kubelet, facts.KubeletErr = steps.KubeletChange(ctx, s.cluster.api, onNode, req.Patches, req.ResetKubeletConfig)
+		facts.Kubelet, facts.KubeletErr = steps.KubeletChange(ctx,
+			s.cluster.api, onNode, req.Patches, req.ResetKubeletConfig)
 	}
 	return facts
 }

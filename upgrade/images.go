@@ -144,7 +144,8 @@ func (c *imageCheck) reportMissingCopies(step *model.StepState, edit planner.Edi
 		outcome = "a trial run accepts the new content"
 	case tried:
 		severity, outcome = lint.Error, "a trial run did not show that the new content works"
-		hint = "put the earlier content back; to restart the pod all the same, pass --skip-check " + string(model.RuleFileNoCopy)
+		hint = "put the earlier content back; to restart the pod all the same, pass --skip-check " +
+			string(model.RuleFileNoCopy)
 	}
 	c.found.Add(severity, model.RuleFileNoCopy, step.Component,
 		"%s changed after the pod started, and there is no copy of what it works with; %s",

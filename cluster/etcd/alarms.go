@@ -86,12 +86,15 @@ func DisarmNoSpace(ctx context.Context, access Access) error {
 	return access.withMember(ctx, func(conn *grpc.ClientConn) error {
 		maintenance := pb.NewMaintenanceClient(conn)
 		send := func(request *pb.AlarmRequest) (*pb.AlarmResponse, error) {
-			return call(ctx, func(ctx context.Context) (*pb.AlarmResponse, error) { return maintenance.Alarm(ctx, request) })
+			return call(ctx, func(ctx context.Context) (*pb.AlarmResponse, error) {
+				return maintenance.Alarm(ctx, request)
+			})
 		}
 		list, err := send(&pb.AlarmRequest{Action: pb.AlarmRequest_GET, Alarm: pb.AlarmType_NOSPACE})
 		for _, alarm := range list.GetAlarms() {
 			if err == nil {
-				_, err = send(&pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm})
+				_, err = send(&pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE,
+					MemberID: alarm.MemberID, Alarm: alarm.Alarm})
 			}
 		}
 		return err

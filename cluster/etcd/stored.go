@@ -39,7 +39,8 @@ func ReadStored(ctx context.Context, access Access, prefix string) (stored []Sto
 	prefix = strings.TrimSuffix(path.Join("/", prefix), "/") + "/"
 	err = access.withMember(ctx, func(conn *grpc.ClientConn) error {
 		groups := map[[3]string]*Stored{}
-		request := &pb.RangeRequest{Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), Limit: pageSize}
+		request := &pb.RangeRequest{Key: []byte(prefix),
+			RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), Limit: pageSize}
 		for more := true; more; {
 			pageCtx, cancel := context.WithTimeout(ctx, 30*time.Second)
 			page, err := pb.NewKVClient(conn).Range(pageCtx, request, grpc.MaxCallRecvMsgSize(math.MaxInt32))
@@ -54,7 +55,9 @@ func ReadStored(ctx context.Context, access Access, prefix string) (stored []Sto
 			more = page.More
 		}
 		stored = nil
-		for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b [3]string) int { return slices.Compare(a[:], b[:]) }) {
+		for _, key := range slices.SortedFunc(maps.Keys(groups), func(a, b [3]string) int {
+			return slices.Compare(a[:], b[:])
+		}) {
 			stored = append(stored, *groups[key])
 		}
 		return nil
@@ -71,7 +74,8 @@ var resourceNames = map[string]string{
 func addStored(groups map[[3]string]*Stored, prefix string, object *mvccpb.KeyValue) {
 	first, rest, _ := strings.Cut(strings.TrimPrefix(string(object.Key), prefix), "/")
 	second, _, _ := strings.Cut(rest, "/")
-	s := Stored{Resource: cmp.Or(resourceNames[first], resourceNames[first+"/"+second], first), revision: object.ModRevision}
+	s := Stored{Resource: cmp.Or(resourceNames[first], resourceNames[first+"/"+second], first),
+		revision: object.ModRevision}
 	if strings.Contains(first, ".") {
 		s.Group, s.Resource = first, second
 	}

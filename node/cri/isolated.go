@@ -126,7 +126,8 @@ func (run Isolated) writeFiles(dir string) (profile string, mounts []*api.Mount,
 		// The directory keeps other users out. Only these copies are relabelled, and never a file of the node.
 		copied := filepath.Join(dir, "file-"+strconv.Itoa(len(errs)))
 		errs = append(errs, os.WriteFile(copied, data, 0o644))
-		mounts = append(mounts, &api.Mount{ContainerPath: inContainer, HostPath: copied, Readonly: true, SelinuxRelabel: true})
+		mounts = append(mounts,
+			&api.Mount{ContainerPath: inContainer, HostPath: copied, Readonly: true, SelinuxRelabel: true})
 	}
 	return profile, mounts, errors.Join(errs...)
 }

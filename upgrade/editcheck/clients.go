@@ -30,7 +30,8 @@ func (c *comparison) authorities() {
 					bytes.Equal(other.RawSubject, authority.RawSubject)
 			}
 			if !slices.ContainsFunc(c.after.certificates(flag), sameKey) {
-				c.lose(RuleRejectsClients, flag, "--%s would no longer hold the CA %q, and its certificates would be rejected",
+				c.lose(RuleRejectsClients, flag,
+					"--%s would no longer hold the CA %q, and its certificates would be rejected",
 					flag, authority.Subject.CommonName).
 					safely("put both CAs in the file, and replace every certificate before you remove the old one").unless(false)
 			}
@@ -57,7 +58,8 @@ func (c *comparison) authenticators() {
 	}
 	for _, flag := range []string{"kubelet-client-certificate", "proxy-client-cert-file"} {
 		if c.before.flag(flag) != "" && c.after.flag(flag) == "" {
-			c.lose(RuleRejectsClients, flag, "without --%s, kubelets or extension API servers would reject the API server", flag).
+			c.lose(RuleRejectsClients, flag,
+				"without --%s, kubelets or extension API servers would reject the API server", flag).
 				safely("keep the flag")
 		}
 	}
@@ -106,8 +108,10 @@ func (c *comparison) authorizers() {
 
 func (c *comparison) address() {
 	const moveClients = "point the load balancer and every kubeconfig at the new address in the same maintenance"
-	if before, after := cmp.Or(c.before.flag("secure-port"), "6443"), cmp.Or(c.after.flag("secure-port"), "6443"); before != after {
-		c.lose(RuleRejectsClients, "secure-port", "the API server's clients use port %s, and it would listen on %s", before, after).
+	if before, after := cmp.Or(c.before.flag("secure-port"),
+		"6443"), cmp.Or(c.after.flag("secure-port"), "6443"); before != after {
+		c.lose(RuleRejectsClients, "secure-port",
+			"the API server's clients use port %s, and it would listen on %s", before, after).
 			safely(moveClients)
 	}
 	before, after := c.before.flag("bind-address"), c.after.flag("bind-address")
@@ -127,7 +131,8 @@ func (c *comparison) address() {
 		return slices.Contains(next[0].DNSNames, name) || next[0].VerifyHostname(name) == nil
 	})
 	if len(names) > 0 {
-		c.lose(RuleRejectsClients, "tls-cert-file", "the serving certificate would no longer be valid for %s", strings.Join(names, ", ")).
+		c.lose(RuleRejectsClients, "tls-cert-file",
+			"the serving certificate would no longer be valid for %s", strings.Join(names, ", ")).
 			safely("issue it with those names too").unless(false)
 	}
 }

@@ -23,7 +23,8 @@ func EtcdPrefix(apiServer manifest.File) string {
 func (c *comparison) storage() {
 	const copyFirst = "keep the old value, or stop every API server and copy the data first"
 	if before, after := EtcdPrefix(c.before.File), EtcdPrefix(c.after.File); before != after {
-		c.lose(RuleLosesData, "etcd-prefix", "the cluster's objects are under %s in etcd, and the API server would look under %s",
+		c.lose(RuleLosesData, "etcd-prefix",
+			"the cluster's objects are under %s in etcd, and the API server would look under %s",
 			before, after).safely(copyFirst)
 	}
 
@@ -31,7 +32,8 @@ func (c *comparison) storage() {
 		for _, override := range missing(flags[0].list("etcd-servers-overrides"), flags[1].list("etcd-servers-overrides")) {
 			// Events expire within hours, and moving them to an etcd of their own is common.
 			if resource, _, _ := strings.Cut(override, "#"); !strings.HasSuffix(resource, "/events") {
-				c.lose(RuleLosesData, "etcd-servers-overrides", "%s would be read from another etcd", resource).safely(copyFirst)
+				c.lose(RuleLosesData, "etcd-servers-overrides", "%s would be read from another etcd", resource).
+					safely(copyFirst)
 			}
 		}
 	}
@@ -44,7 +46,8 @@ func (c *comparison) storage() {
 	for _, server := range missing(c.after.list("etcd-servers"), c.before.list("etcd-servers")) {
 		switch after, err := c.EtcdAt(withEtcdServer(c.after.File, server)); {
 		case err != nil:
-			c.lose(RuleLosesData, "etcd-servers", "%s cannot be shown to hold the cluster's data: %v", server, err).safely(sameCluster)
+			c.lose(RuleLosesData, "etcd-servers", "%s cannot be shown to hold the cluster's data: %v", server, err).
+				safely(sameCluster)
 		case beforeErr == nil && before != after:
 			c.lose(RuleLosesData, "etcd-servers", "%s belongs to the etcd cluster %s, and the data is in %s",
 				server, after, before).safely(sameCluster)
@@ -68,7 +71,8 @@ func withEtcdServer(apiServer manifest.File, server string) manifest.File {
 // membership is for etcd.
 func (c *comparison) membership() {
 	if c.after.isOn("force-new-cluster") && !c.before.isOn("force-new-cluster") && c.EtcdMembers > 1 {
-		c.lose(RuleLosesData, "force-new-cluster", "this member would leave the other %d, and each side would take writes of its own",
+		c.lose(RuleLosesData, "force-new-cluster",
+			"this member would leave the other %d, and each side would take writes of its own",
 			c.EtcdMembers-1).safely("use it only once the other members are gone for good")
 	}
 	for _, name := range []string{"listen-client-urls", "listen-peer-urls"} {
@@ -117,7 +121,8 @@ func (c *comparison) ranges() {
 	for i, old := range prefixes(c.before, "cluster-cidr") {
 		after := prefixes(c.after, "cluster-cidr")
 		if i >= len(after) || !after[i].Contains(old.Addr()) || after[i].Bits() > old.Bits() {
-			c.lose(RuleChangesPodRange, "cluster-cidr", "nodes keep their pod ranges in %s, which the new range does not hold", old).
+			c.lose(RuleChangesPodRange, "cluster-cidr",
+				"nodes keep their pod ranges in %s, which the new range does not hold", old).
 				safely("use a range that contains the old one").unless(i == 0)
 		}
 	}

@@ -110,18 +110,23 @@ func Unreadable(apiServer Side, stored []etcd.Stored) (problems []string) {
 	}
 	for _, s := range stored {
 		// These are the API server's own records, which no configuration covers.
-		if s.Provider == "" && (s.Resource == "masterleases" || s.Resource == "ranges" || s.Resource == "peerserverleases") {
+		if s.Provider == "" &&
+			(s.Resource == "masterleases" || s.Resource == "ranges" || s.Resource == "peerserverleases") {
 			continue
 		}
-		named := slices.DeleteFunc(config.keysFor(s.Group, s.Resource), func(k encryptionKey) bool { return k.prefix != s.Provider })
+		named := slices.DeleteFunc(config.keysFor(s.Group, s.Resource), func(k encryptionKey) bool {
+			return k.prefix != s.Provider
+		})
 		objects := fmt.Sprintf("%d of the cluster's %s", s.Count, strings.TrimSuffix(s.Resource+"."+s.Group, "."))
 		switch {
 		case len(named) == 0 && s.Provider == "":
 			problems = append(problems, objects+" are not encrypted, and there is no provider identity to read them")
 		case len(named) == 0:
-			problems = append(problems, fmt.Sprintf("%s are encrypted with %s, which is missing", objects, describeProvider(s.Provider)))
+			problems = append(problems,
+				fmt.Sprintf("%s are encrypted with %s, which is missing", objects, describeProvider(s.Provider)))
 		case !slices.ContainsFunc(named, func(k encryptionKey) bool { return k.decrypts(s) }):
-			problems = append(problems, fmt.Sprintf("%s are encrypted with %s, whose secret has changed", objects, named[0]))
+			problems = append(problems,
+				fmt.Sprintf("%s are encrypted with %s, whose secret has changed", objects, named[0]))
 		}
 	}
 	return problems
@@ -140,7 +145,8 @@ func (k encryptionKey) decrypts(s etcd.Stored) bool {
 	case kind == "aescbc":
 		first := make([]byte, aes.BlockSize)
 		cipher.NewCBCDecrypter(block, data[:aes.BlockSize]).CryptBlocks(first, data[aes.BlockSize:2*aes.BlockSize])
-		return slices.ContainsFunc([]string{"k8s\x00", `{"`, "\xd9\xd9\xf7"}, func(start string) bool { // protobuf, JSON, CBOR
+		// protobuf, JSON, CBOR
+		return slices.ContainsFunc([]string{"k8s\x00", `{"`, "\xd9\xd9\xf7"}, func(start string) bool {
 			return bytes.HasPrefix(first, []byte(start))
 		})
 	case kind == "aesgcm":
@@ -164,7 +170,8 @@ const rotateKeys = "keep the old key or provider after the new one, rewrite the 
 func (e Edit) unreadableObjects() (losses []*loss) {
 	if e.StoredErr != nil && e.KnownGood == nil {
 		return []*loss{{rule: RuleLosesEncryptionKey, flag: encryptionFlag, procedure: "see `kubestep doctor`",
-			message: "the encryption configuration changes, and etcd cannot be asked which keys are in use: " + e.StoredErr.Error()}}
+			message: "the encryption configuration changes, and etcd cannot be asked which keys are in use: " +
+				e.StoredErr.Error()}}
 	}
 	for _, problem := range Unreadable(e.After, e.Stored) {
 		losses = append(losses, &loss{rule: RuleLosesEncryptionKey, flag: encryptionFlag, procedure: rotateKeys,
@@ -187,11 +194,13 @@ func (c *comparison) writeKeys() {
 		case len(old) == 0 || len(next) == 0 || seen[old[0]] && seen[next[0]]:
 		case !slices.Contains(next, old[0]):
 			seen[old[0]], seen[next[0]] = true, true
-			c.lose(RuleLosesEncryptionKey, encryptionFlag, "%s are written with %s until the old API server stops, and the new one lacks it",
+			c.lose(RuleLosesEncryptionKey, encryptionFlag,
+				"%s are written with %s until the old API server stops, and the new one lacks it",
 				s.Resource, old[0]).safely(rotateKeys).unless(false)
 		case c.SeveralAPIServers && !slices.Contains(old, next[0]):
 			seen[old[0]], seen[next[0]] = true, true
-			c.lose(RuleLosesEncryptionKey, encryptionFlag, "%s would be written with %s, which the other API servers may lack",
+			c.lose(RuleLosesEncryptionKey, encryptionFlag,
+				"%s would be written with %s, which the other API servers may lack",
 				s.Resource, next[0]).safely("first add it after the present one on every node, and then move it to the front").unless(false)
 		}
 	}

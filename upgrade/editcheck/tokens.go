@@ -62,12 +62,14 @@ func (c *comparison) tokenKeys() {
 	}
 	if gone := missing(before, after); len(gone) > 0 {
 		signing := c.before.keyIn(signingKeyFlag)
-		c.lose(RuleRejectsTokens, keysFlag, "the service-account tokens that were signed with the key %.8s would be rejected", gone[0]).
+		c.lose(RuleRejectsTokens, keysFlag,
+			"the service-account tokens that were signed with the key %.8s would be rejected", gone[0]).
 			safely("list the new key and the old one, each with a --" + keysFlag + ", and sign with the new; " +
 				"remove the old one once every token has been replaced").
 			unless(len(missing(signing, gone)) < len(signing))
 	} else if c.SeveralAPIServers && len(before) > 0 && len(missing(c.after.keyIn(signingKeyFlag), before)) > 0 {
-		c.lose(RuleRejectsTokens, signingKeyFlag, "tokens would be signed with a key that the other API servers may not accept").
+		c.lose(RuleRejectsTokens, signingKeyFlag,
+			"tokens would be signed with a key that the other API servers may not accept").
 			safely("first add the key with --" + keysFlag + " on every node, and then sign with it")
 	}
 }
@@ -79,12 +81,14 @@ func (c *comparison) issuers() {
 	}
 	if gone := missing(before, after); len(gone) > 0 {
 		c.lose(RuleRejectsTokens, issuerFlag, "the service-account tokens of the issuer %s would be rejected", gone[0]).
-			safely("give --" + issuerFlag + " twice, with the new issuer first; remove the old one once every token has been replaced").
+			safely("give --" + issuerFlag +
+				" twice, with the new issuer first; remove the old one once every token has been replaced").
 			unless(gone[0] == before[0])
 		return
 	}
 	if c.SeveralAPIServers && !slices.Contains(before, after[0]) {
-		c.lose(RuleRejectsTokens, issuerFlag, "tokens would have the issuer %s, which the other API servers may not accept", after[0]).
+		c.lose(RuleRejectsTokens, issuerFlag,
+			"tokens would have the issuer %s, which the other API servers may not accept", after[0]).
 			safely("first add it as the second --" + issuerFlag + " on every node, and then move it to the front")
 	}
 
@@ -95,7 +99,8 @@ func (c *comparison) issuers() {
 		return s.values(issuerFlag)
 	}
 	if gone := missing(audiences(c.before), audiences(c.after)); len(gone) > 0 {
-		c.lose(RuleRejectsTokens, "api-audiences", "the service-account tokens for the audience %s would be rejected", gone[0]).
+		c.lose(RuleRejectsTokens, "api-audiences",
+			"the service-account tokens for the audience %s would be rejected", gone[0]).
 			safely("list the old audience in --api-audiences too, until every token has been replaced").
 			unless(len(gone) == len(audiences(c.before)))
 	}

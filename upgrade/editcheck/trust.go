@@ -34,7 +34,9 @@ type distrust struct {
 // signedBy ignores dates, which lint checks. It gives the benefit of the doubt where either side is not known.
 func signedBy(chain, authorities []*x509.Certificate) bool {
 	return len(chain) == 0 || len(authorities) == 0 || slices.ContainsFunc(chain, func(c *x509.Certificate) bool {
-		return slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool { return c.Equal(ca) || c.CheckSignatureFrom(ca) == nil })
+		return slices.ContainsFunc(authorities, func(ca *x509.Certificate) bool {
+			return c.Equal(ca) || c.CheckSignatureFrom(ca) == nil
+		})
 	})
 }
 
@@ -82,7 +84,8 @@ func (n Node) distrust() (all []distrust) {
 	require(isAllowed && signedBy(proxy, server.certificates("requestheader-client-ca-file")), apiServer, "requestheader-",
 		"extension API servers, such as metrics-server, would reject the API server")
 
-	require(signedBy(server.certificates("etcd-certfile"), n[member].certificates("trusted-ca-file")), apiServer, "etcd-certfile",
+	require(signedBy(server.certificates("etcd-certfile"), n[member].certificates("trusted-ca-file")),
+		apiServer, "etcd-certfile",
 		"etcd would reject the API server's certificate")
 	require(signedBy(n[member].certificates("cert-file"), server.certificates("etcd-cafile")), apiServer, "etcd-cafile",
 		"the API server would reject etcd's certificate")
@@ -95,7 +98,8 @@ func (n Node) distrust() (all []distrust) {
 	} {
 		if known && len(missing(n[signer.component].keyIn(signer.flag), accepted)) > 0 {
 			signer.rule, signer.procedure = RuleRejectsTokens, "first add the key to the API server with --"+keysFlag
-			signer.message = fmt.Sprintf("%s would sign tokens with a key that the API server does not accept", signer.component)
+			signer.message = fmt.Sprintf("%s would sign tokens with a key that the API server does not accept",
+				signer.component)
 			all = append(all, signer)
 		}
 	}

@@ -124,12 +124,14 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down")
 	default:
 		record.Outcome = model.OutcomeFailed
-		record.Hint = cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down, and `kubestep edit` fixes it; "+e.wayBack())
+		record.Hint = cmp.Or(failure.hint,
+			"`kubestep doctor` says why a pod is down, and `kubestep edit` fixes it; "+e.wayBack())
 	}
 	for _, state := range record.Steps {
 		for _, file := range state.Files {
 			if file.KeptAs != "" && record.Error != "" {
-				record.Hint += fmt.Sprintf("\n%s is as the pod last worked with it, and your version is %s", file.Path, file.KeptAs)
+				record.Hint += fmt.Sprintf("\n%s is as the pod last worked with it, and your version is %s",
+					file.Path, file.KeptAs)
 			}
 		}
 	}

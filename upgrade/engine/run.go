@@ -237,7 +237,9 @@ func (e *engine) end(s step, result model.Result) error {
 	state.Result, state.Phase, state.Ended = result, model.Ended, time.Now()
 	state.Stale, state.Since = nil, time.Time{}
 	if result != model.Failed {
-		e.scratch.paused = slices.DeleteFunc(e.scratch.paused, func(name string) bool { return name == s.Traits().Manifest })
+		e.scratch.paused = slices.DeleteFunc(e.scratch.paused, func(name string) bool {
+			return name == s.Traits().Manifest
+		})
 	}
 	err := e.Store.Save(e.record)
 	e.announceEnd(state)

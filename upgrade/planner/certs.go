@@ -69,7 +69,9 @@ func (p *planner) chooseCertificates(asked bool, validity time.Duration) (chosen
 	unrenewable := map[string][]cluster.Certificate{}
 	renewable := false
 	for _, c := range p.facts.Certificates {
-		holders := slices.DeleteFunc(p.holdersOf(c.File), func(f manifest.File) bool { return !p.manifests.Role(f).IsKubernetes() })
+		holders := slices.DeleteFunc(p.holdersOf(c.File), func(f manifest.File) bool {
+			return !p.manifests.Role(f).IsKubernetes()
+		})
 		if len(holders) == 0 {
 			holders = []manifest.File{apiServer}
 		}
@@ -91,7 +93,8 @@ func (p *planner) chooseCertificates(asked bool, validity time.Duration) (chosen
 	}
 	for _, why := range slices.Sorted(maps.Keys(unrenewable)) {
 		group := unrenewable[why]
-		p.findings.Add(severity, model.RuleCannotRenew, model.AboutKubeadm, "%s cannot be renewed, because %s; the first expires on %s",
+		p.findings.Add(severity, model.RuleCannotRenew, model.AboutKubeadm,
+			"%s cannot be renewed, because %s; the first expires on %s",
 			strings.Join(filesOf(group), ", "), why, group[0].Expires.Format(time.DateOnly)).
 			Hint("have them issued again before then, and restart their pods with `kubestep restart`")
 	}
@@ -118,7 +121,8 @@ func (p *planner) describeRenewal(step *model.StepState, chosen []cluster.Certif
 		"the old files are kept with the run; neither an undo nor a rollback puts them back",
 	}
 	if slices.Contains(step.Certificates, "pki/etcd/server.crt") {
-		step.Notes = append(step.Notes, "etcd reads its certificates for each new connection, and needs no restart for them")
+		step.Notes = append(step.Notes,
+			"etcd reads its certificates for each new connection, and needs no restart for them")
 	}
 	if slices.Contains(step.Certificates, "admin.conf") {
 		step.Notes = append(step.Notes, "a copy of admin.conf, such as ~/.kube/config, keeps its old date")
@@ -155,7 +159,9 @@ func (p *planner) restartHolders(renewal *model.StepState) {
 	for _, file := range p.inOrder() {
 		holdsOld, holdsExpired := p.opts.Offline && file.Component().IsKubernetes(), false
 		for _, c := range p.facts.Certificates {
-			if !c.ManagedByKubeadm() || !slices.ContainsFunc(p.holdersOf(c.File), func(f manifest.File) bool { return f.Path == file.Path }) {
+			if !c.ManagedByKubeadm() || !slices.ContainsFunc(p.holdersOf(c.File), func(f manifest.File) bool {
+				return f.Path == file.Path
+			}) {
 				continue
 			}
 			started, renewed := p.facts.Health[file.Name()].Started, slices.Contains(renewal.Certificates, c.File)

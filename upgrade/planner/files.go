@@ -70,7 +70,8 @@ func (p *planner) fileHint(path string, named []string) string {
 	if len(named) > 0 {
 		distance := func(name string) int { return levenshtein.ComputeDistance(filepath.Base(name), filepath.Base(path)) }
 		const furthest = 3
-		if nearest := slices.MinFunc(named, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= furthest {
+		if nearest := slices.MinFunc(named,
+			func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= furthest {
 			return "did you mean " + nearest + "?"
 		}
 	}
@@ -142,7 +143,8 @@ func (p *planner) editOf(step *model.StepState, startedBefore bool) Edit {
 		return p.loaded(step.File, path)
 	}
 	before, after := lint.Inputs(step.Before, p.facts.Host), lint.Inputs(step.After, p.host())
-	edit := Edit{Before: editcheck.NewSide(step.Before, before, previous), After: editcheck.NewSide(step.After, after, next)}
+	edit := Edit{Before: editcheck.NewSide(step.Before, before, previous),
+		After: editcheck.NewSide(step.After, after, next)}
 	if step.IsRepair() && step.Action != model.ActionRestore {
 		good := p.facts.KnownGood[step.File]
 		kept := func(path string) []byte { return good.Files[path] }
@@ -156,7 +158,8 @@ func (p *planner) editOf(step *model.StepState, startedBefore bool) Edit {
 	seen := map[string]bool{}
 	for _, input := range slices.Concat(before, after) {
 		path := input.OnNode
-		onDisk, change := p.facts.ReadFile(path).Data, model.FileChange{Path: path, Before: previous(path), After: next(path)}
+		onDisk, change := p.facts.ReadFile(path).Data, model.FileChange{Path: path,
+			Before: previous(path), After: next(path)}
 		if seen[path] || change.After == nil {
 			continue
 		}
@@ -166,7 +169,8 @@ func (p *planner) editOf(step *model.StepState, startedBefore bool) Edit {
 		if wasNamed && change.Before == nil && step.WasUp {
 			edit.NoCopyOf = append(edit.NoCopyOf, path)
 		}
-		edit.HasNewFiles = edit.HasNewFiles || !wasNamed || change.Before == nil || !bytes.Equal(change.Before, change.After)
+		edit.HasNewFiles = edit.HasNewFiles || !wasNamed || change.Before == nil ||
+			!bytes.Equal(change.Before, change.After)
 		switch {
 		case written && (!wasNamed || change.Before == nil):
 			change.Before = onDisk

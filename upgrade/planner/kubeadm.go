@@ -90,11 +90,15 @@ func (p *planner) describeKubeletChange(step *model.StepState) {
 	}
 	change, before := p.facts.Kubelet, p.facts.ReadFile(kubeadm.KubeletConfigPath).Data
 	if names := change.HandSet.Names(); len(names) > 0 {
-		step.Notes = append(step.Notes, fmt.Sprintf("these differ from the ConfigMap kubelet-config, and keep this node's values: %s; "+
-			"--reset-kubelet-config takes the cluster's instead", strings.Join(names, ", ")))
+		step.Notes = append(step.Notes,
+			fmt.Sprintf("these differ from the ConfigMap kubelet-config, and keep this node's values: %s; "+
+				"--reset-kubelet-config takes the cluster's instead", strings.Join(names, ", ")))
 	}
-	step.Notes = append(step.Notes, "the kubelet's old files are kept with the run, and it reads the new ones at its next start")
-	shownEarlier := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s != step && s.Action == step.Action })
+	step.Notes = append(step.Notes,
+		"the kubelet's old files are kept with the run, and it reads the new ones at its next start")
+	shownEarlier := slices.ContainsFunc(p.steps, func(s *model.StepState) bool {
+		return s != step && s.Action == step.Action
+	})
 	if after := change.After.YAML(); !shownEarlier && !bytes.Equal(before, after) {
 		step.Files = []model.FileChange{{Path: kubeadm.KubeletConfigPath, Before: before, After: after}}
 	}

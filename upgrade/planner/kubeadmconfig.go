@@ -55,7 +55,8 @@ func (p *planner) recordVersions() {
 		repository := file.Image().Repository()
 		ownRepository := repository != cmp.Or(p.req.Repository, config.Repository(manifest.APIServer))
 		tag := ""
-		if ownRepository || !kubeadmTag.MatchString(file.Image().Tag()) || etcd.NewerThanKubeadms(kubernetes, file.Version()) {
+		if ownRepository || !kubeadmTag.MatchString(file.Image().Tag()) ||
+			etcd.NewerThanKubeadms(kubernetes, file.Version()) {
 			tag = file.Image().Tag()
 		}
 		set(kubeadm.EtcdImageTag, tag)

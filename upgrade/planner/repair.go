@@ -33,10 +33,11 @@ func (p *planner) markRepairs() {
 
 // changesSomething reports whether a step gives its pod another manifest or other files.
 func (p *planner) changesSomething(step *model.StepState) bool {
-	return step.Action == model.ActionSwap || slices.ContainsFunc(lint.Inputs(step.After, p.host()), func(in lint.Input) bool {
-		_, given := p.newFiles[in.OnNode]
-		return given || !bytes.Equal(p.loaded(step.File, in.OnNode), p.facts.ReadFile(in.OnNode).Data)
-	})
+	return step.Action == model.ActionSwap ||
+		slices.ContainsFunc(lint.Inputs(step.After, p.host()), func(in lint.Input) bool {
+			_, given := p.newFiles[in.OnNode]
+			return given || !bytes.Equal(p.loaded(step.File, in.OnNode), p.facts.ReadFile(in.OnNode).Data)
+		})
 }
 
 // explainUnreachable refuses a plan for which the cluster cannot be asked, and names the cause if it is known.

@@ -108,7 +108,8 @@ func (p *planner) renewSharedSnapshots() {
 func (p *planner) modifiedFiles(r *model.Record) (paths []string) {
 	for _, step := range r.Steps {
 		for _, change := range step.Files {
-			if step.Pending() && step.StartsPod() && !change.InPlace && !change.Expects(p.facts.ReadFile(change.Path).Data) {
+			if step.Pending() && step.StartsPod() && !change.InPlace &&
+				!change.Expects(p.facts.ReadFile(change.Path).Data) {
 				paths = append(paths, change.Path)
 			}
 		}

@@ -103,7 +103,8 @@ func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
 		return nil // the undo loses no key, and its own proof reads the Secrets
 	}
 	if lost := editcheck.Unreadable(old, stored); len(lost) > 0 {
-		return &model.IrreversibleError{Reason: "with the earlier encryption configuration, " + lost[0], Hint: fixByEditHint}
+		return &model.IrreversibleError{Reason: "with the earlier encryption configuration, " + lost[0],
+			Hint: fixByEditHint}
 	}
 	return nil
 }

@@ -79,7 +79,8 @@ func (f *Factory) apiServerChecks(apiServer manifest.File) staticpod.Checks {
 	if f.API == nil {
 		return staticpod.Checks{}
 	}
-	return staticpod.Checks{OnceHealthy: f.baselineCheck(apiServer).run, IfSlow: f.baselineCheck(apiServer).explainSlowStart}
+	return staticpod.Checks{OnceHealthy: f.baselineCheck(apiServer).run,
+		IfSlow: f.baselineCheck(apiServer).explainSlowStart}
 }
 
 func (c *baselineCheck) waived(ability cluster.Ability) bool {

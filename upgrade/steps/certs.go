@@ -123,7 +123,8 @@ func (f *Factory) checkServedCertificates(ctx context.Context, files model.Manif
 			return &model.BrokenError{Reason: fmt.Sprintf("%s does not serve its renewed certificate: %v", component, err),
 				Hint: fmt.Sprintf("run `kubestep restart %s`", component)}
 		}
-		f.Progress.Activityf("%s serves a certificate that expires on %s", server.file.Component(), served.Format(time.DateOnly))
+		f.Progress.Activityf("%s serves a certificate that expires on %s",
+			server.file.Component(), served.Format(time.DateOnly))
 	}
 	return nil
 }

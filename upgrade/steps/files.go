@@ -84,7 +84,8 @@ func (s *podStep) afterUndo(err error) error {
 	}
 	for i, change := range s.state.Files {
 		if change.InPlace && change.KeptAs != "" && s.replaceFile(&s.state.Files[i], change.After) == nil {
-			s.Progress.Noticef("the pod fails with its last known good files too, so your %s is in place again", change.Path)
+			s.Progress.Noticef("the pod fails with its last known good files too, so your %s is in place again",
+				change.Path)
 			s.state.Files[i].KeptAs = ""
 		}
 	}
@@ -96,7 +97,8 @@ func (s *podStep) afterUndo(err error) error {
 func (s *podStep) replaceFile(change *model.FileChange, data []byte) error {
 	fs, old := s.Pods.Dir.FS, s.Outside.ReadFile(change.Path).Data
 	if old != nil && bytes.Equal(old, data) {
-		return writeError(change.Path, fs.Sync(filepath.Dir(change.Path))) // whoever renamed it may have died before syncing
+		// whoever renamed it may have died before syncing
+		return writeError(change.Path, fs.Sync(filepath.Dir(change.Path)))
 	}
 	ownWork := old != nil && !bytes.Equal(old, change.Before) && (change.InPlace || !bytes.Equal(old, change.After))
 	if ownWork {

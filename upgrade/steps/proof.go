@@ -111,6 +111,7 @@ func (f *Factory) CheckUntouchedPods(ctx context.Context) error {
 			return nil
 		}
 		f.Progress.Activityf("waiting for %s, which was down before the run", strings.Join(down, " and "))
-		return &model.BrokenError{Reason: "this is still down on the node: " + strings.Join(down, ", "), Hint: stillDownHint}
+		return &model.BrokenError{Reason: "this is still down on the node: " + strings.Join(down, ", "),
+			Hint: stillDownHint}
 	})
 }

@@ -44,7 +44,8 @@ audit policy, and restarts every pod that names it.`,
 			return a.change(common, req)
 		}, formatDiff),
 	}
-	cmd.Flags().StringArrayVar(&files, "file", nil, "give the node's file PATH the content of NEW, as `PATH=NEW` (repeatable)")
+	cmd.Flags().StringArrayVar(&files, "file", nil,
+		"give the node's file PATH the content of NEW, as `PATH=NEW` (repeatable)")
 	addStandInFlag(cmd, &req)
 	common.addTo(cmd)
 	return cmd

@@ -104,7 +104,8 @@ func (c *change) edit(d draft) (out output, err error) {
 			return
 		}
 		c.progress.Pause()
-		c.stderr.Paragraph("", "", "Your edit is kept; to try it again:\n  kubestep apply "+shell.Join(d.applyArguments(saved)...))
+		c.stderr.Paragraph("", "",
+			"Your edit is kept; to try it again:\n  kubestep apply "+shell.Join(d.applyArguments(saved)...))
 	}()
 	if err := os.WriteFile(saved, d.original, 0o600); err != nil {
 		return nil, err

@@ -69,7 +69,8 @@ func noManifest(d *diagnosis, p *staticPod) *Finding {
 	f.Next = "kubestep history"
 	for _, good := range d.KnownGood {
 		if good.Manifest.Pod != nil && good.Manifest.Pod.Name == p.Name {
-			f.Hint, f.Next = "put back the last manifest that is known to have worked", d.kubestep("apply", good.Manifest.Path)
+			f.Hint, f.Next = "put back the last manifest that is known to have worked", d.kubestep("apply",
+				good.Manifest.Path)
 		}
 	}
 	return f

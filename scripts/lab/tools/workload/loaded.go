@@ -36,7 +36,8 @@ func fill(ctx context.Context) error {
 			"metadata": {"name": "things.group%[1]d.example"},
 			"spec": {"group": "group%[1]d.example", "scope": "Namespaced", "names": {"plural": "things", "kind": "Thing"},
 				"versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {
-					"type": "object", "properties": {"spec": {"type": "object", "properties": {"text": {"type": "string"}}}}}}}]}}`, i))
+					"type": "object", "properties": {"spec": {"type": "object",
+						"properties": {"text": {"type": "string"}}}}}}}]}}`, i))
 	}
 	for i := range namespaces {
 		create("/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": "load-%d"}}`, i))
@@ -52,14 +53,16 @@ func fill(ctx context.Context) error {
 			create("/api/v1"+in+"configmaps", fmt.Sprintf(`{"metadata": {"name": "c%d"}, "data": {"a": %q}}`, i, text))
 		}
 		for i := range secrets {
-			create("/api/v1"+in+"secrets", fmt.Sprintf(`{"metadata": {"name": "s%d"}, "stringData": {"a": %q}}`, i, text[:2000]))
+			create("/api/v1"+in+"secrets",
+				fmt.Sprintf(`{"metadata": {"name": "s%d"}, "stringData": {"a": %q}}`, i, text[:2000]))
 		}
 	}
 	for n := range namespaces {
 		group := fmt.Sprintf("group%d.example/v1", n%definitions)
 		for i := range customResources {
 			create(fmt.Sprintf("/apis/%s/namespaces/load-%d/things", group, n),
-				fmt.Sprintf(`{"apiVersion": %q, "kind": "Thing", "metadata": {"name": "t%d"}, "spec": {"text": %q}}`, group, i, text[:2000]))
+				fmt.Sprintf(`{"apiVersion": %q, "kind": "Thing", "metadata": {"name": "t%d"}, "spec": {"text": %q}}`,
+					group, i, text[:2000]))
 		}
 	}
 	return writers.Wait()
@@ -74,7 +77,8 @@ func watch(ctx context.Context) error {
 	var watchers sync.WaitGroup
 	for n := range namespaces {
 		for _, path := range []string{
-			fmt.Sprintf("/api/v1/namespaces/load-%d/secrets", n), fmt.Sprintf("/apis/group%d.example/v1/things", n%definitions),
+			fmt.Sprintf("/api/v1/namespaces/load-%d/secrets",
+				n), fmt.Sprintf("/apis/group%d.example/v1/things", n%definitions),
 		} {
 			watchers.Go(func() {
 				for ; ctx.Err() == nil; time.Sleep(2 * time.Second) {
@@ -90,13 +94,14 @@ func watch(ctx context.Context) error {
 // webhook allows everything. It borrows the API server's certificate, which has the node's address.
 func webhook(context.Context) error {
 	const pki = "/etc/kubernetes/pki/apiserver"
-	return http.ListenAndServeTLS(":9443", pki+".crt", pki+".key", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
-			http.Error(w, "that is no AdmissionReview", http.StatusBadRequest)
-			return
-		}
-		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-		_ = json.NewEncoder(w).Encode(review)
-	}))
+	return http.ListenAndServeTLS(":9443", pki+".crt", pki+".key",
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			var review admissionv1.AdmissionReview
+			if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
+				http.Error(w, "that is no AdmissionReview", http.StatusBadRequest)
+				return
+			}
+			review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+			_ = json.NewEncoder(w).Encode(review)
+		}))
 }
