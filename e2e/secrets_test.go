@@ -45,7 +45,7 @@ func TestNoSecretInAnyOutput(t *testing.T) {
 			}
 		}
 	}
-	for _, shown := range []string{"name: PROXY", "--db-password=", "before_header", "name: new"} {
+	for _, shown := range []string{"name: PROXY", "--db-password=", "before_header", "name: old"} {
 		if !strings.Contains(output, shown) {
 			t.Errorf("the output lacks %q, so it does not cover that place:\n%s", shown, output)
 		}

@@ -192,6 +192,10 @@ DOCUMENTATION:
       description:
       - Minors that a kubelet may lag; 3 at most (default 3). For status.
       type: str
+    node_name:
+      description:
+      - This node's name, if not the one found in the kubelet's files.
+      type: str
     offline:
       description:
       - In a dry run, read the manifests and nothing else. For apply, certs renew, etcd
@@ -217,6 +221,10 @@ DOCUMENTATION:
       - Give up the values set by hand in the kubelet's configuration. For finish, plan,
         upgrade.
       type: bool
+    runtime_endpoint:
+      description:
+      - Socket of the container runtime, if not the one found in the kubelet's configuration.
+      type: str
     settle:
       description:
       - How long everything must hold after the last step (default 20s). For apply,
