@@ -85,7 +85,7 @@ func renewsExpired(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 }
 
 func cannotRenew(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	node.MustSh("cd /etc/kubernetes/pki; mv ca.key front-proxy-ca.key /root; mv etcd/ca.key /root/etcd-ca.key; ln -s /root/ca.key .")
+	node.MustSh("cd /etc/kubernetes/pki; rm front-proxy-ca.key etcd/ca.key")
 	expires := servedExpiry(t, node).Format(time.DateOnly)
 	change(t, node, exitDone, "plan", "--to=1.34.3").finds("warning", "certs-not-renewable").says("front-proxy-client.crt", expires)
 }

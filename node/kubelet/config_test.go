@@ -66,7 +66,7 @@ func TestDiscover(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := Config{RuntimeEndpoint: containerd, ImageEndpoint: containerd, PodLogsDir: "/var/log/pods", RootDir: "/var/lib/kubelet", CgroupDriver: Cgroupfs}
+			want := Config{RuntimeEndpoint: containerd, ImageEndpoint: containerd, PodLogsDir: "/var/log/pods", RootDir: "/var/lib/kubelet", CgroupDriver: Cgroupfs, ImageGCThreshold: 85}
 			test.want(&want)
 			got, err := discover(newNode(t, test.node...))
 			check(t, err)
