@@ -52,7 +52,11 @@ func (p *planner) beginsWithRepair() bool {
 		last := p.resumed.LastBegun()
 		apiServerMayBePaused := last != nil && last.Component == manifest.Etcd
 		renewedExpired := last != nil && last.Action == model.ActionRenewCerts && last.Repairs
-		if first < 0 || p.undoing() || apiServerMayBePaused || renewedExpired {
+		// The run finds that out before its next step, and then ends as any run whose pod has failed.
+		brokeTheAPI := p.resumed.HasStep(func(s *model.StepState) bool {
+			return s.Result == model.Done && s.InterruptsAPI() && !p.facts.Health[s.File].Up
+		})
+		if first < 0 || p.undoing() || apiServerMayBePaused || renewedExpired || brokeTheAPI {
 			return true
 		}
 	}
