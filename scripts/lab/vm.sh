@@ -25,7 +25,7 @@ build_vm() {
 	echo cp1 >"$root/etc/hostname"
 	write_hosts >"$root/etc/hosts"
 	mkdir -p "$root"/{opt/images,var/lib/containerd}
-	chroot "$root" setfiles -m /etc/selinux/default/contexts/files/file_contexts /
+	unshare --mount --pid --fork --root="$root" --mount-proc setfiles -m -e /proc /etc/selinux/default/contexts/files/file_contexts /
 	rm -rf "$vm"/*.img "$LAB_HOME"/saved/vm-*
 	mke2fs -q -t ext4 -d "$root" "$vm/root.img" 8G >/dev/null
 	mke2fs -q -t ext4 -d "$LAB_HOME/store" "$vm/store.img" 12G >/dev/null
