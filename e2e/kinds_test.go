@@ -21,8 +21,8 @@ func TestKindsOfNode(t *testing.T) {
 			node := cluster.Nodes[0]
 			wantDescription(t, node, kind)
 
-			// The catalog knows nothing of this gate's value, so only the image can refuse it.
-			change(t, node, exitRefused, "apply", withFlags(node, scheduler, "--tls-min-version=VersionTLS99")).finds("error", "image-rejects")
+			// Only the program itself knows that this is too long for its election timeout.
+			change(t, node, exitRefused, "apply", withFlags(node, "etcd", "--heartbeat-interval=1000")).finds("error", "image-rejects")
 
 			cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
 			change(t, node, exitUndone, "upgrade", "--to=1.34.9", "--component=kube-apiserver").

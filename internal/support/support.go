@@ -49,7 +49,7 @@ type TestedNode struct {
 var Nodes = []TestedNode{
 	{"containerd-2", Node{"containerd", "2.", "systemd", 1, NoModule}, Run, "Every other lab test runs on this kind too."},
 	{"containerd-1.6", Node{"containerd", "1.6.", "cgroupfs", 1, NoModule}, Run, ""},
-	{"cri-dockerd", Node{"docker", "20.10.", "systemd", 1, NoModule}, Run, "cri-dockerd 0.4.3"},
+	{"cri-dockerd", Node{"docker", "28.", "systemd", 1, NoModule}, Run, "cri-dockerd 0.4.3"},
 	{"cri-o-model", Node{"cri-o", "", "systemd", 1, NoModule}, Modelled, "CRI-O itself has not been run."},
 	{"vm-apparmor", Node{"containerd", "2.", "systemd", 2, AppArmor}, Run, "A virtual machine, also with power cuts"},
 	{"vm-selinux", Node{"containerd", "2.", "systemd", 2, SELinux}, Run, "A virtual machine, with Debian's policy"},
