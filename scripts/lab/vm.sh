@@ -6,7 +6,13 @@ VM_PACKAGES=linux-image-amd64,udev,apparmor,selinux-policy-default,policycoreuti
 
 is_vm() { [[ $KIND == vm-* && $1 == cp1 ]]; }
 
-vm_stamp() { (store_stamp && find "$SCRIPTS/vm.sh" "$SCRIPTS/kinds" -type f -print0 | LC_ALL=C sort -z | xargs -0 cat) | digest; }
+vm_stamp() {
+	{
+		store_stamp
+		declare -f build_vm
+		find "$SCRIPTS"/kinds/{containerd-2,vm} -type f -print0 | LC_ALL=C sort -z | xargs -0 cat
+	} | digest
+}
 
 build_vm() {
 	local vm=$LAB_HOME/vm root=$LAB_HOME/vm/root
@@ -40,7 +46,9 @@ create_vm_disks() {
 }
 
 become_vm() {
-	local state=$LAB_HOME/nodes/$1 root=$LAB_HOME/vm/root security='' mac
+	local state=$LAB_HOME/nodes/$1 root=$LAB_HOME/vm/root security='' accelerator=tcg mac
+	# Some hosts have a /dev/kvm in which no guest boots.
+	! grep -qwE 'vmx|svm' /proc/cpuinfo || accelerator=kvm:tcg
 	[[ $KIND != vm-selinux ]] || security='security=selinux enforcing=1'
 	# The node's address passes from its network namespace to the guest.
 	mac=$(hardware_address "$1")
@@ -52,7 +60,7 @@ become_vm() {
 		link set tap0 up master br0
 		link set eth0 master br0
 	END
-	exec qemu-system-x86_64 -machine "q35,accel=${LAB_ACCEL:-kvm:tcg}" -cpu max -smp 2 -m 4G -nodefaults -display none -serial stdio \
+	exec qemu-system-x86_64 -machine "q35,accel=$accelerator" -cpu max -smp 2 -m 4G -nodefaults -display none -serial stdio \
 		-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
 		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off $security" \
 		-drive "file=$state/root.qcow2,if=virtio" -drive "file=$state/store.qcow2,if=virtio" -device virtio-rng-pci \
