@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -67,24 +69,31 @@ type Baseline struct {
 // Local says which API server to ask for a baseline, and as which kubelet.
 type Local struct{ Server, NodeName, KubeletKubeconfig string }
 
-// ReadBaseline finds out what works. The error says why each missing ability is missing. It stores nothing in the
-// cluster.
+// ErrNoAnswer says that a server has neither shown an ability nor denied it.
+var ErrNoAnswer = errors.New("the API server does not answer")
+
+// ReadBaseline finds out what works. The error says why each missing ability is missing, and wraps ErrNoAnswer if that
+// is not known of one. It stores nothing in the cluster.
 func (c *Client) ReadBaseline(ctx context.Context, local Local) (Baseline, error) {
-	const patience = 5 * time.Second
+	const patience = 20 * time.Second
 	var b Baseline
 	abilities := []Ability{HasSameData, ServesKubelet, AcceptsTokens, ReadsSecrets}
 	errs := make([]error, len(abilities))
 	var asking sync.WaitGroup
 	for i, ability := range abilities {
 		asking.Go(func() {
-			errs[i] = retry.For(ctx, patience, func(ctx context.Context) error {
+			errs[i] = retry.For(ctx, patience, func(context.Context) error {
+				// The timeout ends the attempts, and must not cut one short.
 				err := c.readAbility(ctx, local, ability, &b)
-				if _, lost := errors.AsType[*LossError](err); lost {
+				switch _, lost := errors.AsType[*LossError](err); {
+				case err == nil:
+					return nil
+				case lost:
 					return retry.Final(err)
-				} else if err != nil {
-					return &LossError{ability, err}
+				case apierrors.IsInternalError(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+					return &LossError{ability, err} // as from an admission webhook, which may yet come back
 				}
-				return nil
+				return fmt.Errorf("%w (%s): %w", ErrNoAnswer, ability, err)
 			})
 		})
 	}
@@ -202,14 +211,29 @@ func confirmKubelet(ctx context.Context, local Local) error {
 	if err != nil {
 		return &LossError{ServesKubelet, err}
 	}
-	s := kubelet.servers[0]
+	// Its kubeconfig may reach this node's API server by another address, as Kubespray's does.
+	for i, s := range kubelet.servers {
+		if own, _ := url.Parse(kubelet.config.Host); i > 0 && !IsLoopback(own.Hostname()) {
+			break
+		}
+		if err := kubelet.actAsKubelet(ctx, s, local); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// IsLoopback reports whether a host name or address can only mean this machine.
+func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+func (c *Client) actAsKubelet(ctx context.Context, s *server, local Local) error {
 	for _, request := range []*rest.Request{
 		s.request(http.MethodGet, "/api/v1/pods").
 			Param("fieldSelector", "spec.nodeName="+local.NodeName).Param("resourceVersion", "0"),
 		s.request(http.MethodPatch, nodesPath+"/"+local.NodeName+"/status").Param("dryRun", metav1.DryRunAll).
 			SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte("{}")),
 	} {
-		err := kubelet.ask(ctx, s, ServesKubelet, func(ctx context.Context) error { return request.Do(ctx).Error() })
+		err := c.ask(ctx, s, ServesKubelet, func(ctx context.Context) error { return request.Do(ctx).Error() })
 		if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) { // the latter from a webhook with side effects
 			return &LossError{ServesKubelet, err}
 		} else if err != nil {

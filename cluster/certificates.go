@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"bytes"
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"io/fs"
 	"os"
@@ -89,6 +91,29 @@ func embeddedCertificate(kubeconfig []byte) []byte {
 		return nil
 	}
 	return config.AuthInfos[current.AuthInfo].ClientCertificateData
+}
+
+// IsRenewalOf reports whether a certificate or a kubeconfig differs from an earlier content only by a later expiry.
+func IsRenewalOf(data, earlier []byte) bool {
+	split := func(data []byte) (leaf *x509.Certificate, rest []byte) {
+		text, embedded := data, embeddedCertificate(data)
+		if embedded != nil {
+			text, rest = embedded, bytes.ReplaceAll(data, base64.StdEncoding.AppendEncode(nil, embedded), nil)
+		}
+		chain, err := cert.ParseCertsPEM(text)
+		if err != nil || chain[0].IsCA {
+			return nil, nil
+		}
+		for _, other := range chain[1:] {
+			rest = append(rest, other.Raw...)
+		}
+		c := chain[0]
+		return c, fmt.Appendf(rest, "%x %x %x %x %v %v %v", c.RawSubjectPublicKeyInfo, c.RawSubject, c.RawIssuer,
+			c.AuthorityKeyId, c.DNSNames, c.IPAddresses, c.ExtKeyUsage)
+	}
+	renewed, rest := split(data)
+	old, oldRest := split(earlier)
+	return renewed != nil && old != nil && bytes.Equal(rest, oldRest) && !renewed.NotAfter.Before(old.NotAfter)
 }
 
 // HoldsExpiredCertificate reports whether a content is a certificate or a kubeconfig that no longer works.

@@ -58,6 +58,15 @@ func TestRenewChangesOnlyTheDates(t *testing.T) {
 		t.Errorf("other text has changed:\n%s\n%s", file, kubeconfig)
 	}
 
+	oldKubeconfig := []byte(head + base64.StdEncoding.EncodeToString(leaf) + tail)
+	_, _, foreign := issueExpired(t)
+	if !IsRenewalOf(file, leaf) || !IsRenewalOf(kubeconfig, oldKubeconfig) {
+		t.Error("a renewal is not recognized")
+	}
+	if IsRenewalOf(leaf, file) || IsRenewalOf(file, foreign) || IsRenewalOf(append(kubeconfig, "# an edit"...), oldKubeconfig) {
+		t.Error("another change is taken for a renewal")
+	}
+
 	old, _ := cert.ParseCertsPEM(leaf)
 	for _, text := range [][]byte{file, embeddedCertificate(kubeconfig)} {
 		renewed, err := cert.ParseCertsPEM(text)

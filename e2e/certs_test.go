@@ -16,6 +16,7 @@ func TestCertificates(t *testing.T) {
 		scenario{"an upgrade renews by default", upgradeRenews},
 		scenario{"asked for with one component", renewalRestartsEveryComponent},
 		scenario{"after they have expired", renewsExpired},
+		scenario{"an undo keeps a renewal, and takes back an edit", renewalAndUndo},
 		scenario{"with an external CA", cannotRenew},
 	)
 }
@@ -88,4 +89,18 @@ func cannotRenew(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	node.MustSh("cd /etc/kubernetes/pki; rm front-proxy-ca.key etcd/ca.key")
 	expires := servedExpiry(t, node).Format(time.DateOnly)
 	change(t, node, exitDone, "plan", "--to=1.34.3").finds("warning", "certs-not-renewable").says("front-proxy-client.crt", expires)
+}
+
+func renewalAndUndo(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
+	const kubeconfig, etcdCertificate = "/etc/kubernetes/scheduler.conf", "/etc/kubernetes/pki/etcd/server.crt"
+	change(t, node, exitDone, "restart", scheduler) // which keeps every pod's files
+	node.Replace(kubeconfig, ":6443", ":6444")
+	change(t, node, exitUndone, "upgrade", "--to=1.34.3", "--component=kube-scheduler", "--timeout=15s").results("scheduler rolled-back")
+	node.Must("grep", "-q", ":6443", kubeconfig)
+
+	change(t, node, exitDone, "certs", "renew")
+	renewed := node.ReadFile(etcdCertificate)
+	cluster.Image("registry.k8s.io/etcd:3.6.99-0", lab.Crash)
+	change(t, node, exitUndone, "upgrade", "--etcd=3.6.99")
+	wantFile(t, node, etcdCertificate, renewed)
 }

@@ -107,12 +107,13 @@ func (s *Session) checkImagesOf(ctx context.Context,
 				Hint("load the image into the runtime, or tag the one that runs")
 		}
 	}
-	defer func() { check.reportMissingCopies(step, edit, canTry) }()
+	triesFiles := canTry && edit.HasNewFiles && after.Component().IsKubernetes()
+	defer func() { check.reportMissingCopies(step, edit, triesFiles) }()
 	if !canTry {
 		return check
 	}
 	var err error
-	if edit.HasNewFiles && after.Component().IsKubernetes() {
+	if triesFiles {
 		s.progress.Activityf("having %s try the new files", step.Component)
 		check.verdict, err = s.node.TryFiles(ctx, after, edit.After.Files)
 	} else {
@@ -140,7 +141,7 @@ func (c *imageCheck) reportMissingCopies(step *model.StepState, edit planner.Edi
 	severity, outcome := lint.Warning, "the new content cannot be tried first"
 	hint := "if the pod fails, only you can put the earlier content back; `kubestep edit --file PATH` keeps it for you"
 	switch {
-	case c.verdict.Accepted():
+	case tried && c.verdict.Accepted():
 		outcome = "a trial run accepts the new content"
 	case tried:
 		severity, outcome = lint.Error, "a trial run did not show that the new content works"

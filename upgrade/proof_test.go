@@ -1,11 +1,13 @@
 package upgrade
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
+	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/editcheck"
@@ -97,5 +99,15 @@ func TestAnAlarmIsNamedAndNoStepIsBlamedForIt(t *testing.T) {
 		n.want(run, model.OutcomeFailed, model.Done, model.Done, model.Done, model.Skipped)
 		n.wantText(run.Error, "NOSPACE")
 		n.wantText(run.Hint, "--quota-backend-bytes")
+	})
+}
+
+func TestARunThatCannotFindOutWhatWorksIsRefused(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.baselineErr = cluster.ErrNoAnswer
+		n.want(n.run(to("1.33.5", manifest.Scheduler)), model.OutcomeRefused, model.Planned)
+		n.wantAtRest(startTags)
+		n.baselineErr = &cluster.LossError{Ability: cluster.AcceptsTokens, Err: errors.New("it says so")}
+		n.want(n.run(to("1.33.5", manifest.Scheduler)), model.OutcomeDone, model.Done)
 	})
 }

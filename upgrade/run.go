@@ -39,7 +39,11 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 	if plan.Changes() {
 		s.follow(record.ManifestsDir)
 		if plan.Resumes == "" {
-			factory.ReadBaseline(ctx)
+			if err := factory.ReadBaseline(ctx); err != nil {
+				record.Outcome, record.Error = model.OutcomeRefused, err.Error()
+				record.Hint = "see `kubestep status`, and run the same command again"
+				return record, nil
+			}
 		}
 		engine.Run(ctx, deps, record, plan.planned.RollsBack)
 		s.keepKnownGood(ctx, record)

@@ -302,7 +302,7 @@ func (simCluster) TokenKeys(context.Context) ([]string, error)   { return nil, n
 func (simCluster) KubeletConfig(context.Context) ([]byte, error) { return nil, nil }
 
 func (c simCluster) ReadBaseline(context.Context, cluster.Local) (cluster.Baseline, error) {
-	return cluster.Baseline{Abilities: []cluster.Ability{cluster.HasSameData, cluster.ServesKubelet}, Token: "secret"}, nil
+	return cluster.Baseline{Abilities: []cluster.Ability{cluster.HasSameData, cluster.ServesKubelet}, Token: "secret"}, c.baselineErr
 }
 
 func (c simCluster) Confirm(_ context.Context, local cluster.Local, ability cluster.Ability, _ cluster.Baseline) error {

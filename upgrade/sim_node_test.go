@@ -38,6 +38,8 @@ type simNode struct {
 	// notInRegistry are the images that cannot be pulled, and kubeletDown says why the kubelet does not run.
 	notInRegistry []manifest.Image
 	kubeletDown   string
+	// baselineErr is what reading the baseline fails with.
+	baselineErr error
 	// noSpace is etcd's alarm of that name.
 	noSpace bool
 	// etcdUnreadable says that kubestep cannot list etcd's members.

@@ -93,7 +93,7 @@
   gather_facts: false
   any_errors_fatal: true
   vars:
-    shared_names: [manifests_dir, state_dir, kubeconfig, kubeadm, patches]
+    shared_names: [manifests_dir, state_dir, kubeconfig, kubeadm, patches, reset_kubelet_config, node_name, runtime_endpoint]
     shared_options: "{{ kubestep_options | default({}) | dict2items | selectattr('key', 'in', shared_names) | items2dict }}"
     upgrade_pending: "{{ ansible_check_mode and ansible_play_hosts_all | map('extract', hostvars, 'kubestep_upgrade') | select('changed') | list | length > 0 }}"
   module_defaults:

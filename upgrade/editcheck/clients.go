@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/x509"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -49,13 +50,6 @@ func (c *comparison) authenticators() {
 	if flag := "enable-bootstrap-token-auth"; c.before.isOn(flag) && !c.after.isOn(flag) {
 		c.lose(RuleRejectsClients, flag, "`kubeadm join` would no longer work").safely("keep --" + flag).unless(false)
 	}
-	if after, known := c.after.jwtIssuers(); known {
-		before, _ := c.before.jwtIssuers()
-		for _, issuer := range missing(before, after) {
-			c.lose(RuleRejectsClients, "oidc-issuer-url", "the users of the OIDC issuer %s would be rejected", issuer).
-				safely("list both issuers in --authentication-config until everyone uses the new one").unless(false)
-		}
-	}
 	for _, flag := range []string{"kubelet-client-certificate", "proxy-client-cert-file"} {
 		if c.before.flag(flag) != "" && c.after.flag(flag) == "" {
 			c.lose(RuleRejectsClients, flag,
@@ -65,14 +59,16 @@ func (c *comparison) authenticators() {
 	}
 }
 
-func (s Side) jwtIssuers() (issuers []string, known bool) {
-	config, known := decode[struct {
-		JWT []struct{ Issuer struct{ URL string } }
-	}](s, "authentication-config")
-	for _, authenticator := range config.JWT {
-		issuers = append(issuers, authenticator.Issuer.URL)
+// stableAPI matches the entries of --runtime-config that turn off an API which is on by default.
+var stableAPI = regexp.MustCompile(`^(api/(all|ga)|([a-z0-9.]+/)?v\d+(/\w+)?)=false$`)
+
+func (c *comparison) apis() {
+	for _, entry := range missing(c.after.list("runtime-config"), c.before.list("runtime-config")) {
+		if stableAPI.MatchString(entry) {
+			c.lose(RuleRejectsClients, "runtime-config", "the objects and clients of %s would be cut off",
+				strings.TrimSuffix(entry, "=false")).safely("keep it on, and deny its use with RBAC instead")
+		}
 	}
-	return append(issuers, s.list("oidc-issuer-url")...), known
 }
 
 func (s Side) authorizers() (types []string, known bool) {

@@ -56,7 +56,7 @@ var comparisons = map[manifest.Component][]func(*comparison){
 	manifest.APIServer: {
 		(*comparison).storage, (*comparison).writeKeys, (*comparison).tokenKeys, (*comparison).issuers,
 		(*comparison).authorities, (*comparison).authenticators, (*comparison).authorizers, (*comparison).address,
-		(*comparison).ranges,
+		(*comparison).oidc, (*comparison).apis, (*comparison).ranges,
 	},
 	manifest.ControllerManager: {(*comparison).authorities, (*comparison).ranges},
 	manifest.Etcd:              {(*comparison).authorities, (*comparison).membership},

@@ -21,7 +21,7 @@ var files = func() map[string][]byte {
 	all := map[string][]byte{
 		"/rbac-only":   []byte("authorizers: [{type: RBAC}]"),
 		"/node-rbac":   []byte("authorizers: [{type: Node}, {type: RBAC}, {type: Webhook}]"),
-		"/two-issuers": []byte("jwt: [{issuer: {url: a}}, {issuer: {url: b}}]"),
+		"/two-issuers": []byte("jwt: [{issuer: {url: a, audiences: [c, d]}, claimMappings: {username: {claim: sub, prefix: 'a#'}}}, {issuer: {url: b}}]"),
 	}
 	for _, name := range []string{"/old", "/new"} {
 		all[name+".key"], _ = keyutil.MakeEllipticPrivateKeyPEM()
@@ -81,6 +81,9 @@ func TestEditsAndTheirSafeProcedures(t *testing.T) {
 		{api, "--authorization-mode=Node,RBAC", "--authorization-config=/rbac-only", "rejects-clients", []string{"--authorization-config=/node-rbac"}},
 		{api, "", "--authorization-mode=RBAC", "rejects-clients", []string{"--authorization-mode=Node,RBAC"}},
 		{api, "--oidc-issuer-url=a", "--oidc-issuer-url=b", "rejects-clients", []string{"--authentication-config=/two-issuers"}},
+		{api, "--oidc-issuer-url=a --oidc-client-id=c", "--oidc-issuer-url=a --oidc-client-id=d", "rejects-clients", []string{"--authentication-config=/two-issuers"}},
+		{api, "--oidc-issuer-url=a", "--oidc-issuer-url=a --oidc-username-prefix=-", "rejects-clients", []string{"--oidc-issuer-url=a --oidc-groups-claim=g"}},
+		{api, "", "--runtime-config=batch/v1=false", "rejects-clients", []string{"--runtime-config=api/beta=false,batch/v1beta1=false"}},
 		{api, "--enable-bootstrap-token-auth", "", "rejects-clients", []string{"--enable-bootstrap-token-auth=true"}},
 		{api, "", "--secure-port=443", "rejects-clients", []string{"--secure-port=6443"}},
 		{api, "", "--bind-address=127.0.0.1", "rejects-clients", []string{"--bind-address=10.0.0.1 --advertise-address=10.0.0.1"}},
@@ -127,6 +130,17 @@ func TestTheWayBackIsNotRefused(t *testing.T) {
 	} {
 		if got := rulesOf(test.edit.Findings()); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestAComponentThatUsesLoopbackIsNotCutOff(t *testing.T) {
+	client := side(manager, "--kubeconfig=/loopback")
+	client.Files = map[string][]byte{"/loopback": []byte(
+		"{current-context: a, contexts: [{name: a, context: {cluster: b}}], clusters: [{name: b, cluster: {server: 'https://127.0.0.1:6443'}}]}")}
+	for flags, want := range map[string]string{"--bind-address=10.0.0.1": "rejects-clients", "--bind-address=::": "", "--bind-address=10.0.0.1 --secure-port=1": ""} {
+		if got := rulesOf(LostTrust(Node{api: side(api, ""), manager: client}, Node{api: side(api, flags), manager: client})); got != want {
+			t.Errorf("%s: got %q, want %q", flags, got, want)
 		}
 	}
 }

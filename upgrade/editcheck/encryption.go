@@ -61,14 +61,45 @@ func (p provider) keys() (keys []encryptionKey) {
 	return keys
 }
 
-// coreResources are those of the core group that etcd holds. Other built-in resources do not have their group in
-// their keys either.
-var coreResources = strings.Fields(`configmaps endpoints events limitranges namespaces nodes persistentvolumeclaims
-	persistentvolumes pods podtemplates replicationcontrollers resourcequotas secrets serviceaccounts services`)
+// builtInResources are by group, which etcd's keys for them leave out.
+var builtInResources = map[string]string{
+	"": `configmaps endpoints events limitranges namespaces nodes persistentvolumeclaims persistentvolumes pods
+		podtemplates replicationcontrollers resourcequotas secrets serviceaccounts services`,
+	"admissionregistration.k8s.io": `mutatingadmissionpolicies mutatingadmissionpolicybindings mutatingwebhookconfigurations
+		validatingadmissionpolicies validatingadmissionpolicybindings validatingwebhookconfigurations`,
+	"apps":                         "controllerrevisions daemonsets deployments replicasets statefulsets",
+	"autoscaling":                  "horizontalpodautoscalers",
+	"batch":                        "cronjobs jobs",
+	"certificates.k8s.io":          "certificatesigningrequests clustertrustbundles podcertificaterequests",
+	"coordination.k8s.io":          "leasecandidates leases",
+	"discovery.k8s.io":             "endpointslices",
+	"flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+	"networking.k8s.io":            "ingressclasses ingresses ipaddresses networkpolicies servicecidrs",
+	"node.k8s.io":                  "runtimeclasses",
+	"policy":                       "poddisruptionbudgets",
+	"rbac.authorization.k8s.io":    "clusterrolebindings clusterroles rolebindings roles",
+	"resource.k8s.io":              "deviceclasses resourceclaims resourceclaimtemplates resourceslices",
+	"scheduling.k8s.io":            "priorityclasses",
+	"storage.k8s.io": `csidrivers csinodes csistoragecapacities storageclasses volumeattachments
+		volumeattributesclasses`,
+}
+
+func builtInGroupOf(resource string) (group string, known bool) {
+	for group, resources := range builtInResources {
+		if slices.Contains(strings.Fields(resources), resource) {
+			return group, true
+		}
+	}
+	return "", false
+}
 
 func matches(pattern, group, resource string) bool {
 	name, wanted, _ := strings.Cut(pattern, ".")
-	if group == "" && !slices.Contains(coreResources, resource) {
+	known := group != ""
+	if !known {
+		group, known = builtInGroupOf(resource)
+	}
+	if !known {
 		// The group is not known, so a wildcard for one group is taken to be for another.
 		return pattern == "*.*" || name == resource
 	}

@@ -71,6 +71,16 @@ func TestUnreadable(t *testing.T) {
 	}
 }
 
+func TestAWildcardForAGroupCoversItsBuiltInResources(t *testing.T) {
+	stored := storedWith("aescbc")
+	for resource, readable := range map[string]bool{"deployments": true, "jobs": false, "secrets": false} {
+		stored[0].Resource = resource
+		if got := Unreadable(encrypting(`"*.apps"`, "aescbc:k:a"), stored); (len(got) == 0) != readable {
+			t.Errorf("%s: got %q", resource, got)
+		}
+	}
+}
+
 func TestRotatingAKey(t *testing.T) {
 	with := func(providers ...string) Side { return encrypting("secrets", providers...) }
 	const old, next = "aescbc:k:a", "aescbc:new:b"

@@ -1,13 +1,16 @@
 package editcheck
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
+	"net/url"
 	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
+	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
@@ -40,12 +43,12 @@ func signedBy(chain, authorities []*x509.Certificate) bool {
 	})
 }
 
-// kubeconfig returns the client certificate and the CAs that a component's --kubeconfig holds.
-func (s Side) kubeconfig() (client, authorities []*x509.Certificate) {
+// kubeconfig returns the client certificate, the CAs and the server's address that a component's --kubeconfig holds.
+func (s Side) kubeconfig() (client, authorities []*x509.Certificate, address url.URL) {
 	data, _ := s.content("kubeconfig")
 	config, err := clientcmd.Load(data)
 	if err != nil || config.Contexts[config.CurrentContext] == nil {
-		return nil, nil
+		return nil, nil, address
 	}
 	current := config.Contexts[config.CurrentContext]
 	if user := config.AuthInfos[current.AuthInfo]; user != nil {
@@ -53,8 +56,9 @@ func (s Side) kubeconfig() (client, authorities []*x509.Certificate) {
 	}
 	if server := config.Clusters[current.Cluster]; server != nil {
 		authorities, _ = cert.ParseCertsPEM(server.CertificateAuthorityData)
+		_ = address.UnmarshalBinary([]byte(server.Server)) // the trial run reports one that does not parse
 	}
-	return client, authorities
+	return client, authorities, address
 }
 
 func (n Node) distrust() (all []distrust) {
@@ -68,7 +72,14 @@ func (n Node) distrust() (all []distrust) {
 	}
 	serving, clientCAs := server.certificates("tls-cert-file"), server.certificates("client-ca-file")
 	for _, component := range []manifest.Component{manager, manifest.Scheduler} {
-		client, authorities := n[component].kubeconfig()
+		client, authorities, address := n[component].kubeconfig()
+		// On another port, the address is that of a proxy on the node.
+		isDirect := cluster.IsLoopback(address.Hostname()) && address.Port() == cmp.Or(server.flag("secure-port"), "6443")
+		if bound := server.flag("bind-address"); isDirect && !isWildcard(bound) && !cluster.IsLoopback(bound) {
+			all = append(all, distrust{apiServer, loss{rule: RuleRejectsClients, flag: "bind-address",
+				message:   fmt.Sprintf("%s connects to %s, where the API server would not listen", component, address.Host),
+				procedure: "first point the kubeconfig files of this node's components and kubelet at " + bound}})
+		}
 		require(signedBy(client, clientCAs), apiServer, "client-ca-file",
 			fmt.Sprintf("the API server would reject the certificate of %s", component))
 		require(signedBy(serving, authorities), apiServer, "tls-cert-file",

@@ -176,6 +176,7 @@ func (p *planner) restartHolders(renewal *model.StepState) {
 		step := p.restart(file)
 		if step.Repairs = step.Repairs || holdsExpired; !wasPlanned {
 			step.Notes = []string{"it is restarted to load the renewed certificates"}
+			p.forRenewal = append(p.forRenewal, step)
 		}
 		if holdsExpired && !wasPlanned && step.Component == manifest.APIServer { // no other pod can be proved before it
 			p.steps = slices.Insert(slices.DeleteFunc(p.steps, func(s *model.StepState) bool { return s == step }), 1, step)

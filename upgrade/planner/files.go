@@ -6,12 +6,14 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
 
 	"kubestep/cluster"
 	"kubestep/internal/disk"
 	"kubestep/internal/shell"
+	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/editcheck"
 	"kubestep/upgrade/model"
@@ -103,11 +105,18 @@ func (p *planner) restartForFiles() {
 func (p *planner) loaded(name, path string) []byte {
 	health, good, onDisk := p.facts.Health[name], p.facts.KnownGood[name], p.facts.ReadFile(path)
 	kept := good.Files[path]
+	// A key is of no use without its certificate.
+	certificate := path
+	if stem, isKey := strings.CutSuffix(path, ".key"); isKey {
+		certificate = stem + ".crt"
+	}
 	keptFromThisContainer := kept != nil && good.Started.Equal(health.Started)
 	switch {
 	case health.Up && !keptFromThisContainer && !onDisk.Changed.After(health.Started):
 		return onDisk.Data
-	case cluster.HoldsExpiredCertificate(kept, p.facts.Now) && !bytes.Equal(kept, onDisk.Data):
+	case cluster.IsRenewalOf(onDisk.Data, kept):
+		return onDisk.Data // no undo takes a renewal back
+	case cluster.HoldsExpiredCertificate(good.Files[certificate], p.facts.Now) && !bytes.Equal(kept, onDisk.Data):
 		return nil
 	}
 	return kept
@@ -137,13 +146,21 @@ func (p *planner) editOf(step *model.StepState, startedBefore bool) Edit {
 		return p.facts.ReadFile(path).Data
 	}
 	previous := func(path string) []byte {
-		if startedBefore || p.renewsFile(path) {
+		loaded := p.loaded(step.File, path)
+		if startedBefore || loaded == nil && p.renewsFile(path) {
 			return next(path)
 		}
-		return p.loaded(step.File, path)
+		return loaded
+	}
+	// What an API server has reloaded by itself is in effect already, so a restart takes nothing more away.
+	inEffect := func(path string) []byte {
+		if step.WasUp && slices.Contains(reloadedBy(step.Before), path) && previous(path) != nil && !startedBefore {
+			return p.facts.ReadFile(path).Data
+		}
+		return previous(path)
 	}
 	before, after := lint.Inputs(step.Before, p.facts.Host), lint.Inputs(step.After, p.host())
-	edit := Edit{Before: editcheck.NewSide(step.Before, before, previous),
+	edit := Edit{Before: editcheck.NewSide(step.Before, before, inEffect),
 		After: editcheck.NewSide(step.After, after, next)}
 	if step.IsRepair() && step.Action != model.ActionRestore {
 		good := p.facts.KnownGood[step.File]
@@ -185,6 +202,18 @@ func (p *planner) editOf(step *model.StepState, startedBefore bool) Edit {
 		step.Files = append(step.Files, change)
 	}
 	return edit
+}
+
+// reloadedBy returns the paths on the node of the files that a pod reads again whenever they change.
+func reloadedBy(file manifest.File) (paths []string) {
+	for _, flag := range []string{"authentication-config", "authorization-config",
+		"client-ca-file", "requestheader-client-ca-file"} {
+		inContainer, _ := file.Flag(flag)
+		if path, ok := file.HostPath(inContainer); ok && file.Component() == manifest.APIServer {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // reverseFiles plans the rollback of the files that a step wrote, or that a restart was for.

@@ -143,6 +143,7 @@ func (p *planner) fingerprint() string {
 	for _, s := range p.steps {
 		switch {
 		case s.Action == model.ActionKubeadmConfig, s.Action == model.ActionRenewCerts && !p.asksForRenewal():
+		case slices.Contains(p.forRenewal, s) && !p.asksForRenewal():
 		case s.Action == model.ActionRenewCerts: // its To is a date, which moves with the day
 			_, _ = fmt.Fprintf(hash, "%s\n", s.Action)
 		default:

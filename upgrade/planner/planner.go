@@ -28,13 +28,15 @@ type planner struct {
 	// newFiles are the contents that the run gives other files on the node, by path.
 	newFiles map[string][]byte
 	// inputs remembers the files that each manifest, by its content, names on the node as it is now.
-	inputs    map[string][]lint.Input
-	edits     map[*model.StepState]Edit
-	findings  model.Findings
-	route     []Hop
-	etcdRoute EtcdRoute
-	resumed   *model.Record
-	rollsBack bool
+	inputs map[string][]lint.Input
+	edits  map[*model.StepState]Edit
+	// forRenewal are the restarts that the plan has only because it renews certificates.
+	forRenewal []*model.StepState
+	findings   model.Findings
+	route      []Hop
+	etcdRoute  EtcdRoute
+	resumed    *model.Record
+	rollsBack  bool
 	// supersedes is an unfinished run of another command.
 	supersedes *model.Record
 }

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -75,13 +76,25 @@ func (s *apiServerStep) Check(ctx context.Context) error {
 
 // Undo refuses to go back to an encryption configuration that cannot read what the new API server has stored.
 func (s *apiServerStep) Undo(ctx context.Context) error {
-	if err := s.checkOldKeys(ctx); err != nil {
+	if err := cmp.Or(s.checkOldKeys(ctx), s.checkUndo()); err != nil {
 		return err
 	}
-	return s.podStep.Undo(ctx)
+	back := s.backward()
+	if s.changedEncryption() {
+		// It can store another object until it has stopped, so etcd is asked again then.
+		back.InterimBases = []manifest.File{back.From}
+		back.BeforeStart = func() error {
+			if err := s.checkOldKeys(ctx); err != nil {
+				return err
+			}
+			return s.putFilesBack()
+		}
+	}
+	return s.replaceAndVerifyUndo(ctx, back)
 }
 
-func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
+// sides returns the manifest and its files as an undo would leave them, and as the step has.
+func (s *apiServerStep) sides() (old, changed editcheck.Side) {
 	state := s.state
 	side := func(file manifest.File, content func(model.FileChange) []byte) editcheck.Side {
 		return editcheck.NewSide(file, lint.Inputs(file, s.Outside.Host), func(path string) []byte {
@@ -92,10 +105,21 @@ func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
 			return s.Outside.ReadFile(path).Data
 		})
 	}
-	old := side(state.Before, func(c model.FileChange) []byte { return c.Before })
-	changed := side(state.After, func(c model.FileChange) []byte { return c.After })
+	return side(state.Before, func(c model.FileChange) []byte { return c.Before }),
+		side(state.After, func(c model.FileChange) []byte { return c.After })
+}
+
+// changedEncryption reports whether an API server may have run with a new encryption configuration, and still may.
+func (s *apiServerStep) changedEncryption() bool {
+	old, changed := s.sides()
+	return s.state.Wrote && editcheck.NeedsStored(changed, old) && !s.Pods.InPlace(staticpod.Backward(s.state))
+}
+
+func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
+	state := s.state
+	old, _ := s.sides()
 	access, err := etcd.External(state.After)
-	if err != nil || !state.Wrote || !editcheck.NeedsStored(changed, old) || s.Pods.InPlace(staticpod.Backward(state)) {
+	if err != nil || !s.changedEncryption() {
 		return nil
 	}
 	stored, err := s.Outside.Etcd.ReadStored(ctx, access, editcheck.EtcdPrefix(state.After))

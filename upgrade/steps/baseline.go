@@ -31,18 +31,24 @@ var waivers = map[cluster.Ability][]lint.Rule{
 const lossGrace = 3 * time.Second
 
 // ReadBaseline records what works, before the first step of a run that replaces a pod.
-func (f *Factory) ReadBaseline(ctx context.Context) {
+// It fails if that cannot be found out, unless the run is a repair.
+func (f *Factory) ReadBaseline(ctx context.Context) error {
 	record := f.Record
 	apiServer, ok := f.manifests().Component(manifest.APIServer)
 	if !ok || !slices.Contains(record.Worked, manifest.APIServer) || !record.HasStep((*model.StepState).StartsPod) {
-		return
+		return nil
 	}
 	local := f.local(apiServer)
 	if !slices.Contains(record.Watched, apiServer.Name()) {
 		local.Server = "" // the kubeconfig's own server has answered instead
 	}
 	var err error
-	if record.Baseline, err = f.API.ReadBaseline(ctx, local); err != nil && ctx.Err() == nil {
+	record.Baseline, err = f.API.ReadBaseline(ctx, local)
+	repairs := record.HasStep(func(s *model.StepState) bool { return s.Pending() && s.InterruptsAPI() && s.IsRepair() })
+	if errors.Is(err, cluster.ErrNoAnswer) && !repairs && !slices.Contains(f.Options.Skip, cluster.RuleUnreachable) {
+		return fmt.Errorf("what works before the run cannot be recorded: %w", err)
+	}
+	if err != nil && ctx.Err() == nil {
 		f.Progress.Noticef("this did not work before the run, and is not checked after it:\n%s", model.Indent(err.Error()))
 	}
 	if record.HasStep(func(s *model.StepState) bool { return s.Action == model.ActionRestore }) {
@@ -51,6 +57,7 @@ func (f *Factory) ReadBaseline(ctx context.Context) {
 			return a != cluster.ReadsSecrets
 		})
 	}
+	return nil
 }
 
 func (f *Factory) local(apiServer manifest.File) cluster.Local {

@@ -95,7 +95,10 @@ func (s *podStep) Undo(ctx context.Context) error {
 	if err := s.checkUndo(); err != nil {
 		return err
 	}
-	back := s.backward()
+	return s.replaceAndVerifyUndo(ctx, s.backward())
+}
+
+func (s *podStep) replaceAndVerifyUndo(ctx context.Context, back staticpod.Replacement) error {
 	if err := s.Pods.Replace(ctx, back); err != nil {
 		return err
 	}

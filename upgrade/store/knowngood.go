@@ -94,7 +94,7 @@ func (s Store) replaceIfChanged(path string, data []byte) error {
 	return disk.Replace(s.FS, path, data, nil)
 }
 
-var holdsKey = regexp.MustCompile(`PRIVATE KEY-----|EncryptionConfig|\bsecret["']?\s*:`)
+var holdsKey = regexp.MustCompile(`PRIVATE KEY-----|key-data|EncryptionConfig|\bsecret["']?\s*:`)
 
 // KeepIfKey keeps, for good, a content that is about to be replaced and may hold the only copy of a key.
 // Snapshots may need an encryption key long after the cluster has stopped using it.
