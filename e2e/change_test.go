@@ -95,6 +95,6 @@ func fullDisk(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	defer node.MustSh("umount /root/small")
 	args := []string{"upgrade", "--to=1.34.3", "--component=kube-scheduler", "--state-dir=/root/small"}
 	change(t, node, exitRefused, args...).finds("error", "disk-space")
-	change(t, node, exitUndone, append(args, "--skip-check=disk-space", "--before-step=cat /dev/zero >/root/small/fill; true")...).says("no space left")
+	change(t, node, exitUndone, append(args, "--renew-certs=false", "--skip-check=disk-space", "--before-step=cat /dev/zero >/root/small/fill; true")...).says("no space left")
 	wantManifests(t, node, before)
 }

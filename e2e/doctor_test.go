@@ -34,8 +34,8 @@ func doctorNodeFaults(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 }
 
 func doctorHealthy(t *testing.T, node *lab.Node) {
-	if got := node.Kubestep("doctor"); got.Code != 0 || strings.Count(got.Stdout, "as on disk\n") != 4 || strings.Count(got.Stdout, "\n") != 5 {
-		t.Errorf("want four pods as on disk, and nothing else: %v", got)
+	if got := node.Kubestep("doctor"); got.Code != 0 || strings.Count(got.Stdout, "as on disk\n") != 4 || strings.Count(got.Stdout, "\n") != 12 {
+		t.Errorf("want the node, four pods as on disk, and nothing else: %v", got)
 	}
 }
 

@@ -42,7 +42,7 @@ func ctrlC(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 
 func editDuringRun(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	edit := "--after-step=echo '# mine' >>" + lab.Manifest(scheduler)
-	change(t, node, exitFailed, upgradeClients(edit)...).results("controller-manager done", "scheduler skipped").says("someone else changed")
+	change(t, node, exitFailed, upgradeClients(edit, "--renew-certs=false")...).results("controller-manager done", "scheduler skipped").says("someone else changed")
 	if got := node.ReadFile(lab.Manifest(scheduler)); !strings.HasSuffix(got, "# mine\n") || !strings.Contains(got, "v1.34.0") {
 		t.Errorf("the edit was not kept as it was:\n%s", got)
 	}
