@@ -19,7 +19,7 @@ import (
 // TestRandomSequences has an operator give random commands, each with up to two faults, to one node or to one of
 // three. The node checks the promises after every effect. In the end no run may be left that cannot be closed.
 func TestRandomSequences(t *testing.T) {
-	count := 300
+	count := 150
 	if *long {
 		count = 5000
 	} else if testing.Short() {

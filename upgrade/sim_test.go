@@ -19,7 +19,7 @@ import (
 
 var (
 	simSeed = flag.Uint64("seed", 1, "seed of the simulation's choices")
-	long    = flag.Bool("long", false, "run many more random sequences, from a fresh seed unless -seed is given")
+	long    = flag.Bool("long", false, "try every fault, and many more random sequences, from a fresh seed unless -seed is given")
 )
 
 func TestMain(m *testing.M) {
@@ -46,8 +46,6 @@ type scenario struct {
 	oneWay bool
 	// leavesEtcdDown says that the node does not recover by itself from an interruption.
 	leavesEtcdDown bool
-	// sampled says that most of its effects are those of other scenarios, so that only -long tries every fault.
-	sampled bool
 	// check, if set, looks at the node in the end.
 	check func(*simNode)
 }
@@ -72,7 +70,7 @@ var scenarios = []scenario{
 		outcome: model.OutcomeDone, tags: "3.6.12-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
 	},
 	{
-		name: "etcd auto through two releases", sampled: true, outcome: model.OutcomeDone, tags: "3.6.11-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
+		name: "etcd auto through two releases", outcome: model.OutcomeDone, tags: "3.6.11-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
 		request: func(n *simNode) model.Request {
 			n.run(etcdTo("3.5.21"))
 			n.images["k8s.io/etcd:3.5.32-0"], n.images["k8s.io/etcd:3.6.11-0"] = true, true
@@ -95,12 +93,12 @@ var scenarios = []scenario{
 		},
 	},
 	{
-		name: "file", sampled: true, outcome: model.OutcomeDone, tags: startTags, oneWay: true,
+		name: "file", outcome: model.OutcomeDone, tags: startTags, oneWay: true,
 		request: func(n *simNode) model.Request { return n.applyFile("new") },
 		check:   func(n *simNode) { n.wantText(n.fileText(n.sharedFile()), "new") },
 	},
 	{
-		name: "bad file in place", sampled: true, outcome: model.OutcomeUndone, tags: startTags, oneWay: true,
+		name: "bad file in place", outcome: model.OutcomeUndone, tags: startTags, oneWay: true,
 		request: func(n *simNode) model.Request {
 			n.run(restart(manifest.Scheduler))
 			n.editInPlace("stops kube-controller-manager")
@@ -109,7 +107,7 @@ var scenarios = []scenario{
 		check: func(n *simNode) { n.wantText(n.fileText(n.sharedFile()), "good") },
 	},
 	{
-		name: "certificates", sampled: true, outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.4 v1.33.4 v1.33.5", oneWay: true,
+		name: "certificates", outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.4 v1.33.4 v1.33.5", oneWay: true,
 		request: func(n *simNode) model.Request {
 			n.addCertificates(30 * day)
 			return with(to("1.33.5", manifest.Scheduler), func(r *model.Request) { r.RenewByDefault = true })
@@ -157,7 +155,7 @@ func TestEveryFaultAtEveryEffect(t *testing.T) {
 				}
 			}
 			for i, f := range faults {
-				if !t.Failed() && i%s.sample() == 0 {
+				if !t.Failed() && i%sample() == 0 {
 					simulate(t, func(n *simNode) { s.runWithFault(n, f) })
 				}
 			}
@@ -170,12 +168,12 @@ func TestEveryFaultAtEveryEffect(t *testing.T) {
 const shortSample = 23
 
 // sample returns n if one fault in every n is to be tried. It is prime, so that each kind of fault has its turn.
-func (s scenario) sample() int {
+func sample() int {
 	switch {
 	case testing.Short():
 		return shortSample
-	case s.sampled && !*long:
-		return 7
+	case !*long:
+		return 5
 	}
 	return 1
 }

@@ -2,6 +2,7 @@ package argv
 
 import (
 	"regexp"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -54,6 +55,9 @@ const MaxExpansion = 128 << 10
 // expand substitutes as the kubelet does: "$$" is a dollar sign, and a reference
 // to an undefined variable stays as written.
 func (env environment) expand(word Word) Word {
+	if !strings.Contains(word.Text, "$") {
+		return word
+	}
 	added := 0
 	word.Text = reference.ReplaceAllStringFunc(word.Text, func(match string) string {
 		if match == "$$" {
