@@ -1,4 +1,4 @@
-# One setting for every target but test-race, so that they all share Go's build cache.
+# One setting for every target but those of the race detector, so that they all share Go's build cache.
 export CGO_ENABLED := 0
 
 LAB := scripts/lab/lab
@@ -8,7 +8,7 @@ packages_with = $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build $(1
 LAB_TEST = go test -tags e2e -count=1 -timeout 2h -v ./e2e
 
 .PHONY: build build-macos lint lab demo bench dist
-.PHONY: test test-race test-promises test-integration test-lab test-soak test-simulation test-all
+.PHONY: test test-race test-race-engine test-promises test-integration test-lab test-soak test-simulation test-all
 # The lab takes one user at a time, and its tests need the processors to themselves.
 .NOTPARALLEL:
 
@@ -25,12 +25,15 @@ lint:
 	golangci-lint run
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
-# docs/lab.md describes the test targets. The first two need no root.
+# docs/lab.md describes the test targets. The first three need no root.
 test:
 	go test $(TESTFLAGS) ./...
 
 test-race:
 	CGO_ENABLED=1 go test -race -short $(TESTFLAGS) ./...
+
+test-race-engine:
+	CGO_ENABLED=1 go test -race -short -run '^Test(EveryFaultAtEveryEffect|RandomSequences)$$' $(TESTFLAGS) ./upgrade
 
 lab:
 	$(LAB) build

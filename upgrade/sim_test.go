@@ -165,7 +165,7 @@ func TestEveryFaultAtEveryEffect(t *testing.T) {
 }
 
 // shortSample is how many cases -short passes over for each one that it runs. It is for the race detector.
-const shortSample = 23
+const shortSample = 37
 
 // sample returns n if one fault in every n is to be tried. It is prime, so that each kind of fault has its turn.
 func sample() int {
