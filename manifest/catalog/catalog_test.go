@@ -1,6 +1,7 @@
 package catalog_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -62,5 +63,25 @@ func TestHistory(t *testing.T) {
 	}
 	if h := release.History(catalog.Flags, "no-such-flag"); h != (catalog.History{}) {
 		t.Errorf("got %+v", h)
+	}
+}
+
+func TestRequirementsNameWhatTheReleaseHas(t *testing.T) {
+	for minor := 29; minor <= 37; minor++ {
+		release, _ := nearest(t, manifest.APIServer, fmt.Sprintf("1.%d.0", minor))
+		hasGate := func(name string) bool { _, known := release.Gate(name); return known }
+		all := slices.Concat(catalog.Requirements(manifest.APIServer, minor), catalog.Requirements(manifest.Scheduler, minor))
+		if len(all) == 0 {
+			t.Errorf("1.%d has no requirements", minor)
+		}
+		for _, r := range all {
+			// A gate that has been removed needs nothing.
+			if hasGate(r.Gate) && r.NeedsAPI() && !release.Has(catalog.APIs, r.Needs) {
+				t.Errorf("1.%d lacks the API of %+v", minor, r)
+			}
+			if gate, _ := release.Gate(r.Needs); hasGate(r.Gate) && hasGate(r.Needs) && gate.Locked && !gate.Default {
+				t.Errorf("1.%d cannot meet %+v", minor, r)
+			}
+		}
 	}
 }

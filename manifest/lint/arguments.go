@@ -151,6 +151,14 @@ func (c *checker) checkDuplicateFlags() {
 
 func (c *checker) at(f flag) source.Position { return c.within(f.word, f.word.Text) }
 
+// atFlag returns the position of a flag's last use, or the zero Position.
+func (c *checker) atFlag(name string) source.Position {
+	if f, given := c.arguments.last(name); given {
+		return c.at(f)
+	}
+	return source.Position{}
+}
+
 func (c *checker) atValue(f flag) source.Position { return c.atInValue(f, 0) }
 
 // atInValue returns the position of a byte offset in a flag's value.

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ var pastChecks = regexp.MustCompile(`Using reconciler|Serving securely on|servin
 func TestErrorsAreWhatTheBinariesRefuse(t *testing.T) {
 	noCluster := httptest.NewServer(http.NotFoundHandler())
 	t.Cleanup(noCluster.Close)
-	for _, c := range labCases {
+	for _, c := range slices.Concat(labCases, startUpCases) {
 		t.Run(c.name(), func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()

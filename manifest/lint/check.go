@@ -20,6 +20,8 @@ type Options struct {
 	// Host is the node's root file system, such as os.DirFS("/"). When it is nil,
 	// the rules about host paths, certificates and configuration files do not run.
 	Host fs.FS
+	// HostIsCopy says that Host is a copy of a node's files, such as one in a repository. It may leave out all the keys.
+	HostIsCopy bool
 	// Now is when certificates must be valid. The zero value means the present.
 	Now time.Time
 }
@@ -90,6 +92,8 @@ func checkFile(files []manifest.File, index int, opts Options) []*result {
 func (c *checker) checkComponent() {
 	c.checkPullPolicy()
 	c.chooseTarget()
+	c.checkImage()
+	c.checkHostNetwork()
 	if !c.parseArguments() {
 		return
 	}
@@ -101,8 +105,10 @@ func (c *checker) checkComponent() {
 		c.checkAdmissionPlugins()
 		c.checkAPIs()
 		c.checkControllers()
+		c.checkGateRequirements()
 	}
 	if !c.configuredElsewhere() {
+		c.checkStartUp()
 		c.checkRelations()
 		c.checkPaths()
 		c.checkCertificates()

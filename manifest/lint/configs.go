@@ -46,8 +46,11 @@ func (c *checker) checkConfigs() {
 				hint("correct the file's YAML")
 			continue
 		}
-		if c.target.covered {
+		if before := len(c.results); c.target.covered {
 			file.checkFormat()
+			if !slices.ContainsFunc(c.results[before:], func(r *result) bool { return r.Severity == Error }) {
+				file.checkValues()
+			}
 		}
 		switch name {
 		case "config":

@@ -150,7 +150,7 @@ var labCases = []flagCase{
 
 // catalogCases are for releases that the lab does not have.
 var catalogCases = []flagCase{
-	{api, "1.29.4", "--feature-gates=ValidatingAdmissionPolicy=true", ""},
+	{api, "1.29.4", "--feature-gates=ValidatingAdmissionPolicy=true | --runtime-config=admissionregistration.k8s.io/v1beta1=true", ""},
 	{api, "1.35.1", "--min-compatibility-version=1.34", ""},
 	{api, "1.35.1", "--runtime-config=storagemigration.k8s.io/v1alpha1=true", "error api-version-unknown: removed in 1.35"},
 	{api, "1.37.0", "--enable-admission-plugins=JobValidation", "error admission-plugin-unknown: removed in 1.37"},
@@ -165,7 +165,7 @@ var catalogCases = []flagCase{
 }
 
 func TestFlags(t *testing.T) {
-	for _, c := range slices.Concat(labCases, catalogCases) {
+	for _, c := range slices.Concat(labCases, startUpCases, lateCases, catalogCases) {
 		t.Run(c.name(), func(t *testing.T) {
 			dir := t.TempDir()
 			expect(t, check(c.manifest(t, dir, c.arguments(t, dir, "http://server.invalid")), lint.Options{Host: os.DirFS("/")}), c.want)

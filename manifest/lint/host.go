@@ -53,7 +53,7 @@ func (c *checker) checkHostVolumes() {
 		kind, checked := hostPathKinds[declared]
 		at := c.spec().field("volumes").item(i).field("hostPath", "path").at
 		switch info, err := fs.Stat(c.opts.Host, fsName(onNode)); {
-		case !checked:
+		case !checked, isMissing(err) && c.opts.HostIsCopy:
 		case err == nil && info.Mode().Type() != kind.mode:
 			c.report(ruleHostPathType, Error, at,
 				"the volume's type is %s, but %s is not %s", declared, onNode, kind.noun).
@@ -117,6 +117,7 @@ func (c *checker) checkHostFile(in input, required bool) {
 		return
 	}
 	switch info, err := fs.Stat(c.opts.Host, fsName(onNode)); {
+	case isMissing(err) && c.opts.HostIsCopy && !in.isConfig && !c.hostHasCredentials(): // Unread lists it
 	case isMissing(err):
 		in.report(rulePathMissing, severity, "%s needs %s, which is not on this node", in.namedBy, onNode).
 			hint("put the file there, or correct the path")
@@ -136,6 +137,18 @@ func (c *checker) checkHostFile(in input, required bool) {
 	case err != nil:
 		reportUnreadable(in, onNode, err)
 	}
+}
+
+// hostHasCredentials reports whether the host has any of the keys and kubeconfigs that the flags name.
+func (c *checker) hostHasCredentials() bool {
+	return slices.ContainsFunc(c.arguments.flags, func(f flag) bool {
+		isCredential := strings.Contains(f.name, "key") || strings.HasSuffix(f.name, "kubeconfig")
+		if !isCredential || !c.readsFile(f.name) {
+			return false
+		}
+		onNode, _ := c.onNode(f.value)
+		return c.isSmallFile(onNode)
+	})
 }
 
 func reportUnreadable(in input, onNode string, err error) {

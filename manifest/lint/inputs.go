@@ -59,6 +59,27 @@ func Inputs(file manifest.File, host fs.FS) []Input {
 	return inputs
 }
 
+// Unread lists the paths on the node of the files that a pod names, and that the host does not show.
+func Unread(file manifest.File, host fs.FS) (paths []string) {
+	for _, input := range Inputs(file, host) {
+		if host != nil {
+			if opened, err := openRegular(host, fsName(input.OnNode)); err == nil {
+				_ = opened.Close()
+				continue
+			}
+		}
+		paths = append(paths, input.OnNode)
+	}
+	return paths
+}
+
+func openRegular(host fs.FS, name string) (fs.File, error) {
+	if info, err := fs.Stat(host, name); err != nil || !info.Mode().IsRegular() {
+		return nil, fs.ErrInvalid
+	}
+	return host.Open(name)
+}
+
 func (c *checker) filesInFlags() (files []string) {
 	c.chooseTarget()
 	c.parseArguments()

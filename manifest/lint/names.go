@@ -12,8 +12,6 @@ import (
 const (
 	ruleAdmissionUnknown  Rule = "admission-plugin-unknown"
 	ruleControllerUnknown Rule = "controller-unknown"
-	// A server checks groups before it opens a socket and versions afterwards, so running the image tests only the
-	// groups.
 	ruleAPIGroupUnknown   Rule = "api-group-unknown"
 	ruleAPIVersionUnknown Rule = "api-version-unknown"
 )
@@ -64,6 +62,17 @@ func (c *checker) checkControllers() {
 	}
 }
 
+// runsController reports whether the controller manager runs a controller that is on by default, by any of its names.
+func (c *checker) runsController(names ...string) bool {
+	entries := c.arguments.entries("controllers")
+	for _, e := range entries {
+		if slices.Contains(names, strings.TrimPrefix(e.text, "-")) {
+			return !strings.HasPrefix(e.text, "-")
+		}
+	}
+	return len(entries) == 0 || c.arguments.lists("controllers", "*")
+}
+
 // apiShorthands are the keys of --runtime-config that name no group.
 var apiShorthands = []string{"api/all", "api/ga", "api/beta", "api/alpha", "api/legacy", "api/v1", "v1", "v1/", "/v1"}
 
@@ -75,8 +84,9 @@ func (c *checker) checkAPIs() {
 		key, value, _ := strings.Cut(e.text, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
 		enabled, err := strconv.ParseBool(value)
-		if value != "" && err != nil {
-			c.report(ruleFlagValue, errorIf(!strings.HasPrefix(key, "api/")), c.atEntry(e),
+		_, isSelection := apiSelections[key]
+		if value != "" && err != nil || isSelection && value != "true" && value != "false" {
+			c.report(ruleFlagValue, errorIf(isSelection || !strings.HasPrefix(key, "api/")), c.atEntry(e),
 				"%+q is not GROUP/VERSION=true or GROUP/VERSION=false", e.text).
 				hint("correct the entry")
 			continue

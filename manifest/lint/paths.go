@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -37,6 +38,11 @@ func (c *checker) readsFile(name string) bool {
 		return false
 	case c.component == manifest.Scheduler && name == "kubeconfig":
 		return !c.arguments.has("config")
+	case c.component == manifest.ControllerManager && strings.HasPrefix(name, "cluster-signing-") &&
+		!c.runsController("csrsigning", "certificatesigningrequest-signing-controller"):
+		return false
+	case c.component == manifest.ControllerManager && name == "service-account-private-key-file":
+		return c.runsController("serviceaccount-token", "serviceaccount-token-controller")
 	}
 	return name == "config" && c.component == manifest.Scheduler || slices.Contains(otherInputs, name) ||
 		slices.ContainsFunc(inputSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
@@ -48,13 +54,16 @@ type input struct {
 	path string
 	// namedBy is the flag or field, for messages.
 	namedBy string
-	report  func(rule Rule, severity Severity, format string, args ...any) *result
+	// isConfig is set for a configuration file, as opposed to a key, a certificate or a kubeconfig.
+	isConfig bool
+	report   func(rule Rule, severity Severity, format string, args ...any) *result
 }
 
 func (c *checker) inputOf(f flag, file string) input {
-	return input{file, "--" + f.name, func(rule Rule, severity Severity, format string, args ...any) *result {
+	report := func(rule Rule, severity Severity, format string, args ...any) *result {
 		return c.report(rule, severity, c.atInValue(f, max(0, strings.Index(f.value, file))), format, args...)
-	}}
+	}
+	return input{path: file, namedBy: "--" + f.name, isConfig: slices.Contains(configFlags, f.name), report: report}
 }
 
 func (c *checker) checkPaths() {
@@ -95,9 +104,20 @@ func (c *checker) filesOf(f flag) (files []string) {
 }
 
 func (c *checker) checkInput(in input, required bool) {
-	if _, mounted := c.file.Mount(in.path); mounted {
+	mount, mounted := c.file.Mount(in.path)
+	declared, isMountPoint := c.hostPathType(mount.Name), c.file.AbsPath(in.path) == path.Join("/", mount.MountPath)
+	switch {
+	case mounted && mount.SubPath == "" && mount.SubPathExpr == "" && isMountPoint && strings.HasPrefix(declared, "Directory"):
+		in.report(ruleHostPathType, errorIf(required),
+			"%s needs a file, but the volume at %s has the type %s", in.namedBy, in.path, declared).
+			hint("give the volume the type File")
+	case mounted && !isMountPoint && strings.HasPrefix(declared, "File"):
+		in.report(ruleHostPathType, errorIf(required),
+			"%s names a file in %s, but that volume has the type %s", in.namedBy, mount.MountPath, declared).
+			hint("give the volume the type Directory")
+	case mounted:
 		c.checkHostFile(in, required)
-	} else if !isInImage(in.path) {
+	case !isInImage(in.path):
 		// An image of unknown make may have the file built in.
 		in.report(rulePathUnmounted, errorIf(required && !c.target.version.IsZero()),
 			"%s names %s, which no volume mount provides", in.namedBy, in.path).
@@ -124,6 +144,15 @@ func (c *checker) checkOutput(f flag, what string, persistent bool) {
 			"no hostPath volume holds %s, so %s is lost whenever the pod is replaced", f.value, what).
 			hint("mount a hostPath volume there")
 	}
+}
+
+func (c *checker) hostPathType(name string) string {
+	for _, v := range c.file.Pod.Spec.Volumes {
+		if v.Name == name && v.HostPath != nil && v.HostPath.Type != nil {
+			return string(*v.HostPath.Type)
+		}
+	}
+	return ""
 }
 
 func (c *checker) isEmptyDir(name string) bool {

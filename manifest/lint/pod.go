@@ -8,15 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-
-	"kubestep/manifest"
+	netutils "k8s.io/utils/net"
 )
 
 const (
-	rulePodInvalid         Rule = "pod-invalid"
-	rulePodUID             Rule = "pod-uid"
-	ruleMountWithoutVolume Rule = "mount-without-volume"
-	rulePullPolicy         Rule = "pull-policy"
+	rulePodInvalid Rule = "pod-invalid"
+	rulePodUID     Rule = "pod-uid"
+	rulePodNetwork Rule = "pod-network"
 )
 
 // checkPod covers the parts of the kubelet's validation that an edit by hand is likely to break.
@@ -41,6 +39,24 @@ func (c *checker) checkPod() {
 	checkOneOf(c, c.spec().field("restartPolicy"), pod.Spec.RestartPolicy, corev1.RestartPolicyAlways,
 		corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 
+	checkOneOf(c, c.spec().field("dnsPolicy"), pod.Spec.DNSPolicy, corev1.DNSClusterFirst,
+		corev1.DNSClusterFirstWithHostNet, corev1.DNSDefault, corev1.DNSNone)
+	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
+		c.checkValid(metadata.field("annotations", key), "the annotation's key", validation.IsQualifiedName(strings.ToLower(key)))
+	}
+	for i, alias := range pod.Spec.HostAliases {
+		item := c.spec().field("hostAliases").item(i)
+		if netutils.ParseIPSloppy(alias.IP) == nil {
+			c.invalid(item.field("ip"), "%+q is not an IP address", alias.IP).hint("correct it")
+		}
+		for j, name := range alias.Hostnames {
+			c.checkValid(item.field("hostnames").item(j), "the host name", validation.IsDNS1123Subdomain(name))
+		}
+	}
+	if security := pod.Spec.SecurityContext; security != nil {
+		c.checkSecurity(c.spec().field("securityContext"), security.RunAsUser, security.RunAsGroup, security.SeccompProfile)
+	}
+
 	volumes := c.checkVolumes()
 	names := map[string]bool{}
 	c.eachContainer(func(container corev1.Container, where place) {
@@ -49,6 +65,18 @@ func (c *checker) checkPod() {
 		c.checkMounts(container, where, volumes)
 	})
 	c.checkReferences()
+}
+
+// checkHostNetwork finds a pod that is written for the node's network, and does not have it.
+func (c *checker) checkHostNetwork() {
+	probesTheNode := slices.ContainsFunc(probesOf(c.file.Container()), func(p probe) bool {
+		return p.HTTPGet != nil && p.HTTPGet.Host != "" || p.TCPSocket != nil && p.TCPSocket.Host != ""
+	})
+	if !c.file.Pod.Spec.HostNetwork && probesTheNode {
+		c.report(rulePodNetwork, Error, c.spec().field("hostNetwork").at,
+			"without hostNetwork, %s has addresses of its own, and its probes ask the node's", c.component).
+			hint("set hostNetwork: true")
+	}
 }
 
 func (c *checker) eachContainer(visit func(corev1.Container, place)) {
@@ -128,68 +156,4 @@ func (c *checker) checkVolumes() []string {
 		}
 	}
 	return names
-}
-
-func (c *checker) checkContainer(container corev1.Container, where place) {
-	if container.Image == "" {
-		c.invalid(where, "the container has no image").
-			hint("add one, or look for a \"- \" or an indentation that splits the item in two")
-	} else if _, err := manifest.ParseImage(container.Image); err != nil {
-		c.invalid(where.field("image"), "%s", err).hint("correct the reference")
-	}
-	checkOneOf(c, where.field("imagePullPolicy"), container.ImagePullPolicy, corev1.PullIfNotPresent, corev1.PullAlways,
-		corev1.PullNever)
-	for i, port := range container.Ports {
-		if c.file.Pod.Spec.HostNetwork && port.HostPort != 0 && port.HostPort != port.ContainerPort {
-			c.invalid(where.field("ports").item(i).field("hostPort"),
-				"with hostNetwork, hostPort must equal containerPort").
-				hint("delete hostPort")
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(container.Resources.Requests)) {
-		request := container.Resources.Requests[name]
-		if limit, ok := container.Resources.Limits[name]; ok && request.Cmp(limit) > 0 {
-			c.invalid(where.field("resources", "limits", string(name)),
-				"the %s limit is below the request of %s", name, &request).
-				hint("raise the limit, or lower the request")
-		}
-	}
-	for _, p := range probesOf(container) {
-		if countSet(reflect.ValueOf(p.ProbeHandler)) != 1 {
-			c.invalid(where.field(p.name), "the %s needs exactly one of httpGet, tcpSocket, exec and grpc", p.name).
-				hint("check its indentation")
-		} else if p.HTTPGet != nil {
-			checkOneOf(c, where.field(p.name, "httpGet", "scheme"), p.HTTPGet.Scheme, corev1.URISchemeHTTP,
-				corev1.URISchemeHTTPS)
-		}
-	}
-}
-
-func (c *checker) checkMounts(container corev1.Container, where place, volumes []string) {
-	paths := map[string]bool{}
-	for i, mount := range container.VolumeMounts {
-		item := where.field("volumeMounts").item(i)
-		if !slices.Contains(volumes, mount.Name) {
-			c.report(ruleMountWithoutVolume, Error, item.field("name").at,
-				"the pod has no volume named %q", mount.Name).
-				hint("add it under spec.volumes").suggest("", mount.Name, volumes)
-		}
-		if mount.MountPath == "" {
-			c.invalid(item, "the mount has no mountPath").hint("add one")
-		} else if paths[mount.MountPath] {
-			c.invalid(item.field("mountPath"), "%s is mounted twice", mount.MountPath).hint("delete one of the mounts")
-		}
-		paths[mount.MountPath] = true
-	}
-}
-
-func (c *checker) checkPullPolicy() {
-	image, policy := c.file.Image(), c.file.Container().ImagePullPolicy
-	floating := image.Tag() == "latest" || image.Tag() == "" && !image.Pinned()
-	if policy == corev1.PullAlways || policy == "" && floating && image != "" {
-		c.report(rulePullPolicy, Warning, c.container().field("imagePullPolicy").at,
-			"the kubelet asks the registry at every start, even with the image on the node, "+
-				"so %s stays down while the registry is", c.component).
-			hint("set imagePullPolicy: IfNotPresent")
-	}
 }

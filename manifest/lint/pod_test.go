@@ -26,7 +26,8 @@ func TestSoundManifestsHaveNoFindings(t *testing.T) {
 			t.Fatal(err)
 		}
 		expect(t, lint.Check(files, lint.Options{}), "")
-		for _, to := range []string{"1.29.0", "1.30.0", "1.31.0", "1.32.0", "1.33.0", "1.34.0", "1.35.0", "1.36.0", "1.37.0"} {
+		// Before 1.31, the scheduler had no /livez for these probes.
+		for _, to := range []string{"1.31.0", "1.32.0", "1.33.0", "1.34.0", "1.35.0", "1.36.0", "1.37.0"} {
 			expect(t, lint.Check(files, lint.Options{Kubernetes: version(t, to)}), "")
 		}
 	}
@@ -55,7 +56,7 @@ func TestEditedManifests(t *testing.T) {
 		"second document": {schedulerSample, "status: {}\n", "---\nkind: Pod\n", "warning document-extra"},
 		"wrong case":      {schedulerSample, "hostPath:", "hostpath:", "error field-unknown: did you mean hostPath?"},
 		"item turned map, and a typo": {
-			apiSample, "    - --allow-privileged", "    - --oidc-groups-prefix=oidc:\n    - --allow-priviledged", "error manifest-invalid: in quotes\nerror flag-unknown",
+			apiSample, "    - --allow-privileged", "    - --oidc-groups-prefix=oidc:\n    - --allow-priviledged", "error manifest-invalid: in quotes\nerror flag-missing\nerror flag-unknown",
 		},
 		"unnamed container": {schedulerSample, "    name: kube-scheduler\n", "", "error pod-invalid: the container has no name"},
 		"bad policy":        {schedulerSample, "IfNotPresent", "ifNotPresent", "error pod-invalid: did you mean IfNotPresent?"},
@@ -67,7 +68,20 @@ func TestEditedManifests(t *testing.T) {
 		"secret":            {schedulerSample, "  volumes:\n", "  volumes:\n  - {name: s, secret: {secretName: s}}\n", "error api-reference"},
 		"a volume's secret": {schedulerSample, "  volumes:\n", "  volumes:\n  - {name: s, flexVolume: {driver: a/b, secretRef: {name: s}}}\n", "error api-reference"},
 		"glusterfs":         {schedulerSample, "  volumes:\n", "  volumes:\n  - {name: s, glusterfs: {endpoints: e, path: p}}\n", "error api-reference"},
-		"account, in 1.33":  {"kubeadm-1.33/kube-scheduler.yaml", hostNetwork, "  serviceAccountName: a\n", "warning api-reference"},
+		"account, in 1.33":  {"kubeadm-1.33/kube-scheduler.yaml", hostNetwork, hostNetwork + "  serviceAccountName: a\n", "warning api-reference"},
+
+		"no host network":    {schedulerSample, hostNetwork, "", "error pod-network"},
+		"program typo":       {apiSample, "    - kube-apiserver\n", "    - kube-api-server\n", "error program-missing: did you mean kube-apiserver?\ninfo argument-opaque"},
+		"another's image":    {schedulerSample, "io/kube-scheduler", "io/kube-apiserver", "error program-missing: use the image of kube-scheduler"},
+		"frozen registry":    {schedulerSample, "registry.k8s.io", "k8s.gcr.io", "warning registry-frozen"},
+		"millibytes":         {schedulerSample, "      requests:", "      limits: {memory: 512m}\n      requests:", "error memory-too-small: Mi"},
+		"host alias":         {schedulerSample, hostNetwork, hostNetwork + "  hostAliases: [{ip: a.example, hostnames: [a]}]\n", "error pod-invalid: not an IP address"},
+		"success threshold":  {schedulerSample, "    livenessProbe:\n", "    livenessProbe:\n      successThreshold: 2\n", "error pod-invalid: must be 1"},
+		"absolute subPath":   {schedulerSample, "      readOnly: true\n", "      subPath: /a\n", "error pod-invalid: relative"},
+		"file as directory":  {schedulerSample, "FileOrCreate", "DirectoryOrCreate", "error hostpath-type: type File\nerror hostpath-type\nerror hostpath-type"},
+		"unknown probe path": {apiSample, "path: /livez", "path: /health", "error probe-refused: /livez"},
+		"always allow":       {apiSample, "=Node,RBAC", "=AlwaysAllow", "error probe-refused: 401"},
+		"no RBAC":            {apiSample, "=Node,RBAC", "=Node", "error probe-refused: 403"},
 
 		"moved port":     {schedulerSample, leaderElect, "    - --secure-port=10260\n", "error probe-address: 10260\nwarning probe-address\nerror probe-address"},
 		"moved address":  {schedulerSample, "--bind-address=127.0.0.1", "--bind-address=192.0.2.1", "error probe-address: 192.0.2.1\nwarning probe-address\nerror probe-address"},

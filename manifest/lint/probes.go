@@ -95,23 +95,10 @@ func (c *checker) checkProbes() {
 			c.checkProbeAddress(p, listeners)
 		}
 	}
-	if f, _ := c.arguments.last("anonymous-auth"); c.component == manifest.APIServer && c.isOff("anonymous-auth") {
-		if probes := c.anonymousProbes(); len(probes) > 0 {
-			c.report(ruleProbeRefused, probes[0].severity(), c.at(f),
-				"the kubelet's probes are anonymous, so the %s gets 401 and fails", probes[0].name).
-				hint("allow anonymous requests for the probes' paths alone with --authentication-config, or probe with tcpSocket")
-		}
+	c.checkProbePaths()
+	if c.component == manifest.APIServer {
+		c.checkProbeAccess()
 	}
-}
-
-// anonymousProbes returns the probes that call the API server with no credentials.
-func (c *checker) anonymousProbes() []probe {
-	return slices.DeleteFunc(probesOf(c.file.Container()), func(p probe) bool {
-		return p.HTTPGet == nil || p.HTTPGet.Scheme != corev1.URISchemeHTTPS ||
-			slices.ContainsFunc(p.HTTPGet.HTTPHeaders, func(h corev1.HTTPHeader) bool {
-				return strings.EqualFold(h.Name, "Authorization")
-			})
-	})
 }
 
 func (c *checker) checkProbeAddress(p probe, listeners []listener) {

@@ -21,27 +21,41 @@ type requirement struct {
 	needs []term
 }
 
-var servingPair = []requirement{
-	{"tls-cert-file", []term{"tls-private-key-file"}}, {"tls-private-key-file", []term{"tls-cert-file"}},
+// pairs returns the requirements for flags, listed two by two, of which neither works without the other.
+func pairs(flags ...term) (all []requirement) {
+	for pair := range slices.Chunk(flags, 2) {
+		all = append(all, requirement{pair[0], pair[1:]}, requirement{pair[1], pair[:1]})
+	}
+	return all
 }
 
+var servingPair = pairs("tls-cert-file", "tls-private-key-file")
+
 var requirements = map[manifest.Component][]requirement{
-	manifest.APIServer: append([]requirement{
+	manifest.APIServer: slices.Concat(servingPair, pairs(
+		"oidc-issuer-url", "oidc-client-id", "etcd-certfile", "etcd-keyfile",
+	), []requirement{
 		{"", []term{"etcd-servers"}},
 		{"", []term{"service-account-issuer"}},
 		{"", []term{"service-account-key-file", "service-account-signing-endpoint"}},
 		{"", []term{"service-account-signing-key-file", "service-account-signing-endpoint"}},
-		{"oidc-issuer-url", []term{"oidc-client-id"}},
-		{"oidc-client-id", []term{"oidc-issuer-url"}},
+		{"kubelet-client-certificate", []term{"kubelet-client-key"}},
+		{"enable-admission-plugins=ImagePolicyWebhook", []term{"admission-control-config-file"}},
+		{"enable-admission-plugins=EventRateLimit", []term{"admission-control-config-file"}},
 		{"authorization-mode=Webhook", []term{"authorization-webhook-config-file"}},
 		{"authorization-mode=ABAC", []term{"authorization-policy-file"}},
 		{"authorization-webhook-config-file", []term{"authorization-mode=Webhook", "authorization-config"}},
 		{"authorization-policy-file", []term{"authorization-mode=ABAC"}},
 		{"encryption-provider-config-automatic-reload=true", []term{"encryption-provider-config"}},
-	}, servingPair...),
-	manifest.ControllerManager: append([]requirement{{"", []term{"kubeconfig", "master"}}}, servingPair...),
-	manifest.Scheduler:         append([]requirement{{"", []term{"kubeconfig", "master", "config"}}}, servingPair...),
-	manifest.Etcd:              {{"listen-client-urls", []term{"advertise-client-urls"}}},
+	}),
+	manifest.ControllerManager: slices.Concat(servingPair, pairs(
+		"cluster-signing-kubelet-serving-cert-file", "cluster-signing-kubelet-serving-key-file",
+		"cluster-signing-kubelet-client-cert-file", "cluster-signing-kubelet-client-key-file",
+		"cluster-signing-kube-apiserver-client-cert-file", "cluster-signing-kube-apiserver-client-key-file",
+		"cluster-signing-legacy-unknown-cert-file", "cluster-signing-legacy-unknown-key-file",
+	), []requirement{{"", []term{"kubeconfig", "master"}}}),
+	manifest.Scheduler: append([]requirement{{"", []term{"kubeconfig", "master", "config"}}}, servingPair...),
+	manifest.Etcd:      {{"listen-client-urls", []term{"advertise-client-urls"}}},
 }
 
 var conflicts = map[manifest.Component][][2]term{
@@ -53,7 +67,15 @@ var conflicts = map[manifest.Component][][2]term{
 		{"admission-control", "disable-admission-plugins"},
 		{"service-account-signing-endpoint", "service-account-signing-key-file"},
 		{"service-account-signing-endpoint", "service-account-key-file"},
+		{"logging-format=json", "vmodule"},
 	},
+	manifest.ControllerManager: {
+		{"cluster-signing-cert-file", "cluster-signing-kube*"},
+		{"cluster-signing-cert-file", "cluster-signing-legacy*"},
+		{"logging-format=json", "vmodule"},
+	},
+	manifest.Scheduler: {{"logging-format=json", "vmodule"}},
+	manifest.Etcd:      {{"tls-min-version=TLS1.3", "cipher-suites"}, {"tls-min-version=TLS1.3", "tls-max-version=TLS1.2"}},
 }
 
 func (c *checker) find(t term) (flag, bool) {
@@ -81,11 +103,18 @@ func (c *checker) mayHave(t term) bool {
 		})
 }
 
+// predates reports whether the release is older than the need for a flag.
+func (c *checker) predates(flag term) bool {
+	const boundTokensRequired = 20
+	version := c.target.version
+	return strings.HasPrefix(string(flag), "service-account-") && !version.IsZero() && version.Minor < boundTokensRequired
+}
+
 func (c *checker) checkRelations() {
 	severity := errorIf(c.target.covered)
 	for _, r := range requirements[c.component] {
 		f, given := c.find(r.when)
-		if r.when != "" && !given || slices.ContainsFunc(r.needs, c.mayHave) {
+		if r.when != "" && !given || slices.ContainsFunc(r.needs, c.mayHave) || c.predates(r.needs[0]) {
 			continue
 		}
 		if r.when == "" {

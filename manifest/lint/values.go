@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"kubestep/manifest"
 	"kubestep/manifest/catalog"
@@ -37,8 +38,6 @@ func parsesInteger[T any](parse func(string, int, int) (T, error), base, bits in
 	return parses(func(value string) (T, error) { return parse(value, base, bits) })
 }
 
-var portRange = regexp.MustCompile(`^\s*(\d{1,5}([-+]\d{1,5})?)?\s*$`)
-
 var forms = map[catalog.Type]form{
 	catalog.Bool:     {"true or false", parses(strconv.ParseBool)},
 	catalog.Int:      {"a whole number", parsesInteger(strconv.ParseInt, 0, 64)},
@@ -48,7 +47,7 @@ var forms = map[catalog.Type]form{
 	catalog.Float:    {"a number", parses(func(s string) (float64, error) { return strconv.ParseFloat(s, 64) })},
 	catalog.Duration: {"a duration such as 90s or 24h", parses(time.ParseDuration)},
 	catalog.Quantity: {"a size such as 64Ki", parses(resource.ParseQuantity)},
-	catalog.Ports:    {"a range such as 30000-32767", portRange.MatchString},
+	catalog.Ports:    {"a range such as 30000-32767", parses(utilnet.ParsePortRange)},
 	catalog.IP:       {"an IP address", isIPOrEmpty},
 	catalog.URLs:     {"URLs such as https://127.0.0.1:2379, separated by commas", areEtcdURLs},
 	catalog.List: {"a list with no stray quotes", func(s string) bool {
@@ -81,19 +80,22 @@ var (
 	auditModes = []string{"batch", "blocking", "blocking-strict"}
 
 	kubernetesChoices = map[string][]string{
-		"audit-log-format":           {"json", "legacy"},
-		"audit-log-mode":             auditModes,
-		"audit-log-version":          {"audit.k8s.io/v1"},
-		"audit-webhook-mode":         auditModes,
-		"audit-webhook-version":      {"audit.k8s.io/v1"},
-		"authorization-mode":         {"Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny"},
-		"endpoint-reconciler-type":   {"lease", "master-count", "none"},
-		"leader-elect-resource-lock": {"leases"},
-		"logging-format":             {"text", "json"},
-		"storage-backend":            {"etcd3"},
-		"storage-media-type":         {"application/vnd.kubernetes.protobuf", "application/json", "application/yaml"},
-		"tls-cipher-suites":          cipherSuites(),
-		"tls-min-version":            {"VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"},
+		"authentication-token-webhook-version": {"v1", "v1beta1"},
+		"authorization-webhook-version":        {"v1", "v1beta1"},
+		"oidc-signing-algs":                    {"RS256", "RS384", "RS512", "ES256", "ES384", "ES512", "PS256", "PS384", "PS512"},
+		"audit-log-format":                     {"json", "legacy"},
+		"audit-log-mode":                       auditModes,
+		"audit-log-version":                    {"audit.k8s.io/v1"},
+		"audit-webhook-mode":                   auditModes,
+		"audit-webhook-version":                {"audit.k8s.io/v1"},
+		"authorization-mode":                   {"Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny"},
+		"endpoint-reconciler-type":             {"lease", "master-count", "none"},
+		"leader-elect-resource-lock":           {"leases"},
+		"logging-format":                       {"text", "json"},
+		"storage-backend":                      {"etcd3"},
+		"storage-media-type":                   {"application/vnd.kubernetes.protobuf", "application/json", "application/yaml"},
+		"tls-cipher-suites":                    cipherSuites(),
+		"tls-min-version":                      {"VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"},
 	}
 	etcdChoices = map[string][]string{
 		"auto-compaction-mode":  {"periodic", "revision"},
@@ -163,6 +165,8 @@ func (c *checker) isRead(name string) bool {
 		return c.arguments.has("audit-log-path")
 	case strings.HasPrefix(name, "audit-webhook-"):
 		return c.arguments.has("audit-webhook-config-file")
+	case name == "authentication-token-webhook-version", name == "authorization-webhook-version":
+		return c.arguments.has(strings.TrimSuffix(name, "version") + "config-file")
 	case strings.HasPrefix(name, "leader-elect-"):
 		return !c.isOff("leader-elect")
 	}
@@ -173,6 +177,8 @@ func (c *checker) isOff(name string) bool {
 	f, _ := c.arguments.last(name)
 	return sameValue(catalog.Bool, f.value, "false")
 }
+
+var vmodule = regexp.MustCompile(`^([^=,]+=\d+)?(,([^=,]+=\d+)?)*$`)
 
 // checkMeaning checks values that parse, but that the component's validation then refuses.
 func (c *checker) checkMeaning(f flag) {
@@ -186,17 +192,17 @@ func (c *checker) checkMeaning(f flag) {
 		if port, _ := strconv.ParseInt(f.value, 0, 64); port < lowest || port > 65535 {
 			c.reportValue(f, fmt.Sprintf("a port from %d to 65535", lowest))
 		}
-	case "service-cluster-ip-range":
-		for text := range strings.SplitSeq(f.value, ",") {
-			if _, _, err := net.ParseCIDR(text); err != nil {
-				r := c.reportValue(f, "one or two ranges such as 10.96.0.0/12")
-				r.Severity = errorIf(c.component == manifest.APIServer)
-				break
-			}
-		}
 	case "oidc-issuer-url":
+		if u, err := url.Parse(f.value); err != nil || u.Scheme != "https" || u.User != nil || u.RawQuery+u.Fragment != "" {
+			c.reportValue(f, "an https URL with no user, query or fragment")
+		}
+	case "service-account-jwks-uri":
 		if u, err := url.Parse(f.value); err != nil || u.Scheme != "https" {
 			c.reportValue(f, "an https URL")
+		}
+	case "vmodule":
+		if !vmodule.MatchString(f.value) {
+			c.reportValue(f, "a list such as httplog=3,cacher*=4")
 		}
 	case "show-hidden-metrics-for-version":
 		if previous := fmt.Sprintf("%d.%d", version.Major, version.Minor-1); f.value != previous {
