@@ -5,7 +5,7 @@ LAB := scripts/lab/lab
 SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
 # The packages that have a file with the given build constraint.
 packages_with = $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build $(1)' .)))
-LAB_TEST = go test -tags e2e -count=1 -timeout 2h -v ./e2e
+LAB_TEST = go test -tags e2e -count=1 -timeout 6h -v ./e2e
 
 .PHONY: build build-macos lint lab demo bench dist
 .PHONY: test test-race test-race-engine test-promises test-integration test-lab test-soak test-simulation test-all

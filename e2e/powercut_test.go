@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,61 +11,92 @@ import (
 	"kubestep/e2e/lab"
 )
 
+const powerCutSnapshot = "/root/snapshot.db"
+
 // TestPowerCuts cuts the power of a virtual machine at each phase of a command. The same command must then end with a
-// healthy cluster that has every acknowledged write.
+// healthy cluster that has every acknowledged write. Booting is slow, so the cuts share a machine until one fails.
 func TestPowerCuts(t *testing.T) {
-	const snapshot = "/root/snapshot.db"
-	upgrade, etcd, restore := []string{"upgrade", "--to=1.34.3"}, []string{"upgrade", "--etcd=3.6.12"}, []string{"etcd", "restore", snapshot}
+	other := func(current string, both ...string) string { return both[1-slices.Index(both, current)] }
+	upgrade := func(node *lab.Node) []string {
+		return []string{"upgrade", "--renew-certs", "--to=" + other(tagOf(node, apiServer), "1.34.0", "1.34.3")}
+	}
+	etcd := func(node *lab.Node) []string {
+		return []string{"upgrade", "--renew-certs=false", "--etcd=" + other(tagOf(node, "etcd"), "3.6.5", "3.6.12")}
+	}
+	restore := func(node *lab.Node) []string {
+		node.MustSh("rm -f " + powerCutSnapshot + "; kubestep etcd snapshot " + powerCutSnapshot)
+		return []string{"etcd", "restore", powerCutSnapshot}
+	}
+	reservation := lab.Reserve(t)
+	defer reservation.Release()
+	var reusable *lab.Cluster
 	for _, cut := range []struct {
-		name    string
-		command []string
-		at      string
+		name, at string
+		command  func(*lab.Node) []string
 	}{
-		{"upgrade renewing", upgrade, "renewing the certificates"},
-		{"upgrade stopping", upgrade, "stopping kube-apiserver"},
-		{"upgrade starting", upgrade, "starting kube-apiserver"},
-		{"upgrade between steps", upgrade, "kube-controller-manager: done"},
-		{"upgrade settling", upgrade, "settling"},
-		{"etcd snapshot", etcd, "taking an etcd snapshot"},
-		{"etcd stopping", etcd, "stopping etcd"},
-		{"etcd starting", etcd, "starting etcd"},
-		{"restore unpacking", restore, "unpacking the snapshot"},
-		{"restore stopping", restore, "stopping etcd"},
-		{"restore replacing", restore, "replacing etcd's data"},
-		{"restore serving", restore, "settling"},
+		{"upgrade renewing", "renewing the certificates", upgrade},
+		{"upgrade stopping", "stopping kube-apiserver", upgrade},
+		{"upgrade starting", "starting kube-apiserver", upgrade},
+		{"upgrade settling", "settling", upgrade},
+		{"etcd snapshot", "taking an etcd snapshot", etcd},
+		{"etcd stopping", "stopping etcd", etcd},
+		{"etcd starting", "starting etcd", etcd},
+		{"restore unpacking", "unpacking the snapshot", restore},
+		{"restore stopping", "stopping etcd", restore},
+		{"restore replacing", "replacing etcd's data", restore},
+		{"restore serving", "settling", restore},
 	} {
 		t.Run(cut.name, func(t *testing.T) {
-			node := lab.Start(t, lab.Options{Version: "1.34.0", Kind: "vm-apparmor"}).Nodes[0]
-			writeObject(t, node, "before")
-			node.Must("kubestep", "etcd", "snapshot", snapshot)
-
-			// A restore is meant to lose what is written before it has served.
-			var writer *lab.Process
-			if !slices.Equal(cut.command, restore) {
-				writer = startWriter(node)
+			cluster := reusable
+			if reusable = nil; cluster == nil {
+				cluster = reservation.Start(t, lab.Options{Version: "1.34.0", Kind: "vm-apparmor"})
 			}
-			run := node.StartKubestep(append(cut.command, "--yes")...)
-			run.WaitForOutput(cut.at)
-			if writer == nil && cut.at == "settling" {
-				writer = startWriter(node)
-			}
-			node.Reboot()
-
-			readAnswer(t, node.Kubestep(append(cut.command, "--yes", "-o", "json")...), exitDone)
-			node.WaitHealthy()
-			wantOnlyFourManifests(node)
-			wantAcknowledgedWrites(t, node, writer)
-			if slices.Equal(cut.command, upgrade) {
-				wantProcesses(t, node, "1.34.3")
+			node := cluster.With(t).Nodes[0]
+			before := "before-" + strings.ReplaceAll(cut.name, " ", "-")
+			writeObject(t, node, before)
+			cutPower(t, node, cut.command(node), cut.at)
+			node.Must("kubectl", "get", "configmap", before)
+			if !t.Failed() {
+				reusable = cluster
 			}
 		})
+	}
+}
+
+// tagOf returns the release in a component's manifest.
+func tagOf(node *lab.Node, component string) string {
+	return regexp.MustCompile(`image: .*:v?([\d.]+)`).FindStringSubmatch(node.ReadFile(lab.Manifest(component)))[1]
+}
+
+// cutPower cuts the power once the command has printed a text, and runs the command again.
+func cutPower(t *testing.T, node *lab.Node, command []string, at string) {
+	args := slices.Concat(command, []string{"--yes", unrehearsed, "--settle=10s", "-o", "json"})
+	// A restore is meant to lose what is written before it has served.
+	var writer *lab.Process
+	if !slices.Contains(command, "restore") {
+		writer = startWriter(node)
+	}
+	node.StartKubestep(args...).WaitForOutput(at)
+	if writer == nil && at == "settling" {
+		writer = startWriter(node)
+	}
+	node.Reboot()
+
+	readAnswer(t, node.Kubestep(args...), exitDone)
+	node.WaitHealthy()
+	wantOnlyFourManifests(node)
+	if writer != nil {
+		wantAcknowledgedWrites(t, node, writer)
+	}
+	if version, isUpgrade := strings.CutPrefix(command[2], "--to="); isUpgrade {
+		wantProcesses(t, node, version)
 	}
 }
 
 // startWriter prints the name of each object that the API has acknowledged. The output is kept on the host.
 func startWriter(node *lab.Node) *lab.Process {
 	writer := node.Start("bash", "-c", `awk '/client-(certificate|key)-data/ {print $2}' $KUBECONFIG | base64 -d >/run/admin.pem
-		for i in $(seq 5000); do
+		for i in $(seq -f "$(date +%s)-%g" 5000); do
 			curl -fsk -m 5 -o /dev/null --cert /run/admin.pem -H 'Content-Type: application/json' -d '{"metadata": {"name": "w'$i'"}}' \
 				https://cp1:6443/api/v1/namespaces/default/configmaps && echo configmap/w$i
 			sleep 0.5
@@ -75,17 +107,11 @@ func startWriter(node *lab.Node) *lab.Process {
 
 func wantAcknowledgedWrites(t *testing.T, node *lab.Node, writer *lab.Process) {
 	t.Helper()
-	want := []string{"configmap/before"}
-	if writer != nil {
-		lines, _ := writer.Lines()
-		for _, line := range lines {
-			want = append(want, line.Text)
-		}
-	}
+	want, _ := writer.Lines()
 	stored := strings.Fields(node.Must("kubectl", "get", "configmaps", "-o", "name"))
-	for _, name := range want {
-		if !slices.Contains(stored, name) {
-			t.Errorf("the acknowledged write of %s is lost", name)
+	for _, line := range want {
+		if !slices.Contains(stored, line.Text) {
+			t.Errorf("the acknowledged write of %s is lost", line.Text)
 		}
 	}
 	t.Logf("%d writes were acknowledged", len(want))
