@@ -133,6 +133,15 @@ func (c *Client) Confirm(ctx context.Context, local Local, ability Ability, b Ba
 	return c.confirm(ctx, s, local, ability, &b)
 }
 
+// CheckReady asks one API server, once, whether it is ready.
+func (c *Client) CheckReady(ctx context.Context, local Local) error {
+	s, err := c.newLocalServer(local)
+	if err == nil {
+		_, err = c.read(ctx, s, "/readyz")
+	}
+	return err
+}
+
 // newLocalServer does not add to the servers that the client fails over to, since this one may be a stand-in.
 func (c *Client) newLocalServer(local Local) (*server, error) {
 	c.mu.Lock()

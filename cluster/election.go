@@ -30,7 +30,12 @@ func DefaultElection(component manifest.Component) Election {
 // ElectionOf reads the election of a controller manager or a scheduler. Flags override the scheduler's
 // configuration file, which is read from this node.
 func ElectionOf(file manifest.File) Election {
-	config, _ := schedulerConfigOf(file) // lint reports a file that cannot be read
+	return ElectionWith(file, func(path string) []byte { return readInContainer(file, path) })
+}
+
+// ElectionWith is ElectionOf with a function that reads a path in the container.
+func ElectionWith(file manifest.File, read func(path string) []byte) Election {
+	config, _ := decodeSchedulerConfig(file, read) // lint reports a file that cannot be read
 	settings, e := config.LeaderElection, DefaultElection(file.Component())
 	namespace, _ := file.Flag("leader-elect-resource-namespace")
 	name, _ := file.Flag("leader-elect-resource-name")
@@ -55,8 +60,12 @@ type schedulerConfig struct {
 }
 
 func schedulerConfigOf(file manifest.File) (config schedulerConfig, given bool) {
+	return decodeSchedulerConfig(file, func(path string) []byte { return readInContainer(file, path) })
+}
+
+func decodeSchedulerConfig(file manifest.File, read func(string) []byte) (config schedulerConfig, given bool) {
 	name, given := file.Flag("config")
-	if given && yaml.Unmarshal(readInContainer(file, name), &config) != nil {
+	if given && yaml.Unmarshal(read(name), &config) != nil {
 		return schedulerConfig{}, true
 	}
 	return config, given

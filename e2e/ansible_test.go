@@ -55,7 +55,7 @@ func ansibleStopsAtAPlan(t *testing.T, c controller, cluster *lab.Cluster) {
 func ansibleStopsAtAFailure(t *testing.T, c controller, cluster *lab.Cluster) {
 	first, image := cluster.Nodes[0], "registry.k8s.io/kube-scheduler:v1.34.3"
 	first.Must("ctr", "-n", "k8s.io", "images", "tag", "--force", "registry.k8s.io/crash:lab", image)
-	run := c.upgrade("-e", schedulerOnly)
+	run := c.upgrade("-e", strings.Replace(schedulerOnly, `"component"`, `"rehearse": false, "component"`, 1))
 	c.wantRecap(run, "failed", map[string]string{"cp1": "1", "cp2": "0", "cp3": "0"})
 	if !strings.Contains(run.Stdout, lab.CrashMessage) || !strings.Contains(run.Stdout, `"exitCode": 4`) {
 		t.Errorf("want the scheduler's own error and a proved undo: %v", run)

@@ -20,10 +20,17 @@ type answer struct {
 	EtcdRoute                                       []string
 	Findings                                        []finding
 	Steps                                           []step
+	Rehearsal                                       rehearsal
 	Owed                                            []struct{ Nodes, Commands []string }
 
 	t      *testing.T
 	result lab.Result
+}
+
+type rehearsal struct {
+	Result                 string
+	Seconds, OutageSeconds float64
+	ResourcesListed        int
 }
 
 type step struct {
@@ -57,6 +64,9 @@ const (
 
 // unattended are the flags of a run that asks nothing and ends without a settle time.
 var unattended = []string{"--yes", "--settle=0s", "-o", "json"}
+
+// unrehearsed lets a fault that the rehearsal would find reach the real pod.
+const unrehearsed = "--rehearse=false"
 
 // change runs a command unattended, and fails the test on another exit code.
 func change(t *testing.T, node *lab.Node, code int, args ...string) answer {

@@ -95,12 +95,12 @@ func renewalAndUndo(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	const kubeconfig, etcdCertificate = "/etc/kubernetes/scheduler.conf", "/etc/kubernetes/pki/etcd/server.crt"
 	change(t, node, exitDone, "restart", scheduler) // which keeps every pod's files
 	node.Replace(kubeconfig, ":6443", ":6444")
-	change(t, node, exitUndone, "upgrade", "--to=1.34.3", "--component=kube-scheduler", "--timeout=15s").results("scheduler rolled-back")
+	change(t, node, exitUndone, "upgrade", "--to=1.34.3", "--component=kube-scheduler", "--timeout=15s", unrehearsed).results("scheduler rolled-back")
 	node.Must("grep", "-q", ":6443", kubeconfig)
 
 	change(t, node, exitDone, "certs", "renew")
 	renewed := node.ReadFile(etcdCertificate)
 	cluster.Image("registry.k8s.io/etcd:3.6.99-0", lab.Crash)
-	change(t, node, exitUndone, "upgrade", "--etcd=3.6.99")
+	change(t, node, exitUndone, "upgrade", unrehearsed, "--etcd=3.6.99")
 	wantFile(t, node, etcdCertificate, renewed)
 }

@@ -109,6 +109,11 @@ authorizers:
 	node.Must("kubectl", "--kubeconfig=/etc/kubernetes/kubelet.conf", "get", "node", node.Name)
 }
 
+func newToken(node *lab.Node) string {
+	node.Eventually("kubectl get serviceaccount default") // a new cluster's controllers may not have made it yet
+	return node.Must("kubectl", "create", "token", "default")
+}
+
 func wantTokenAccepted(t *testing.T, node *lab.Node, token string, want bool) {
 	t.Helper()
 	got := node.Run("kubectl", "--kubeconfig=/dev/null", "--server=https://"+node.APIServer(),
@@ -119,7 +124,7 @@ func wantTokenAccepted(t *testing.T, node *lab.Node, token string, want bool) {
 }
 
 func rotatesServiceAccountKey(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	token, key := node.Must("kubectl", "create", "token", "default"), newServiceAccountKey(t, node)
+	token, key := newToken(node), newServiceAccountKey(t, node)
 	edited := withFlags(node, apiServer, "+--service-account-key-file="+key, "--service-account-signing-key-file="+key)
 	change(t, node, exitDone, "apply", edited).results("apiserver done")
 	wantTokenAccepted(t, node, token, true)
@@ -128,7 +133,7 @@ func rotatesServiceAccountKey(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 }
 
 func meansAnotherIssuer(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	token := node.Must("kubectl", "create", "token", "default")
+	token := newToken(node)
 	edited := withFlags(node, apiServer, "--service-account-issuer=https://other.example")
 	change(t, node, exitDone, "apply", edited, "--skip-check=edit-rejects-tokens").results("apiserver done")
 	wantTokenAccepted(t, node, token, false)

@@ -56,7 +56,7 @@ func etcdRefusalsAndRoute(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 func etcdFailsEarly(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	cluster.Image("registry.k8s.io/etcd:3.6.99-0", lab.Crash)
 	before := manifestsOf(node)
-	change(t, node, exitUndone, "upgrade", "--etcd=3.6.99").results("etcd rolled-back", "kubeadm-config skipped").says(lab.CrashMessage)
+	change(t, node, exitUndone, "upgrade", unrehearsed, "--etcd=3.6.99").results("etcd rolled-back", "kubeadm-config skipped").says(lab.CrashMessage)
 	wantManifests(t, node, before)
 	wantVersion(t, node, "etcd", "3.5.32")
 	node.Must("kubectl", "get", "--raw=/readyz")

@@ -54,7 +54,7 @@ func auditPolicyWithCopy(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	typo := strings.Replace(goodPolicy, "Metadata", "Metadta", 1)
 	node.WriteFile(auditPolicy, typo)
 	refused := change(t, node, exitRefused, "restart", apiServer).says("-- level: Metadata", "+- level: Metadta")
-	args := []string{"restart", apiServer}
+	args := []string{"restart", apiServer, unrehearsed}
 	for _, f := range refused.Findings {
 		if f.Severity == "error" {
 			args = append(args, "--skip-check="+f.Rule)
@@ -82,7 +82,7 @@ func auditPolicyWithoutCopy(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 		t.Fatal("the only API server that works was stopped")
 	}
 	node.WriteFile(auditPolicy, strings.Replace(goodPolicy, "Metadata", "None", 1))
-	change(t, node, exitDone, "restart", apiServer).results("apiserver done").says("a trial run accepts the new content")
+	change(t, node, exitDone, "restart", apiServer).results("apiserver done").says("the new content works in the rehearsal")
 }
 
 func hintNamesGoodCopy(t *testing.T, _ *lab.Cluster, node *lab.Node) {

@@ -21,11 +21,10 @@ func TestKindsOfNode(t *testing.T) {
 			node := cluster.Nodes[0]
 			wantDescription(t, node, kind)
 
-			// Only the program itself knows that this is too long for its election timeout.
-			change(t, node, exitRefused, "apply", withFlags(node, "etcd", "--heartbeat-interval=1000")).finds("error", "image-rejects")
-
 			cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
-			change(t, node, exitUndone, "upgrade", "--to=1.34.9", "--component=kube-apiserver").
+			change(t, node, exitRefused, "upgrade", "--to=1.34.9", "--component=kube-apiserver").
+				finds("error", "image-rejects").says(lab.CrashMessage)
+			change(t, node, exitUndone, "upgrade", unrehearsed, "--to=1.34.9", "--component=kube-apiserver").
 				results("apiserver rolled-back").says(lab.CrashMessage)
 			wantProcesses(t, node, "1.34.0")
 
@@ -43,7 +42,7 @@ func TestKindsOfNode(t *testing.T) {
 				t.Errorf("the files and their labels were\n%s\nand are\n%s", labels, now)
 			}
 
-			change(t, node, exitDone, "upgrade", "--to=1.34.0", "--stand-in")
+			change(t, node, exitDone, "upgrade", "--to=1.34.0", "--stand-in", unrehearsed)
 			wantProcesses(t, node, "1.34.0")
 			node.WaitHealthy()
 			node.Must("kubestep", "doctor")

@@ -33,10 +33,10 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 		{"a vendor's flag", "kube-apiserver", "vendor.example/kube-apiserver:v1.33.4", "cloud-provider=external", []string{"info flag-removed"}},
 		{"a gate, beyond the catalog", "kube-apiserver", "registry.k8s.io/kube-apiserver:v1.45.0", "feature-gates=Gone=true", []string{"info version-not-covered", "error image-rejects"}},
 		{"a plugin, beyond the catalog", "kube-apiserver", "registry.k8s.io/kube-apiserver:v1.45.0", "disable-admission-plugins=Gone", []string{"info version-not-covered", "error image-rejects"}},
-		{"what only the binary knows", "etcd", "", "heartbeat-interval=1000", []string{"error image-rejects"}},
+		{"what only the binary knows", "etcd", "", "log-rotation-config-json=x\n    - --enable-log-rotation=true", []string{"error image-rejects"}},
 		{"what both know", "kube-controller-manager", "", "no-such-flag=1", []string{"error flag-unknown"}},
 		{"a missing file", "kube-apiserver", "", "token-auth-file=/etc/kubernetes/pki/tokens", []string{"error path-missing"}},
-		{"an image that crashes", "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.34.9", "v=2", []string{"warning image-inconclusive"}},
+		{"an image that crashes", "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.34.9", "v=2", []string{"error image-rejects"}},
 		{"an absent image", "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.34.8", "v=2", []string{"info image-not-asked"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -48,7 +48,7 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 			node.WriteFile("/root/copy.yaml", text)
 			line := 1 + strings.Count(text[:strings.Index(text, flag)], "\n")
 			for _, f := range expectLint(t, node, []string{"/root/copy.yaml"}, c.want...) {
-				if f.Severity == "error" && f.Line != line {
+				if f.Severity == "error" && f.Line != line && !strings.Contains(f.Message, lab.CrashMessage) {
 					t.Errorf("%+v: want line %d", f, line)
 				}
 			}
@@ -62,9 +62,7 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 		}
 	})
 
-	if left := node.MustSh("ctr -n k8s.io containers list -q | while read -r id; do ctr -n k8s.io containers info $id; done | grep -c kubestep-image-check || true"); left != "0" {
-		t.Error("a trial container was left behind")
-	}
+	wantNoRehearsalLeft(node)
 	if after := node.Running("kube-apiserver"); after != before {
 		t.Errorf("the API server was disturbed: %+v, then %+v", before, after)
 	}

@@ -31,7 +31,8 @@ func TestNoSecretInAnyOutput(t *testing.T) {
 		kubestep /root/task.json
 		cp -r /etc/kubernetes/manifests copy; kubestep plan --to 1.34.3 -o diff | patch -d copy -p1; grep -q v1.34.3 copy/kube-apiserver.yaml
 		run apply --file ` + tokens + `=tokens.csv --file ` + encryptionConfig + `=encryption.yaml -o json
-		run upgrade --to 1.34.9 --component kube-apiserver || test $? = 4
+		run upgrade --to 1.34.9 --component kube-apiserver || test $? = 3
+		run upgrade --to 1.34.9 --component kube-apiserver --rehearse=false || test $? = 4
 		run upgrade --to 1.34.3 --component kube-apiserver --detach
 		until kubestep history -o json | grep -c '"outcome": "done"' | grep -qx 3; do sleep 1; ((++waited < 120)); done
 		for format in text json; do

@@ -21,7 +21,7 @@ func TestShapes(t *testing.T) {
 				load := first.StartLoad(cluster.Endpoint())
 				for _, node := range cluster.Nodes {
 					start := time.Now()
-					readAnswer(t, node.Kubestep("upgrade", "--to="+version, "--etcd=auto", "--yes", "-o", "json"), exitDone)
+					readAnswer(t, node.Kubestep("upgrade", "--to="+version, "--etcd=auto", "--yes", "-o", "json"), exitDone).rehearsed("passed")
 					t.Logf("%s took %s to reach %s", node.Name, time.Since(start).Round(time.Second), version)
 					node.RequireKubernetes(version)
 				}
@@ -32,7 +32,14 @@ func TestShapes(t *testing.T) {
 			for _, node := range cluster.Nodes {
 				node.MustSh("kubestep status; kubestep doctor")
 			}
-			if shape.Name == "worker" {
+			switch shape.Name {
+			case "loaded":
+				t.Log(first.MustSh(`du -m /var/lib/etcd/member/snap/db
+					kubectl get --raw=/metrics | awk '/^apiserver_resource_objects/ {sum += $2} END {print sum, "objects"}'`))
+				predictsTheOutage(t, first)
+			case "external-etcd":
+				reachesNoExternalEtcd(t, first)
+			case "worker":
 				first.Eventually("kubectl logs --since=3s deployment/callers | grep succeeded")
 				t.Log(first.MustSh("kubectl logs --selector app=callers --tail=1"))
 			}

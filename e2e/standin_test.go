@@ -41,7 +41,7 @@ func wantNoStandIn(t *testing.T, node *lab.Node) {
 func standInCatchesCrash(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
 	server := node.Running("kube-apiserver")
-	change(t, node, exitUndone, "upgrade", "--to=1.34.9", "--component=kube-apiserver", "--stand-in").results("apiserver rolled-back").says(lab.CrashMessage)
+	change(t, node, exitUndone, "upgrade", unrehearsed, "--to=1.34.9", "--component=kube-apiserver", "--stand-in").results("apiserver rolled-back").says(lab.CrashMessage)
 	if node.Running("kube-apiserver").ID != server.ID {
 		t.Error("the real API server was restarted")
 	}

@@ -11,9 +11,8 @@ import (
 
 	"kubestep/manifest"
 	"kubestep/node/cri"
-	"kubestep/node/imagecheck"
-	"kubestep/node/internal/calllog"
 	"kubestep/node/kubelet"
+	"kubestep/node/rehearsal"
 	"kubestep/watch"
 )
 
@@ -21,7 +20,6 @@ import (
 type Node struct {
 	Config     kubelet.Config
 	runtime    *cri.Client
-	images     imagecheck.Checker
 	cgroupRoot string
 
 	// Follow's goroutines share these with Observe and Wait.
@@ -55,7 +53,7 @@ func Open(overrides kubelet.Overrides) (*Node, error) {
 
 func newNode(config kubelet.Config, runtime *cri.Client) *Node {
 	return &Node{
-		Config: config, runtime: runtime, images: imagecheck.Checker{Runtime: runtime}, cgroupRoot: "/sys/fs/cgroup",
+		Config: config, runtime: runtime, cgroupRoot: "/sys/fs/cgroup",
 		stop: func() {}, changed: make(chan struct{}, 1), podIDs: map[string]string{}, teardowns: map[string]teardown{},
 	}
 }
@@ -80,21 +78,9 @@ func (n *Node) Pull(ctx context.Context, image manifest.Image) error {
 	return nil
 }
 
-// CheckImage checks whether a manifest's image, which must be on the node, accepts the manifest's flags.
-func (n *Node) CheckImage(ctx context.Context, file manifest.File) (imagecheck.Verdict, error) {
-	start := time.Now()
-	verdict, err := n.images.Check(ctx, file)
-	// The error and the verdict may quote the program's arguments.
-	calllog.Done(ctx, "image check", start, nil, "image", file.Image(), "ran", err == nil, "verdict", verdict.Summary())
-	return verdict, err
-}
-
-// TryFiles has a component's program load some contents, given by their paths in the container, in a trial run.
-func (n *Node) TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error) {
-	start := time.Now()
-	verdict, err := n.images.TryFiles(ctx, file, files)
-	calllog.Done(ctx, "trial of files", start, nil, "image", file.Image(), "ran", err == nil, "verdict", verdict.Summary())
-	return verdict, err
+// Rehearse runs a control plane beside the real one. It returns an error if that cannot be done.
+func (n *Node) Rehearse(ctx context.Context, request rehearsal.Request) (rehearsal.Verdict, error) {
+	return rehearsal.OnNode(n.runtime, n.Config.NodeName, nodeIP()).Rehearse(ctx, request)
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after the grace period.

@@ -55,7 +55,7 @@ func (n *Node) probe(ctx context.Context, pods []watch.Pod, sandboxes []cri.Sand
 				calllog.Polled(ctx, "probe", pod.ID+" "+container.ID, start, probe.Summary(err))
 				pod.Containers[i].Probed = true
 				if err != nil {
-					pod.Containers[i].ProbeErr = err.Error()
+					pod.Containers[i].ProbeErr, pod.Containers[i].ProbeStatus = err.Error(), probe.Status(err)
 				}
 			})
 		}

@@ -12,8 +12,8 @@ import (
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/node"
-	"kubestep/node/imagecheck"
 	"kubestep/node/kubelet"
+	"kubestep/node/rehearsal"
 	"kubestep/node/standin"
 	"kubestep/node/systemd"
 	"kubestep/upgrade/engine"
@@ -39,8 +39,7 @@ type deps struct {
 type nodeClient interface {
 	steps.Node
 	Follow(manifestsDir string) (journalErr, inotifyErr error)
-	CheckImage(ctx context.Context, file manifest.File) (imagecheck.Verdict, error)
-	TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error)
+	Rehearse(ctx context.Context, request rehearsal.Request) (rehearsal.Verdict, error)
 	CheckDetection(ctx context.Context, files []manifest.File) []lint.Finding
 	ImageRisks(ctx context.Context, images []manifest.Image) []lint.Finding
 	KubeletAge() time.Duration

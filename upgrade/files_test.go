@@ -80,15 +80,15 @@ func TestFilesThatWereNotTheCauseGetTheirPlaceAgain(t *testing.T) {
 	})
 }
 
-func TestWithNoGoodCopyARestartNeedsATrialThatPasses(t *testing.T) {
+func TestWithNoGoodCopyARestartNeedsARehearsalThatPasses(t *testing.T) {
 	simulate(t, func(n *simNode) {
 		n.editInPlace("stops kube-apiserver")
-		n.trialLog = "Error: loading audit policy file: unsupported level"
+		n.rehearse = exits("kube-apiserver.yaml", "stops", "Error: loading audit policy file: unsupported level")
 		n.wantRefused(n.run(restart(manifest.APIServer)), "image-rejects")
-		n.trialLog = "Error: open /x: no such file or directory"
+		n.rehearse = exits("etcd.yaml", "", "Error: it needs something that is out of reach")
 		n.wantRefused(n.run(restart(manifest.APIServer)), model.RuleFileNoCopy)
 		n.editInPlace("fine")
-		n.trialLog = ""
+		n.rehearse = nil
 		n.want(n.run(restart(manifest.APIServer)), model.OutcomeDone, model.Done)
 	})
 }

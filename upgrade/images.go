@@ -4,46 +4,32 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 
 	"kubestep/internal/rulebook"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/node/imagecheck"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/planner"
 	"kubestep/upgrade/steps"
 )
 
-// An imageCheck is one step's images, and what the new one thinks of its flags.
-type imageCheck struct {
-	found   model.Findings
-	verdict imagecheck.Verdict
-}
-
-// checkImages stages every image and asks each new one about its flags.
-// It returns the earlier findings too, corrected by the answers.
-func (s *Session) checkImages(ctx context.Context, plan *planner.Plan, earlier model.Findings) model.Findings {
+// stageImages makes sure that every image is on the node. It reports whether all the new ones are.
+func (s *Session) stageImages(
+	ctx context.Context, plan *planner.Plan, earlier model.Findings,
+) (found model.Findings, present bool) {
 	pull := s.mayPull(earlier)
-	checked := slices.DeleteFunc(slices.Concat(plan.Unstarted, plan.EtcdRoute.Later),
+	starting := slices.DeleteFunc(slices.Concat(plan.Unstarted, plan.EtcdRoute.Later),
 		func(step *model.StepState) bool { return !step.StartsPod() })
-	checks := make([]imageCheck, len(checked))
-	var checking sync.WaitGroup
-	for i, step := range checked {
-		checking.Go(func() { checks[i] = s.checkImagesOf(ctx, step, plan.Edits[step], pull) })
-	}
-	checking.Wait()
-
+	ofStep, absent := make([]model.Findings, len(starting)), make([]bool, len(starting))
+	var staging sync.WaitGroup
 	var images []manifest.Image
-	for _, step := range checked {
+	for i, step := range starting {
 		images = append(images, step.After.Images()...)
+		staging.Go(func() { ofStep[i], absent[i] = s.stageImagesOf(ctx, step, pull) })
 	}
-	all := slices.Concat(earlier, s.node.ImageRisks(ctx, images))
-	for _, check := range checks {
-		all = append(check.verdict.Reconcile(all), check.found...)
-	}
-	return all
+	staging.Wait()
+	return slices.Concat(s.node.ImageRisks(ctx, images), slices.Concat(ofStep...)), !slices.Contains(absent, true)
 }
 
 // mayPull is false for a plan that is refused whatever the images say, since that is not worth a download.
@@ -77,9 +63,9 @@ func (s *Session) planWithEtcdImages(ctx context.Context, g *gathered, req model
 	}
 }
 
-func (s *Session) checkImagesOf(ctx context.Context,
-	step *model.StepState, edit planner.Edit, pull bool,
-) (check imageCheck) {
+func (s *Session) stageImagesOf(
+	ctx context.Context, step *model.StepState, pull bool,
+) (found model.Findings, absent bool) {
 	before, after := step.Before, step.After
 	images := after.Images()
 	newImages := len(images)
@@ -87,68 +73,24 @@ func (s *Session) checkImagesOf(ctx context.Context,
 		listed := func(image manifest.Image) bool { return slices.Contains(images, image) }
 		images = append(images, slices.DeleteFunc(before.Images(), listed)...)
 	}
-	canTry := (step.Action == model.ActionSwap || edit.HasNewFiles) && after.Component().IsControlPlane()
 	for i, image := range images {
 		present, err := steps.StageImage(ctx, s.node, s.progress, image, pull)
-		canTry = canTry && (present || image != after.Image())
+		absent = absent || !present && image == after.Image()
 		switch {
 		case present:
 		case err == nil:
-			check.found.Add(lint.Info, model.RuleImageAbsent, step.Component,
-				"%s is not on the node yet; a run pulls and checks it before the first write", image).
-				Hint("stage it now with --pull")
+			found.Add(lint.Info, model.RuleImageAbsent, step.Component,
+				"%s is not on the node yet; a run pulls it, and rehearses with it before the first write", image).
+				Hint("do both now with --pull")
 		case i < newImages:
-			check.found.Add(lint.Error, model.RuleImagePull, step.Component,
+			found.Add(lint.Error, model.RuleImagePull, step.Component,
 				"%s is not on the node and cannot be pulled: %v", image, err).AtImage(after).
 				Hint("check the version and the registry's credentials, or load the image into the runtime by hand")
 		default:
-			check.found.Add(lint.Error, model.RuleOldImagePull, step.Component,
+			found.Add(lint.Error, model.RuleOldImagePull, step.Component,
 				"%s, which an undo would need, is not on the node and cannot be pulled: %v", image, err).AtImage(before).
 				Hint("load the image into the runtime, or tag the one that runs")
 		}
 	}
-	triesFiles := canTry && edit.HasNewFiles && after.Component().IsKubernetes()
-	defer func() { check.reportMissingCopies(step, edit, triesFiles) }()
-	if !canTry {
-		return check
-	}
-	var err error
-	if triesFiles {
-		s.progress.Activityf("having %s try the new files", step.Component)
-		check.verdict, err = s.node.TryFiles(ctx, after, edit.After.Files)
-	} else {
-		s.progress.Activityf("asking the new images about their flags")
-		check.verdict, err = s.node.CheckImage(ctx, after)
-	}
-	if err != nil {
-		severity := lint.Error
-		if !step.WasUp {
-			severity = lint.Warning
-		}
-		check.found.Add(severity, model.RuleImageNotTried, step.Component,
-			"%s could not be asked about its flags: %v", after.Image(), err).
-			Hint("see the container runtime's log; to rely on the catalog alone, pass --skip-check %s",
-				model.RuleImageNotTried)
-	}
-	return check
-}
-
-// reportMissingCopies says which files an undo could not put back. The trial is then all that protects the pod.
-func (c *imageCheck) reportMissingCopies(step *model.StepState, edit planner.Edit, tried bool) {
-	if len(edit.NoCopyOf) == 0 || c.verdict.Rejected() {
-		return
-	}
-	severity, outcome := lint.Warning, "the new content cannot be tried first"
-	hint := "if the pod fails, only you can put the earlier content back; `kubestep edit --file PATH` keeps it for you"
-	switch {
-	case tried && c.verdict.Accepted():
-		outcome = "a trial run accepts the new content"
-	case tried:
-		severity, outcome = lint.Error, "a trial run did not show that the new content works"
-		hint = "put the earlier content back; to restart the pod all the same, pass --skip-check " +
-			string(model.RuleFileNoCopy)
-	}
-	c.found.Add(severity, model.RuleFileNoCopy, step.Component,
-		"%s changed after the pod started, and there is no copy of what it works with; %s",
-		strings.Join(edit.NoCopyOf, " and "), outcome).Hint("%s", hint)
+	return found, absent
 }

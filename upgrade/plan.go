@@ -22,6 +22,8 @@ type Plan struct {
 	Route []planner.Hop
 	// EtcdRoute is where --etcd auto takes every member.
 	EtcdRoute etcd.Route
+	// Rehearsal has no Result if there was none.
+	Rehearsal Rehearsal
 	// Resumes is the ID of the unfinished run that the plan resumes, if any.
 	Resumes string
 	// Locked says that another run holds the node or the cluster.
@@ -54,14 +56,15 @@ func (s *Session) Plan(ctx context.Context, req model.Request) (*Plan, error) {
 		return nil, err
 	}
 	findings := slices.Concat(g.findings, planned.Findings)
+	var rehearsed Rehearsal
 	if !s.opts.Offline {
-		findings = s.preflight(ctx, &g.Facts, planned, findings)
+		findings, rehearsed = s.preflight(ctx, &g.Facts, planned, findings)
 	}
 	findings = rulebook.Skip(findings.Sorted(), s.opts.Skip)
 	record := planned.Record
 	return logged(&Plan{
 		Steps: record.Describe(), Findings: findings, Fingerprint: record.Fingerprint,
-		Route: planned.Route, EtcdRoute: planned.EtcdRoute.Releases, Resumes: record.ID,
+		Route: planned.Route, EtcdRoute: planned.EtcdRoute.Releases, Rehearsal: rehearsed, Resumes: record.ID,
 		refused: lint.HasError(findings), planned: planned, manifests: g.Manifests,
 	}), ctx.Err()
 }

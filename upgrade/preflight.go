@@ -18,12 +18,13 @@ import (
 	"kubestep/upgrade/steps"
 )
 
-// preflight makes the checks that have to ask something about the plan, all at once. It adds to the earlier findings.
+// preflight makes the checks that have to ask something about the plan, all at once, and then the rehearsal.
+// It adds to the earlier findings.
 func (s *Session) preflight(
 	ctx context.Context, facts *planner.Facts, plan *planner.Plan, earlier model.Findings,
-) model.Findings {
+) (model.Findings, Rehearsal) {
 	if !plan.Record.HasStep((*model.StepState).Pending) {
-		return earlier
+		return earlier, Rehearsal{}
 	}
 	var ofCluster, ofNode, ofEdits model.Findings
 	var checking sync.WaitGroup
@@ -32,9 +33,13 @@ func (s *Session) preflight(
 		ofNode = slices.Concat(s.checkDiskSpace(facts, plan), s.checkStandIn(plan), s.checkEtcdData(facts, plan))
 	})
 	checking.Go(func() { ofEdits = s.checkEdits(ctx, facts, plan) })
-	ofImages := s.checkImages(ctx, plan, earlier)
+	ofImages, hasImages := s.stageImages(ctx, plan, earlier)
 	checking.Wait()
-	return slices.Concat(ofImages, ofCluster, ofNode, ofEdits)
+	found := slices.Concat(earlier, ofImages, ofCluster, ofNode, ofEdits)
+	if !hasImages {
+		return append(found, missingCopies(plan, nil, false)...), Rehearsal{}
+	}
+	return s.rehearse(ctx, facts, plan, found)
 }
 
 func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *planner.Plan) model.Findings {

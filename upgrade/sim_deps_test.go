@@ -14,9 +14,9 @@ import (
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/node/cri"
-	"kubestep/node/imagecheck"
 	"kubestep/node/kubelet"
+	"kubestep/node/rehearsal"
+	"kubestep/node/rehearsal/isolation"
 	"kubestep/node/standin"
 	"kubestep/node/systemd"
 	"kubestep/upgrade/model"
@@ -81,17 +81,24 @@ func (n simRuntime) Wait(ctx context.Context, limit time.Duration) {
 	}
 }
 
-func (simRuntime) CheckImage(context.Context, manifest.File) (imagecheck.Verdict, error) {
-	return imagecheck.Verdict{}, nil
-}
-
-// TryFiles accepts every file, as for a fault that shows only once the pod runs, unless the test says otherwise.
-func (n simRuntime) TryFiles(ctx context.Context, file manifest.File, files map[string][]byte) (imagecheck.Verdict, error) {
-	return (&imagecheck.Checker{Runtime: n}).TryFiles(ctx, file, files)
-}
-
-func (n simRuntime) RunIsolated(context.Context, cri.Isolated) (cri.Outcome, error) {
-	return cri.Outcome{Failed: n.trialLog != "", Log: []string{cmp.Or(n.trialLog, "Starting Kubernetes Scheduler")}}, nil
+// Rehearse passes every pod, as for a fault that shows only on the real node, unless the test says otherwise.
+func (n simRuntime) Rehearse(ctx context.Context, request rehearsal.Request) (rehearsal.Verdict, error) {
+	run := func(_ context.Context, spec isolation.Spec, _ *rehearsal.Data) (isolation.Result, error) {
+		result := isolation.Result{StartTimes: map[string]time.Duration{}}
+		if n.rehearse != nil {
+			result.Failure, result.Err = n.rehearse(spec)
+		}
+		for _, program := range spec.Programs {
+			if result.Failure == nil {
+				result.StartTimes[program.Name] = time.Second
+			}
+		}
+		return result, nil
+	}
+	if n.rehearse == nil {
+		request.Passes = nil // which keeps the file out of the effects that faults are injected at
+	}
+	return rehearsal.Rehearser{ImageID: n.ImageID, Run: run}.Rehearse(ctx, request)
 }
 
 func (simRuntime) CheckDetection(context.Context, []manifest.File) []lint.Finding { return nil }
@@ -303,6 +310,11 @@ func (simCluster) KubeletConfig(context.Context) ([]byte, error) { return nil, n
 
 func (c simCluster) ReadBaseline(context.Context, cluster.Local) (cluster.Baseline, error) {
 	return cluster.Baseline{Abilities: []cluster.Ability{cluster.HasSameData, cluster.ServesKubelet}, Token: "secret"}, c.baselineErr
+}
+
+// CheckReady is asked only of an API server that does not pass its probes.
+func (simCluster) CheckReady(context.Context, cluster.Local) error {
+	return errors.New("it is not ready")
 }
 
 func (c simCluster) Confirm(_ context.Context, local cluster.Local, ability cluster.Ability, _ cluster.Baseline) error {

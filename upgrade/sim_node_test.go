@@ -12,6 +12,7 @@ import (
 
 	"kubestep/cluster/kubeadm"
 	"kubestep/manifest"
+	"kubestep/node/rehearsal/isolation"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/store"
 )
@@ -33,8 +34,8 @@ type simNode struct {
 	// otherNode is the error of a cluster lock that is not free, and noQuorum takes the API away.
 	otherNode error
 	noQuorum  bool
-	// trialLog, if set, is what a program says as it exits from a trial of its files.
-	trialLog string
+	// rehearse, if set, says which program fails a rehearsal, or why none can be made.
+	rehearse func(isolation.Spec) (failure *isolation.Failure, err string)
 	// notInRegistry are the images that cannot be pulled, and kubeletDown says why the kubelet does not run.
 	notInRegistry []manifest.Image
 	kubeletDown   string

@@ -23,6 +23,8 @@ type Goal struct {
 	StableFor time.Duration `json:"hold,omitempty"`
 	// TolerateRestarts allows a pod a few restarts, as when what it depends on has only just come back.
 	TolerateRestarts bool `json:"patient,omitempty"`
+	// ForbidsAtFirst says that the pod answers 403 until it has read its roles, which takes longer the more data there is.
+	ForbidsAtFirst bool `json:"forbidsAtFirst,omitempty"`
 }
 
 // Want is one container of a Goal.
@@ -37,7 +39,7 @@ type Want struct {
 
 // NewGoal describes a manifest's pod, given the IDs of its images on the node.
 func NewGoal(file manifest.File, imageIDs map[manifest.Image]string) Goal {
-	goal := Goal{Pod: file.PodID(), File: file.Path}
+	goal := Goal{Pod: file.PodID(), File: file.Path, ForbidsAtFirst: authorizesFromOutside(file)}
 	for _, c := range file.Pod.Spec.Containers {
 		want := Want{Name: c.Name, Image: manifest.Image(c.Image), ImageID: imageIDs[manifest.Image(c.Image)]}
 		for _, word := range argv.Words(c) {
@@ -50,6 +52,15 @@ func NewGoal(file manifest.File, imageIDs map[manifest.Image]string) Goal {
 		goal.Containers = append(goal.Containers, want)
 	}
 	return goal
+}
+
+// authorizesFromOutside reports whether an API server may have an authorizer that depends on stored roles or a webhook.
+func authorizesFromOutside(file manifest.File) bool {
+	command := argv.Resolve(file.Container())
+	modes := strings.Join(command.Values("authorization-mode"), ",")
+	onlyLocal := modes != "" && !strings.Contains(modes, "RBAC") && !strings.Contains(modes, "Webhook") &&
+		!strings.Contains(modes, "$")
+	return file.Component() == manifest.APIServer && !onlyLocal
 }
 
 // Differs returns how a container differs from the wanted one, or "" if it does not.

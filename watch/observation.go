@@ -51,6 +51,8 @@ type Container struct {
 	// Probed is set when the manifest's probes were run; ProbeErr is then the first failure.
 	Probed   bool   `json:"probed,omitempty"`
 	ProbeErr string `json:"probeErr,omitempty"`
+	// ProbeStatus is the HTTP status of that failure, if it has one.
+	ProbeStatus int `json:"probeStatus,omitempty"`
 }
 
 // Instances returns every instance of the static pod with an ID.

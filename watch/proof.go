@@ -3,6 +3,7 @@ package watch
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"time"
@@ -19,6 +20,7 @@ type Proof struct {
 	latest    Container // the container whose log best explains a failure
 	current   []string  // the healthy containers
 	since     time.Time // when they became so
+	refused   time.Time // since when the probes have been refused
 	wasProved bool
 	failure   string
 }
@@ -28,6 +30,9 @@ func NewProof(goal Goal) *Proof { return &Proof{goal: goal, uids: map[string]boo
 
 // Extend requires the pod to stay healthy for a further period, starting with the next observation.
 func (p *Proof) Extend(hold time.Duration) { p.goal.StableFor, p.since = hold, time.Time{} }
+
+// HasStarted says that the pod is known to have read its roles, so that a 403 is now its last word.
+func (p *Proof) HasStarted() { p.goal.ForbidsAtFirst = false }
 
 // WasProved reports whether the pod has been Proved at some time.
 func (p *Proof) WasProved() bool { return p.wasProved }
@@ -134,6 +139,25 @@ func (p *Proof) failureReason(o Observation) string {
 	case count[CreateFailed] > 1:
 		return "the kubelet cannot create it"
 	}
+	return p.refusedProbe(o)
+}
+
+// refusedProbe fails a pod that keeps answering 401, 403 or 404, since waiting changes none of those.
+func (p *Proof) refusedProbe(o Observation) string {
+	const patience = 3 * time.Second
+	for _, pod := range o.Instances(p.goal.Pod) {
+		for _, c := range p.newContainers(pod) {
+			if c.ProbeStatus != http.StatusUnauthorized && c.ProbeStatus != http.StatusNotFound &&
+				(c.ProbeStatus != http.StatusForbidden || p.goal.ForbidsAtFirst) {
+				continue
+			}
+			if p.refused = cmp.Or(p.refused, o.At); o.At.Sub(p.refused) < patience {
+				return ""
+			}
+			return "it refuses its own probes: " + c.ProbeErr
+		}
+	}
+	p.refused = time.Time{}
 	return ""
 }
 

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +22,9 @@ func TestWhatIsNoProof(t *testing.T) {
 	}
 	called := func(id string) func(*Container) { return func(c *Container) { c.ID = id } }
 	exited := func(c *Container) { c.Running, c.Exited, c.ExitCode = false, true, 1 }
+	answers := func(status int) func(*Container) {
+		return func(c *Container) { c.ProbeErr, c.ProbeStatus = "refused", status }
+	}
 	interim := healthy()
 	interim.Interim = InterimLabels()[0]
 	always := func(pods ...Pod) []Observation { return []Observation{{Pods: pods}, {Pods: pods}, {Pods: pods}} }
@@ -42,6 +46,12 @@ func TestWhatIsNoProof(t *testing.T) {
 		{"no probe", always(healthy(func(c *Container) { c.Probed = false })), Waiting, "not been run"},
 		{"a failed probe in the hold", []Observation{up, {Pods: []Pod{healthy(func(c *Container) { c.ProbeErr = "500" })}}, up, up}, Stabilizing, ""},
 		{"a restart in the hold", []Observation{up, up, {Pods: []Pod{healthy(exited), healthy(called("again"))}}}, Stabilizing, ""},
+		{"401 for a moment", always(healthy(answers(401))), Waiting, ""},
+		{"401", slices.Repeat(always(healthy(answers(401))), 2), Failed, "refuses its own probes"},
+		{"403", slices.Repeat(always(healthy(answers(403))), 2), Failed, "refuses its own probes"},
+		{"404", slices.Repeat(always(healthy(answers(404))), 2), Failed, "refuses its own probes"},
+		{"500", slices.Repeat(always(healthy(answers(500))), 2), Waiting, ""},
+		{"401 from the old process", slices.Repeat(always(healthy(called("old"), answers(401))), 2), Waiting, ""},
 		{"a silent runtime", []Observation{up, up, {Err: "refused"}}, Waiting, "does not answer"},
 		{"an exit after the proof", []Observation{up, up, up, {Pods: []Pod{healthy(exited)}}}, Failed, "but then"},
 		{"a silent runtime after the proof", []Observation{up, up, up, {Err: "refused"}}, Waiting, "does not answer"},
@@ -57,6 +67,20 @@ func TestWhatIsNoProof(t *testing.T) {
 		}
 		if verdict.State != tc.state || !strings.Contains(verdict.Reason, tc.reason) {
 			t.Errorf("%s: got %+v, want %s: %s", tc.name, verdict, tc.state, tc.reason)
+		}
+	}
+}
+
+func TestAnAPIServerMayForbidItsProbesUntilItHasStarted(t *testing.T) {
+	proof := NewProof(Goal{Pod: "ns/p", ForbidsAtFirst: true, Containers: []Want{{Name: "c"}}})
+	c := Container{ID: "new", Name: "c", Running: true, Probed: true, ProbeErr: "forbidden", ProbeStatus: 403}
+	for minute, want := range []State{Waiting, Waiting, Waiting, Failed} {
+		if minute == 2 {
+			proof.HasStarted()
+		}
+		seen := Observation{At: time.Unix(int64(minute)*60, 0), Pods: []Pod{{ID: "ns/p", UID: "u", Live: true, Containers: []Container{c}}}}
+		if got := proof.Observe(seen); got.State != want {
+			t.Errorf("in minute %d: got %+v, want %s", minute, got, want)
 		}
 	}
 }

@@ -61,27 +61,32 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	if err := CheckFreeSpace(stagingDir, info.Size+headroom); err != nil {
 		return err
 	}
-	var initialCluster []string
-	for _, url := range member.PeerURLs {
-		initialCluster = append(initialCluster, member.Name+"="+url)
-	}
-	err = runRestore(snapshot.RestoreConfig{
-		SnapshotPath:        snapshotPath,
-		OutputDataDir:       partial,
-		Name:                member.Name,
-		PeerURLs:            member.PeerURLs,
-		InitialCluster:      strings.Join(initialCluster, ","),
-		InitialClusterToken: "etcd-cluster",
-		RevisionBump:        uint64(bump),
-		MarkCompacted:       true,
-	})
-	if err != nil {
+	config := restoreConfig(snapshotPath, member)
+	config.OutputDataDir, config.RevisionBump, config.MarkCompacted = partial, uint64(bump), true
+	if err := runRestore(config); err != nil {
 		return err
 	}
 	if err := chownAndSync(stagingDir, partial, member); err != nil {
 		return err
 	}
 	return disk.Move(disk.OS{}, filepath.Join(partial, "member"), staged)
+}
+
+// Unpack gives a member that has no data, and will have no clients but its own, a snapshot as its data.
+func Unpack(snapshotPath string, member LocalMember) error {
+	return runRestore(restoreConfig(snapshotPath, member))
+}
+
+func restoreConfig(snapshotPath string, member LocalMember) snapshot.RestoreConfig {
+	var initialCluster []string
+	for _, url := range member.PeerURLs {
+		initialCluster = append(initialCluster, member.Name+"="+url)
+	}
+	return snapshot.RestoreConfig{
+		SnapshotPath: snapshotPath, OutputDataDir: member.DataDir, OutputWALDir: member.WALDir,
+		Name: member.Name, PeerURLs: member.PeerURLs,
+		InitialCluster: strings.Join(initialCluster, ","), InitialClusterToken: "etcd-cluster",
+	}
 }
 
 // currentRevision returns zero if neither a member nor the data directory shows a revision.

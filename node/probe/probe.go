@@ -70,16 +70,21 @@ type statusError struct {
 
 func (e statusError) Error() string { return e.text }
 
+// Status returns the HTTP status with which Run failed, or 0.
+func Status(err error) int {
+	status, _ := errors.AsType[statusError](err)
+	return status.code
+}
+
 // Summary describes the result of Run for the debug log. The error itself may quote the
 // probe's command or URL, and what the container answered.
 func Summary(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}
-	if status, ok := errors.AsType[statusError](err); ok {
-		return fmt.Sprint("HTTP ", status.code)
-	}
 	switch {
+	case Status(err) != 0:
+		return fmt.Sprint("HTTP ", Status(err))
 	case err == nil:
 		return "passed"
 	case errors.Is(err, errNoAnswer):

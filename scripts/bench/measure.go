@@ -55,6 +55,9 @@ func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
 	if s.toEtcd != "" {
 		command = append(command, "--etcd", labtest.EtcdVersion(t, s.toEtcd))
 	}
+	if s.crash { // which the rehearsal would refuse, with no outage to measure
+		command = append(command, "--rehearse=false")
+	}
 	if s.standIn {
 		command = append(command, "--stand-in")
 	}

@@ -137,7 +137,7 @@ func NeedsStored(before, after Side) bool {
 func Unreadable(apiServer Side, stored []etcd.Stored) (problems []string) {
 	config, ok := decode[encryptionConfig](apiServer, encryptionFlag)
 	if !ok {
-		return nil // lint or the trial run reports that
+		return nil // lint or the rehearsal reports that
 	}
 	for _, s := range stored {
 		// These are the API server's own records, which no configuration covers.

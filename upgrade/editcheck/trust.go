@@ -56,7 +56,7 @@ func (s Side) kubeconfig() (client, authorities []*x509.Certificate, address url
 	}
 	if server := config.Clusters[current.Cluster]; server != nil {
 		authorities, _ = cert.ParseCertsPEM(server.CertificateAuthorityData)
-		_ = address.UnmarshalBinary([]byte(server.Server)) // the trial run reports one that does not parse
+		_ = address.UnmarshalBinary([]byte(server.Server)) // the rehearsal reports one that does not parse
 	}
 	return client, authorities, address
 }

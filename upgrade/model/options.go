@@ -20,6 +20,8 @@ type Options struct {
 	DryRun, Pull bool
 	// Offline is a dry run that reads the manifests and nothing else.
 	Offline bool
+	// NoRehearsal leaves the rehearsal out, and RehearseData repeats it on a copy of the cluster's data.
+	NoRehearsal, RehearseData bool
 	// Wait queues behind another run instead of giving up.
 	Wait bool
 	// Skip lists rules whose findings do not stop a run.

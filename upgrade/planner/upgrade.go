@@ -2,6 +2,8 @@ package planner
 
 import (
 	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -133,6 +135,10 @@ func (p *planner) imageAt(file manifest.File, version manifest.Version) manifest
 			"the tag of %s is not a version, so the new one cannot be derived from it", old).AtImage(file).
 			Hint("name the new image with --image %s=REF", component)
 		return ""
+	case version.Suffix == "" && version.MinorsAfter(old.Version()) != 0 && namesMinor(suffix, old.Version()):
+		p.findings.Add(lint.Error, model.RuleVendorSuffix, component,
+			"the new tag would be %s, whose suffix still names %s", image.Tag(), old.Version().Series()).AtImage(file).
+			Hint("give the vendor's suffix with the version, or pass --image %s=REF", component)
 	case image.Tag() != old.Tag() && version.Suffix == "" && strings.Trim(suffix, "-0123456789") != "":
 		p.findings.Add(lint.Warning, model.RuleVendorSuffix, component,
 			"the new tag %s keeps the old one's suffix", image.Tag()).AtImage(file).
@@ -144,6 +150,11 @@ func (p *planner) imageAt(file manifest.File, version manifest.Version) manifest
 		return ""
 	}
 	return image
+}
+
+// namesMinor reports whether a suffix repeats a minor release, as in v1.33.4-eks-1-33-5.
+func namesMinor(suffix string, version manifest.Version) bool {
+	return regexp.MustCompile(fmt.Sprintf(`\D%d[-._]%d(\D|$)`, version.Major, version.Minor)).MatchString(suffix)
 }
 
 func (p *planner) derivedImage(file manifest.File, version manifest.Version) manifest.Image {

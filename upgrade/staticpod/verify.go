@@ -23,6 +23,7 @@ type Checks struct {
 	// OnceHealthy begins when the pod passes its probes, and must succeed.
 	OnceHealthy func(context.Context) error
 	// IfSlow begins when the pod has run for slowStart without passing them. It may find that it never will.
+	// It succeeds once the pod is known to have finished starting.
 	IfSlow func(context.Context) error
 }
 
@@ -111,7 +112,10 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 			ifSlow = retry.Start(ctx, checks.IfSlow)
 		}
 		checked, checkErr := extra.Result()
-		_, slowErr := ifSlow.Result()
+		started, slowErr := ifSlow.Result()
+		if started {
+			proof.HasStarted()
+		}
 
 		wait := ProbeInterval
 		switch {

@@ -125,13 +125,17 @@ func (c *baselineCheck) run(ctx context.Context) error {
 }
 
 // explainSlowStart looks for Secrets that the API server cannot decrypt. It would then never become ready.
+// It succeeds once the API server tells its administrator that it is ready.
 func (c *baselineCheck) explainSlowStart(ctx context.Context) error {
 	err := c.API.Confirm(ctx, c.local(c.apiServer), cluster.ReadsSecrets, c.Record.Baseline)
 	loss, lost := errors.AsType[*cluster.LossError](err)
 	if lost && loss.Ability == cluster.ReadsSecrets && !c.waived(loss.Ability) {
 		return c.failure(loss)
 	}
-	return err
+	if c.Record.HasStep(func(s *model.StepState) bool { return s.StandIn && s.InProgress() }) {
+		return errors.New("the answer may be the stand-in's")
+	}
+	return c.API.CheckReady(ctx, c.local(c.apiServer))
 }
 
 func (c *baselineCheck) failure(loss *cluster.LossError) error {

@@ -81,6 +81,7 @@ type API interface {
 	SetConfig(ctx context.Context, changes ...kubeadm.Change) (bool, error)
 	Reload(localServer string) error
 	ReadBaseline(ctx context.Context, local cluster.Local) (cluster.Baseline, error)
+	CheckReady(ctx context.Context, local cluster.Local) error
 	Confirm(ctx context.Context, local cluster.Local, ability cluster.Ability, b cluster.Baseline) error
 	Prove(ctx context.Context, elections ...cluster.Election) ([]cluster.Leader, error)
 	Leader(ctx context.Context, e cluster.Election) (cluster.Leader, error)

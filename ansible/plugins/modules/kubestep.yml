@@ -211,6 +211,16 @@ DOCUMENTATION:
       - In a dry run, pull the images too. For apply, certs renew, etcd restore, finish,
         plan, restart, rollback, upgrade.
       type: bool
+    rehearse:
+      description:
+      - First run the planned control plane in isolation (default true). For apply,
+        certs renew, etcd restore, finish, plan, restart, rollback, upgrade.
+      type: bool
+    rehearse_data:
+      description:
+      - Also rehearse on a copy of the cluster's data. For apply, certs renew, etcd
+        restore, finish, plan, restart, rollback, upgrade.
+      type: bool
     renew_certs:
       description:
       - Renew the certificates of the upgraded pods; if given, renew them all (default
@@ -221,6 +231,10 @@ DOCUMENTATION:
       - Give up the values set by hand in the kubelet's configuration. For finish, plan,
         upgrade.
       type: bool
+    root:
+      description:
+      - With --offline, read the files that flags name from this directory. For lint.
+      type: str
     runtime_endpoint:
       description:
       - Socket of the container runtime, if not the one found in the kubelet's configuration.

@@ -59,6 +59,7 @@ func (a *app) openChange(flags *changeFlags, withFiles bool) (*change, error) {
 	}
 	c := &change{app: a, flags: flags, progress: report.NewProgress(a.stderr)}
 	opts := flags.Options
+	opts.NoRehearsal = !flags.rehearse
 	opts.ManifestsDir, opts.StateDir, opts.Node, opts.Skip = a.manifestsDir, a.stateDir, a.node, a.skip
 	opts.Command, opts.Who, opts.OnEvent = shell.Join(append([]string{"kubestep"}, a.args...)...), who(), c.onEvent
 	if flags.detach && !flags.DryRun {

@@ -12,7 +12,7 @@ import (
 // changeFlags are what the commands that change a node have in common.
 type changeFlags struct {
 	model.Options
-	detach bool
+	detach, rehearse bool
 }
 
 // addTo adds the flags to a command. Plan takes them all too, so that one command line serves both.
@@ -33,6 +33,8 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	}
 	flags.BoolVar(&f.Offline, "offline", false, "in a dry run, read the manifests and nothing else")
 	flags.BoolVar(&f.Pull, "pull", false, "in a dry run, pull the images too")
+	flags.BoolVar(&f.rehearse, "rehearse", true, "first run the planned control plane in isolation")
+	flags.BoolVar(&f.RehearseData, "rehearse-data", false, "also rehearse on a copy of the cluster's data")
 	flags.StringVar(&f.ExpectPlan, "expect-plan", "", "refuse unless the plan has this `fingerprint`")
 	flags.StringVar(&f.Kubeconfig, "kubeconfig", "", "`file` of credentials (default /etc/kubernetes/admin.conf)")
 	flags.BoolVar(&f.Wait, "wait", false, "queue behind another run instead of exiting 6")
@@ -45,6 +47,8 @@ func (f *changeFlags) check() error {
 		return usageErrorf("--offline is for dry runs: add --dry-run, or use `kubestep plan`")
 	case f.Offline && f.Pull:
 		return usageErrorf("--pull needs the node's runtime, so it cannot go with --offline")
+	case f.RehearseData && (f.Offline || !f.rehearse):
+		return usageErrorf("--rehearse-data cannot go with --offline or --rehearse=false")
 	case f.Keep < 1:
 		return usageErrorf("--keep must be at least 1")
 	}

@@ -8,6 +8,7 @@ import (
 	"kubestep/cluster/etcd"
 	"kubestep/cmd/kubestep/report"
 	"kubestep/manifest/mask"
+	"kubestep/node/rehearsal"
 	"kubestep/upgrade"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/planner"
@@ -22,6 +23,8 @@ type changeOutput struct {
 	Route []planner.Hop `json:"route,omitempty"`
 	// EtcdRoute lists the releases that --etcd auto takes every member through.
 	EtcdRoute etcd.Route `json:"etcdRoute,omitempty"`
+	// Rehearsal is set when one was made.
+	Rehearsal *upgrade.Rehearsal `json:"rehearsal,omitempty"`
 	// Resumes is the ID of the unfinished run that is resumed.
 	Resumes string `json:"resumes,omitempty"`
 	// Run is the ID of the run, for history and rollback.
@@ -46,6 +49,9 @@ func newChangeOutput(plan *upgrade.Plan) *changeOutput {
 	o := &changeOutput{plan: plan, steps: plan.Steps, Route: plan.Route, EtcdRoute: plan.EtcdRoute, Resumes: plan.Resumes}
 	if o.Findings, o.Steps = plan.Findings, stepOutputs(plan.Steps); !plan.Refused() {
 		o.Fingerprint = plan.Fingerprint
+	}
+	if plan.Rehearsal.Result != rehearsal.NotMade {
+		o.Rehearsal = &plan.Rehearsal
 	}
 	return o
 }
@@ -103,9 +109,25 @@ func (o *changeOutput) printPlan(w *report.Writer) {
 	switch {
 	case o.plan.Refused():
 	case o.plan.Changes():
+		printRehearsal(w, o.plan.Rehearsal)
 		w.Printf("Plan fingerprint: %s\n", o.Fingerprint)
 	default:
 		w.Printf("Nothing to do.\n")
+	}
+}
+
+func printRehearsal(w *report.Writer, r upgrade.Rehearsal) {
+	switch r.Result {
+	case rehearsal.Passed:
+		w.Printf("The rehearsal passed in %.1f s.\n", r.Seconds)
+	case rehearsal.Remembered:
+		w.Printf("The rehearsal has passed before, with the same images, manifests and files.\n")
+	}
+	if r.ResourcesListed > 0 {
+		w.Printf("On a copy of the cluster's data, the API server listed all %d resources.\n", r.ResourcesListed)
+	}
+	if r.OutageSeconds > 0 {
+		w.Printf("Expect this node to serve no API for about %.0f s in all.\n", r.OutageSeconds)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 type lintRequest struct {
 	options      lint.Options
 	offline, fix bool
+	root         string
 }
 
 // lintOutput is the result of lint.
@@ -25,6 +26,8 @@ type lintOutput struct {
 	envelope
 	// Files lists what was examined.
 	Files []string `json:"files,omitempty"`
+	// Unread lists the files that those name, and that were not read.
+	Unread []string `json:"unread,omitempty"`
 	// Rules holds the answer to --explain or --list-rules.
 	Rules []rulebook.Entry `json:"rules,omitempty"`
 }
@@ -38,10 +41,11 @@ func (a *app) lintCommand() *cobra.Command {
 		Short: "Find what would stop a static pod",
 		Long: `Lint checks manifests, or directories of them, at their own version or at the
 one given. With no PATH it checks the manifests directory. On a node it also
-checks the files that flags name, and asks each image whether it accepts its
-flags. It exits 3 if it finds an error.`,
+checks the files that flags name, and rehearses the control plane. It exits 3
+if it finds an error.`,
 		Example: `  kubestep lint --to 1.34.3
   kubestep lint --offline --fix --to 1.34.3 --etcd 3.6.5 ./manifests
+  kubestep lint --offline --root ./node ./node/etc/kubernetes/manifests
   kubestep lint --explain flag-removed`,
 		RunE: a.run(func(cmd *cobra.Command, paths []string) (output, error) {
 			switch {
@@ -61,6 +65,7 @@ flags. It exits 3 if it finds an error.`,
 	flags.Var(versionFlag{&request.options.Kubernetes}, "to", "judge the Kubernetes components at this `version`")
 	flags.Var(versionFlag{&request.options.Etcd}, "etcd", "judge etcd at this `version`")
 	flags.BoolVar(&request.offline, "offline", false, "read the named files and nothing else")
+	flags.StringVar(&request.root, "root", "", "with --offline, read the files that flags name from this `directory`")
 	flags.BoolVar(&request.fix, "fix", false, "make the mechanical repairs, in files that are not live")
 	flags.StringVar(&explain, "explain", "", "describe a `rule`")
 	flags.BoolVar(&list, "list-rules", false, "list every rule")
@@ -75,6 +80,20 @@ type lintGroup struct {
 }
 
 func (a *app) lint(ctx context.Context, paths []string, request lintRequest) (output, error) {
+	if request.root != "" {
+		if !request.offline {
+			return nil, usageErrorf("--root stands for the node's files, so it needs --offline")
+		}
+		root, err := os.OpenRoot(request.root)
+		if err != nil {
+			return nil, usageErrorf("--root: %w", err)
+		}
+		defer func() { _ = root.Close() }()
+		request.options.Host, request.options.HostIsCopy = root.FS(), true
+		if len(paths) == 0 {
+			paths = []string{filepath.Join(request.root, a.manifestsDir)}
+		}
+	}
 	groups, err := a.lintGroups(paths)
 	if err != nil {
 		return nil, err
@@ -96,7 +115,7 @@ func (a *app) lint(ctx context.Context, paths []string, request lintRequest) (ou
 		}
 		findings := lint.Check(group.files, request.options)
 		if !request.offline {
-			findings = a.checkImages(ctx, group.files, request.options, findings)
+			findings = a.rehearseFiles(ctx, group.files, request.options, rulebook.Skip(findings, a.skip))
 		}
 		for _, f := range rulebook.Skip(slices.Concat(fixes, findings), a.skip) {
 			if f.File != "" && !filepath.IsAbs(f.File) {
@@ -106,7 +125,9 @@ func (a *app) lint(ctx context.Context, paths []string, request lintRequest) (ou
 		}
 		for _, file := range group.files {
 			out.Files = append(out.Files, filepath.Join(group.prefix, file.Name()))
+			out.Unread = append(out.Unread, lint.Unread(file, request.options.Host)...)
 		}
+		out.Unread = slices.Compact(slices.Sorted(slices.Values(out.Unread)))
 		if err != nil {
 			return out, err
 		}
@@ -161,11 +182,20 @@ func (o *lintOutput) print(w *report.Writer, _ format) {
 		w.Table(rows)
 	case lint.HasError(o.Findings):
 		w.Findings(o.Findings)
-	case len(o.Files) == 1:
-		w.Findings(o.Findings)
-		w.Printf("No errors in %s.\n", report.Clean(o.Files[0]))
 	default:
 		w.Findings(o.Findings)
-		w.Printf("No errors in %d files.\n", len(o.Files))
+		examined := fmt.Sprintf("%d files", len(o.Files))
+		if len(o.Files) == 1 {
+			examined = report.Clean(o.Files[0])
+		}
+		if len(o.Unread) == 0 {
+			w.Printf("No errors in %s.\n", examined)
+			return
+		}
+		w.Printf("No errors in %s, but these files that the flags name were not read:\n", examined)
+		for _, name := range o.Unread {
+			w.Printf("  %s\n", report.Clean(name))
+		}
+		w.Printf("To check them, lint as root on the node, or pass --offline --root with a copy of its files.\n")
 	}
 }

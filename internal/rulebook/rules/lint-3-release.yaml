@@ -38,6 +38,13 @@ rules:
       The component exits at once. Deleting the entry changes behaviour, so `--fix` leaves it. Under
       `--emulated-version`, the emulated release's lock counts. It is a warning when the catalog has
       the lock only from an unofficial copy of the source.
+  - name: gate-requirement
+    severity: error
+    summary: A feature gate is on, and what it needs is off.
+    explanation: |
+      Without its API, the component starts and never becomes ready. The version that a gate needs changes as the
+      feature matures. Without another gate that it depends on, the component exits. A release that turns a gate on
+      by default can bring this about with no change to the manifest.
   - name: gate-deprecated
     severity: warning
     summary: The feature gate is on its way out.

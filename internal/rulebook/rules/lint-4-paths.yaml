@@ -45,9 +45,9 @@ rules:
     severity: error
     summary: A configuration file is not valid YAML.
     explanation: |
-      This rule and the next two cover the scheduler's `--config`, and the API server's audit,
-      encryption, admission, authentication, authorization, egress and tracing files. They do not
-      run with `--offline`.
+      This rule and the next three cover the scheduler's `--config`, and the API server's audit,
+      encryption, admission, authentication, authorization, egress and tracing files. With
+      `--offline`, they need `--root`.
   - name: config-version
     severity: error
     summary: The release does not read this apiVersion or kind.
@@ -58,7 +58,13 @@ rules:
     summary: A configuration file has an unknown or repeated field, or lacks a vital one.
     explanation: |
       Most formats are read strictly, and stop the component. Where the release ignores the field,
-      as in an audit policy, this is a warning. The settings of single plugins are not checked.
+      as in an audit policy, this is a warning.
+  - name: config-value
+    severity: error
+    summary: The API server refuses a value in a configuration file.
+    explanation: |
+      The message is from the validation in Kubernetes' own libraries, as of the newest release in the catalog.
+      Of the settings of single plugins, only PodSecurity's are checked.
   - name: scheduler-plugin-unknown
     severity: error
     summary: The scheduler has no such plugin.

@@ -22,9 +22,30 @@ rules:
     severity: error
     summary: The component will refuse a probe.
     explanation: |
-      The kubelet's probes carry no credentials. With `--anonymous-auth=false` the API server answers
-      401, and is killed about four minutes after each start. From 1.32, `--authentication-config`
-      can allow anonymous requests for `/livez` and `/readyz` alone.
+      The kubelet's probes carry no credentials. The API server answers 401 with `--anonymous-auth=false`
+      or the authorization mode `AlwaysAllow`, and 403 without RBAC or for a path that is no health check.
+      It is then killed about four minutes after each start. From 1.32, `--authentication-config` can allow
+      anonymous requests for `/livez` and `/readyz` alone, in place of `--anonymous-auth`.
+  - name: pod-network
+    severity: error
+    summary: The pod is written for the node's network, and lacks `hostNetwork`.
+    explanation: |
+      Its probes ask an address of the node, where nothing listens. Its own 127.0.0.1 is not etcd's either.
+  - name: memory-too-small
+    severity: error
+    summary: An amount of memory is too small for any container.
+    explanation: |
+      `512m` is half a byte; mebibytes are `512Mi`. For a request it is a warning.
+  - name: program-missing
+    severity: error
+    summary: The image does not hold the program that the container runs.
+    explanation: |
+      The command is misspelled, or the image is another component's. A near name in a vendor's image is a warning.
+  - name: registry-frozen
+    severity: warning
+    summary: The image is to come from Kubernetes' former registry.
+    explanation: |
+      It has had no new images since April 2023, and only a redirect may still serve them.
   - name: api-reference
     severity: error
     summary: A static pod refers to an API object.

@@ -1,21 +1,25 @@
-title: "Manifests: the image's own verdict"
+title: "Manifests: the rehearsal"
 rules:
   - name: image-rejects
     severity: error
-    summary: The image itself refuses the manifest's flags.
+    summary: The program itself does not work with this manifest.
     explanation: |
-      On a node that has the image, kubestep starts its program once with the manifest's flags, no
-      network and nothing writable. The message is the program's own. A program stops at its first
-      unknown flag, so correcting one can reveal the next.
+      In the rehearsal it exited, failed its probes, or did not do its work. The message has its own error.
+      A program stops at its first fault, so correcting one can reveal the next.
   - name: image-inconclusive
     severity: warning
-    summary: The image neither accepted nor refused the flags.
+    summary: A pod fails the rehearsal with or without the change.
     explanation: |
-      The isolated container ended, or hung, for a reason that names none of the manifest's flags. The cause
-      may be the isolation, or the image may be broken. The catalog's findings stand.
+      Either it needs something that a rehearsal cannot reach, or it is broken and has not restarted since.
+      The pods that start after it were not rehearsed. Lint's findings stand.
   - name: image-not-asked
     severity: info
-    summary: The image could not be asked.
+    summary: Lint could not rehearse.
     explanation: |
-      The image is not on the node, or the container runtime cannot be reached. The catalog's
-      findings stand.
+      The image is not on the node, or lint does not run as root on a node. The catalog's findings stand.
+  - name: not-rehearsed
+    severity: info
+    summary: The rehearsal could not show this part.
+    explanation: |
+      A rehearsal reaches nothing outside itself, such as an OIDC issuer, a webhook, a KMS plugin or an external
+      etcd. The real pod's proof and undo cover those.

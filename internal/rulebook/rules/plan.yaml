@@ -100,8 +100,8 @@ rules:
     severity: error
     summary: A file has changed since its pod started, and there is no copy of what the pod works with.
     explanation: |
-      An undo could not bring the pod back, so the real program tries the new files first. This is a warning if it
-      accepts them, or if the pod is no part of the control plane. It is an error if the trial gives no answer.
+      An undo could not bring the pod back, so it must pass the rehearsal with the new files. This is a warning if it
+      does, if no rehearsal is made, or if the pod is no part of the control plane.
   - name: manifest-changed
     severity: error
     skippable: false
@@ -166,15 +166,16 @@ rules:
       A digest overrides the tag, so changing the tag alone would upgrade nothing, and dropping the digest would undo
       someone's decision. Name the new image with `--image NAME=REF`, with its digest or without.
   - name: image-vendor-suffix
-    severity: warning
+    severity: error
     summary: The new tag inherits a vendor's suffix from the old one.
     explanation: |
       `v1.34.0_vendor.1` becomes `v1.34.3_vendor.1`. For another suffix, give it with the version or use `--image`.
+      It is a warning, unless the suffix names the old minor, as `-eks-1-33-5` does.
   - name: image-absent
     severity: info
     summary: An image is not on the node yet.
     explanation: |
-      A run pulls it and asks it about its flags before the first write. `plan --pull` does that beforehand.
+      A run pulls it and rehearses with it before the first write. `plan --pull` does that beforehand.
   - name: image-pull
     severity: error
     summary: A new image is not on the node and cannot be pulled.
@@ -199,10 +200,10 @@ rules:
       The old image counts as unused once its pod has been replaced. If the kubelet deletes it, an undo must pull it.
   - name: image-not-tried
     severity: error
-    summary: The new image could not be run to ask it about its flags.
+    summary: The rehearsal could not be made.
     explanation: |
-      It is run once, with no network and nothing writable. If the runtime will not do that, skipping this rule leaves
-      the catalog's checks. It is a warning for a component that is already down.
+      The node has too little free memory, or the runtime or the kernel refused a part of it. Skipping this rule leaves
+      lint's checks and the undo. It is a warning for a run that repairs a component which is down.
   - name: etcd-no-return
     severity: warning
     summary: After this step the older etcd refuses the data.

@@ -1,4 +1,4 @@
-package imagecheck
+package rehearsal
 
 import (
 	"cmp"
@@ -10,19 +10,35 @@ import (
 )
 
 var (
-	socketDenied = regexp.MustCompile(`\b(listen (tcp|unix)|dial tcp)\w* .*socket: operation not permitted`)
-	// isolationError matches a failure that the container's isolation may have caused.
-	isolationError = regexp.MustCompile(`(?i)operation not permitted|read-only file system|permission denied|` +
-		`no such file|network|default route|is a directory`)
-
 	// parseError matches an error from pflag or, for etcd, from package flag.
 	parseError = regexp.MustCompile(`^(?:Error: |error: )?((?:unknown (?:shorthand )?flag|bad flag syntax|` +
 		`flag needs an argument|flag provided but not defined|invalid argument|invalid (?:boolean )?value)\b.*)`)
-	klogError  = regexp.MustCompile(`^[EF]\d{4} .*"command failed" err=(".*")`)
-	plainError = regexp.MustCompile(`^Error: (.+)`)
+	// fatalError matches the line with which a program ends, where a stack trace or other lines may follow it.
+	fatalError = regexp.MustCompile(`^panic: |^F\d{4} |"command failed"|"Error starting controller"|"level":"(fatal|panic)"`)
+	klogError  = regexp.MustCompile(`^[EF]\d{4} [^\]]*\] (?:.*? err=("(?:[^"\\]|\\.)*")|(.*))`)
+	plainError = regexp.MustCompile(`^(?:Error|panic): (.+)`)
+	// isolationError matches what any program logs that has nothing outside to talk to.
+	isolationError = regexp.MustCompile(`(?i)network is unreachable|dial udp|oidc|traces export`)
 )
 
-func reachedNetwork(log []string) bool { return slices.ContainsFunc(log, socketDenied.MatchString) }
+// rootCause matches the errors from which many others follow.
+var rootCause = regexp.MustCompile(`unable to transform key|failed to list \*v\w+\.\w+: the server could not find`)
+
+// repeatedError returns the error that best explains why a program which keeps running does not work, or "".
+func repeatedError(log []string) (commonest string) {
+	counts, most := map[string]int{}, 0
+	for _, line := range log {
+		if message := errorIn(line); rootCause.MatchString(message) {
+			return message
+		} else if message != "" && !isolationError.MatchString(line) {
+			kind := number.ReplaceAllString(message, "")
+			if counts[kind]++; counts[kind] > max(most, 1) {
+				commonest, most = message, counts[kind]
+			}
+		}
+	}
+	return commonest
+}
 
 // startupError returns why the program exited, and whether it did so while parsing its arguments.
 func startupError(log []string) (message string, parsing bool) {
@@ -30,6 +46,9 @@ func startupError(log []string) (message string, parsing bool) {
 		if match := parseError.FindStringSubmatch(line); match != nil {
 			return match[1], true
 		}
+	}
+	if i := slices.IndexFunc(log, fatalError.MatchString); i >= 0 {
+		log = log[:i+1]
 	}
 	for _, line := range slices.Backward(log) {
 		if message := errorIn(line); message != "" {
@@ -47,7 +66,7 @@ func startupError(log []string) (message string, parsing bool) {
 func errorIn(line string) string {
 	if match := klogError.FindStringSubmatch(line); match != nil {
 		text, _ := strconv.Unquote(match[1])
-		return cmp.Or(text, match[1])
+		return cmp.Or(text, match[1], match[2])
 	}
 	if match := plainError.FindStringSubmatch(line); match != nil {
 		return match[1]
@@ -88,7 +107,9 @@ var argumentPatterns = []*regexp.Regexp{
 	regexp.MustCompile(`flag syntax: (\S+)`),
 	regexp.MustCompile(`(?:^|[\s"'])-(-?[\w][\w.-]*\w)`),
 	regexp.MustCompile(`["']([^"']{3,})["']`),
+	regexp.MustCompile(`(?:^|\s)(/[\w./-]*\w)`),
 	regexp.MustCompile(`\b([a-z]+(?:-[a-z0-9]+)+)\b`),
+	regexp.MustCompile(`\b((?:[A-Z]+[a-z]+){2,}?)(?:Binding)?\b`), // a kind, whose gate often has the same name
 }
 
 // configError matches an error in the scheduler's configuration file, which names a field and no flag.
