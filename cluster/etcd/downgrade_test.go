@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"kubestep/internal/labtest"
 )
@@ -79,6 +80,7 @@ func TestCanReadThreeMembers(t *testing.T) {
 				t.Error("the first member is said to raise the cluster version")
 			}
 			first.wantCanRead(step.old, true, "cp3 still runs")
+			time.Sleep(time.Second) // etcd commits the members' addresses to its database every 100 ms
 			first.kill()
 			first.wantCanRead(step.old, true, "cp3 still runs")
 			first.move(step.old)
