@@ -51,7 +51,11 @@ func TestLintAgreesWithTheRehearsal(t *testing.T) {
 			readAnswer(t, node.Kubestep(slices.Concat(args, skipping(offline))...), exitRefused).finds("error", "image-rejects")
 			if c.mended != "" {
 				withFlags(node, c.component, strings.Fields(c.mended)...)
-				expectLint(t, node, []string{edited})
+				for _, f := range readAnswer(t, node.Kubestep(args...), exitDone).Findings {
+					if f.Rule != "not-rehearsed" {
+						t.Errorf("the hint leads to %+v", f)
+					}
+				}
 			}
 		})
 	}

@@ -14,8 +14,8 @@ import (
 
 // All but the first case lint an edited copy, so the node's own pods are never disturbed.
 func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
-	// The catalog takes this for a 1.33, which has no --cloud-provider; the binary has.
-	cluster.Image("vendor.example/kube-apiserver:v1.33.4", "kube-apiserver:v1.32.3")
+	// The catalog takes this for a 1.37, which has no --concurrent-service-syncs; the binary has.
+	cluster.Image("vendor.example/kube-controller-manager:v1.37.0", "kube-controller-manager:v1.34.3")
 	cluster.Image("registry.k8s.io/kube-apiserver:v1.45.0", "kube-apiserver:v1.34.3")
 	cluster.Image("registry.k8s.io/kube-scheduler:v1.34.9", lab.Crash)
 	before := node.Running("kube-apiserver")
@@ -30,10 +30,10 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 		name, component, image, add string
 		want                        []string
 	}{
-		{"a vendor's flag", "kube-apiserver", "vendor.example/kube-apiserver:v1.33.4", "cloud-provider=external", []string{"info flag-removed"}},
+		{"a vendor's flag", "kube-controller-manager", "vendor.example/kube-controller-manager:v1.37.0", "concurrent-service-syncs=2", []string{"info flag-removed"}},
 		{"a gate, beyond the catalog", "kube-apiserver", "registry.k8s.io/kube-apiserver:v1.45.0", "feature-gates=Gone=true", []string{"info version-not-covered", "error image-rejects"}},
 		{"a plugin, beyond the catalog", "kube-apiserver", "registry.k8s.io/kube-apiserver:v1.45.0", "disable-admission-plugins=Gone", []string{"info version-not-covered", "error image-rejects"}},
-		{"what only the binary knows", "etcd", "", "log-rotation-config-json=x\n    - --enable-log-rotation=true", []string{"error image-rejects"}},
+		{"what only the binary knows", "etcd", "", "log-outputs=default,stderr", []string{"error image-rejects"}},
 		{"what both know", "kube-controller-manager", "", "no-such-flag=1", []string{"error flag-unknown"}},
 		{"a missing file", "kube-apiserver", "", "token-auth-file=/etc/kubernetes/pki/tokens", []string{"error path-missing"}},
 		{"an image that crashes", "kube-scheduler", "registry.k8s.io/kube-scheduler:v1.34.9", "v=2", []string{"error image-rejects"}},

@@ -118,8 +118,8 @@ func killedRehearsal(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 func rehearsalOnAnUnusualNode(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	withFlags(node, apiServer, "--etcd-servers=https://localhost:2379")
 	node.Replace(editedManifest, "  securityContext:\n", "  securityContext:\n    runAsUser: 1000\n    runAsGroup: 1000\n")
-	defer node.MustSh("chown root /etc/kubernetes/pki/*.key")
-	result := node.Sh(`chown 1000 /etc/kubernetes/pki/*.key; install -o 1000 -m 700 /share/kubestep /root/kubestep
+	defer node.MustSh("chown -R root /etc/kubernetes/pki")
+	result := node.Sh(`chown -R 1000 /etc/kubernetes/pki; install -o 1000 -m 700 /share/kubestep /root/kubestep
 		umask 077; /root/kubestep apply --dry-run -o json ` + editedManifest)
 	readAnswer(t, result, exitDone).rehearsed("passed")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"kubestep/internal/disk"
@@ -68,7 +69,14 @@ func (a *app) rehearseFiles(
 	if err != nil {
 		return notAsked(err)
 	}
-	return verdict.Report(verdict.Disprove(findings))
+	own := len(findings)
+	findings = verdict.Report(verdict.Disprove(findings))
+	for i := own; i < len(findings); i++ {
+		if !slices.Contains(request.Changed, findings[i].File) {
+			findings[i].File = filepath.Join(a.manifestsDir, findings[i].File)
+		}
+	}
+	return findings
 }
 
 // addLivePods completes the control plane with the node's own pods.
