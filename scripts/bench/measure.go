@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -23,9 +24,13 @@ func measure(t *trial, s scenario, tool tool) result {
 	}
 	command := prepare(t, s, node)
 	cluster.WaitReady()
+	r := result{Scenario: s.name, Tool: tool}
+	if tool == kubestep {
+		r.Rehearsal = rehearse(t, node, command)
+	}
 
 	load := node.StartLoad()
-	r := result{Scenario: s.name, Tool: tool, Start: time.Now()}
+	r.Start = time.Now()
 	process := node.Start(append([]string{"time", "--quiet", "--format=%M", "--output=/run/peak"}, command...)...)
 	outcome := process.Wait()
 	r.Wall = time.Since(r.Start)
@@ -50,8 +55,17 @@ func measure(t *trial, s scenario, tool tool) result {
 	return r
 }
 
+// rehearse makes the dry run of the day before, and returns how long its rehearsal took.
+func rehearse(t *trial, node *lab.Node, command []string) time.Duration {
+	var plan struct{ Rehearsal struct{ Seconds float64 } }
+	if err := json.Unmarshal([]byte(node.Must(append(command, "--dry-run")...)), &plan); err != nil {
+		t.Fatalf("reading the plan: %v", err)
+	}
+	return time.Duration(plan.Rehearsal.Seconds * float64(time.Second))
+}
+
 func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
-	command := []string{"kubestep", "upgrade", "--to", s.to, "--yes", "--settle", "0s", "-o", "json"}
+	command := []string{"kubestep", "upgrade", "--to", s.to, "--yes", "--renew-certs=false", "--settle", "0s", "-o", "json"}
 	if s.toEtcd != "" {
 		command = append(command, "--etcd", labtest.EtcdVersion(t, s.toEtcd))
 	}

@@ -13,6 +13,7 @@ import (
 )
 
 func wall(r result) time.Duration                { return r.Wall }
+func rehearsal(r result) time.Duration           { return r.Rehearsal }
 func writeOutage(r result) time.Duration         { return r.Load.Outage }
 func longestGap(r result) time.Duration          { return r.Load.LongestGap }
 func noControllerManager(r result) time.Duration { return r.Load.NoControllerManager }
@@ -28,6 +29,9 @@ func report(w io.Writer, s settings, all results) error {
 		for _, tool := range s.tools {
 			runs := all.of(scenario.runBy(tool), tool)
 			fmt.Fprintf(&table, "| %s | %s | %s |\n", scenario.name, tool, strings.Join(summary(runs), " | "))
+			if took := median(runs, rehearsal); took > 0 {
+				fmt.Fprintf(&timelines, "\n%s: the rehearsal beforehand took %.1f s.\n", scenario.name, took.Seconds())
+			}
 			if scenario.runBy(tool) == scenario {
 				fmt.Fprintf(&timelines, "\n%s, %s, the run with the median wall time:\n\n%s", scenario.name, tool, timeline(typical(runs)))
 			}

@@ -20,9 +20,11 @@ type result struct {
 	Tool     tool          `json:"tool"`
 	Start    time.Time     `json:"start"`
 	Wall     time.Duration `json:"wallNs"`
-	PeakKiB  int           `json:"peakKiB"`
-	Load     outage.Report `json:"load"`
-	Lines    []lab.Line    `json:"lines"`
+	// Rehearsal was made beforehand, and is no part of Wall.
+	Rehearsal time.Duration `json:"rehearsalNs"`
+	PeakKiB   int           `json:"peakKiB"`
+	Load      outage.Report `json:"load"`
+	Lines     []lab.Line    `json:"lines"`
 }
 
 type results []result
