@@ -86,7 +86,8 @@ func ansibleUpgrades(t *testing.T, c controller, cluster *lab.Cluster) {
 func TestPlaybookFollowsEtcdsRoute(t *testing.T) {
 	options := lab.Options{Version: "1.33.4", Etcd: "3.5.21", Nodes: 3, Once: true}
 	runIsolated(t, options, scenario{"1.33 to 1.34", withAnsible(func(t *testing.T, c controller, cluster *lab.Cluster) {
-		const auto = `{"kubestep_options": {"etcd": "auto", "settle": "0s", "drain": "2s"}}`
+		auto := `{"kubestep_options": {"etcd": "auto", "settle": "0s", "drain": "2s", "kubeadm": ["` +
+			lab.KubeProgram(t, "1.34.3", "kubeadm") + `"]}}`
 		for _, node := range cluster.Nodes {
 			change(t, node, exitDone, "plan", "--to=1.34.3", "--etcd=auto").route("3.5.32", "3.6.12").finds("info", "etcd-route")
 		}
