@@ -97,7 +97,10 @@ add_worker() {
 
 write_api_server_files() {
 	on cp1 tee /etc/kubernetes/audit.yaml >/dev/null <<-END
-		{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata}]}
+		apiVersion: audit.k8s.io/v1
+		kind: Policy
+		omitStages: [RequestReceived]
+		rules: [{level: Metadata}]
 	END
 	on cp1 tee /etc/kubernetes/encryption.yaml >/dev/null <<-END
 		apiVersion: apiserver.config.k8s.io/v1
