@@ -72,7 +72,7 @@ func seconds(d time.Duration) float64 { return d.Round(100 * time.Millisecond).S
 
 func notTried(plan *planner.Plan, request rehearsal.Request, err error) (found model.Findings) {
 	severity, what := lint.Error, "the rehearsal"
-	if slices.ContainsFunc(plan.Record.Steps, func(s *model.StepState) bool { return s.Pending() && s.IsRepair() }) {
+	if plan.Record.HasStep(func(s *model.StepState) bool { return s.Pending() && s.IsRepair() }) {
 		severity = lint.Warning
 	}
 	if request.Data != nil {
@@ -85,9 +85,7 @@ func notTried(plan *planner.Plan, request rehearsal.Request, err error) (found m
 
 // rehearsalsOf returns nothing for a plan that is refused whatever a rehearsal would show.
 func (s *Session) rehearsalsOf(facts *planner.Facts, plan *planner.Plan, found model.Findings) []rehearsal.Request {
-	base := rehearsal.Request{
-		Working: workingPods(facts, plan), Passes: store.Rehearsals{Store: s.store}, Timeout: s.opts.Timeout,
-	}
+	base := rehearsal.Request{Passes: store.Rehearsals{Store: s.store}, Timeout: s.opts.Timeout}
 	for _, f := range found {
 		if f.Severity == lint.Error && !rehearsal.CanDisprove(f) {
 			return nil
@@ -104,6 +102,7 @@ func (s *Session) rehearsalsOf(facts *planner.Facts, plan *planner.Plan, found m
 	case plan.Record.ID != "" && base.Explained == nil: // a resumed run had its rehearsal, and the API may be down now
 		return nil
 	}
+	base.Working = workingPods(facts, plan)
 	requests := statesOf(facts, plan, base)
 	if len(requests) > 0 && s.wantsData(plan) {
 		requests = append(requests, s.dataRehearsal(facts, requests))
@@ -169,9 +168,11 @@ func statesOf(facts *planner.Facts, plan *planner.Plan, base rehearsal.Request) 
 				onlyEtcd := len(changed) == 1 && step.Component == manifest.Etcd
 				addState(func(pod rehearsal.Pod) bool { return !onlyEtcd || pod.Name() == step.File })
 			}
-			pods[step.File], changed = podOnDisk(facts, step.After), append(changed, step.File)
+			changed = append(changed, step.File)
 			if edit, ok := plan.Edits[step]; ok {
 				pods[step.File] = rehearsal.Pod(edit.After)
+			} else {
+				pods[step.File] = podOnDisk(facts, step.After)
 			}
 		}
 	}
