@@ -1,6 +1,10 @@
 # One setting for every target but those of the race detector, so that they all share Go's build cache.
 export CGO_ENABLED := 0
 
+# golangci-lint caches a finding with its file's full path. In a cache shared with another checkout, it would look for
+# the //nolint comment in a file that may be gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+
 LAB := scripts/lab/lab
 SHELL_SCRIPTS = .ci/run $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' scripts)
 # The packages that have a file with the given build constraint.
