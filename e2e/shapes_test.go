@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -34,8 +35,7 @@ func TestShapes(t *testing.T) {
 			}
 			switch shape.Name {
 			case "loaded":
-				t.Log(first.MustSh(`du -m /var/lib/etcd/member/snap/db
-					kubectl get --raw=/metrics | awk '/^apiserver_resource_objects/ {sum += $2} END {print sum, "objects"}'`))
+				wantLoaded(t, first)
 				predictsTheOutage(t, first)
 			case "external-etcd":
 				reachesNoExternalEtcd(t, first)
@@ -45,4 +45,19 @@ func TestShapes(t *testing.T) {
 			}
 		})
 	}
+}
+
+// wantLoaded checks that the cluster is as large as docs/support.md says.
+func wantLoaded(t *testing.T, node *lab.Node) {
+	t.Helper()
+	var mebibytes, objects int
+	answer := node.MustSh(`du -m /var/lib/etcd/member/snap/db | cut -f1
+		pki=/etc/kubernetes/pki/etcd
+		curl -fsS --cacert $pki/ca.crt --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key \
+			https://127.0.0.1:2379/v3/kv/range -d '{"key": "AA==", "range_end": "AA==", "count_only": true}' |
+			sed 's/.*"count":"\([0-9]*\)".*/\1/'`)
+	if _, err := fmt.Sscan(answer, &mebibytes, &objects); err != nil || mebibytes < 300 || objects < 50_000 {
+		t.Errorf("want 300 MiB and 50,000 objects in etcd, but have %q (%v)", answer, err)
+	}
+	t.Logf("etcd has %d MiB and %d objects", mebibytes, objects)
 }

@@ -13,7 +13,7 @@ import (
 
 // A command that hangs fails its own test, with diagnostics, well before `go test` gives up on them all.
 const (
-	commandLimit = 8 * time.Minute
+	commandLimit = 15 * time.Minute // enough for an upgrade in a virtual machine under software emulation
 	longLimit    = time.Hour
 )
 

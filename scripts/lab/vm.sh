@@ -4,6 +4,9 @@
 
 VM_PACKAGES=linux-image-amd64,udev,apparmor,selinux-policy-default,policycoreutils
 
+# Programs prefer these features where they exist, and software emulation makes each of them slow.
+VM_CPU=max,erms=off,fsrm=off,la57=off,smap=off,pku=off,avx=off,avx2=off
+
 is_vm() { [[ $KIND == vm-* && $1 == cp1 ]]; }
 
 vm_stamp() {
@@ -60,9 +63,9 @@ become_vm() {
 		link set tap0 up master br0
 		link set eth0 master br0
 	END
-	exec qemu-system-x86_64 -machine "q35,accel=$accelerator" -cpu max -smp 2 -m 4G -nodefaults -display none -serial stdio \
+	exec qemu-system-x86_64 -machine "q35,accel=$accelerator" -cpu "$VM_CPU" -smp 2 -m 4G -nodefaults -display none -serial stdio \
 		-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off $security" \
+		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off init_on_alloc=0 $security" \
 		-drive "file=$state/root.qcow2,if=virtio" -drive "file=$state/store.qcow2,if=virtio" -device virtio-rng-pci \
 		-netdev tap,id=lab,ifname=tap0,script=no,downscript=no -device "virtio-net-pci,netdev=lab,mac=$mac,romfile=" \
 		-virtfs "local,path=$LAB_HOME/share,mount_tag=share,security_model=none" \
