@@ -96,8 +96,10 @@ start_proxy() {
 wait_serving() {
 	local node nodes=${*:-$(control_plane)}
 	[[ -n $nodes ]] || die "no node is running"
-	for node in $nodes; do poll "$(patience 180)" "the control plane on $node" on "$node" lab-serving; done
+	for node in $nodes; do poll "$(patience 180)" "the control plane on $node" serving "$node"; done
 }
+
+serving() { if is_vm "$1"; then vm_serving "$1"; else on "$1" lab-serving; fi; }
 
 # kubeadm's probes start late, so this comes 10 to 20 s after the pods serve.
 wait_ready() {

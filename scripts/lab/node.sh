@@ -144,6 +144,7 @@ power_off() {
 		kill -KILL "$pid"
 		poll 60 "$1 to stop" test ! -e "/proc/$pid"
 	fi
+	disconnect_vm "$1"
 	rm -f "$LAB_HOME/nodes/$1/supervisor"
 	remove_cgroups "$1"
 	disconnect "$1"

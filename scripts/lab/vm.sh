@@ -73,8 +73,31 @@ become_vm() {
 		-virtfs "local,path=$LAB_HOME/images,mount_tag=images,security_model=none,readonly=on"
 }
 
-# become_vm_command NODE COMMAND... ends within half a minute of a power cut.
+# become_vm_command NODE COMMAND... shares one connection, since a login takes seconds under emulation.
 become_vm_command() {
-	exec ssh -F "$LAB_HOME/ssh/config" -o KexAlgorithms=curve25519-sha256 -o ConnectTimeout=30 \
-		-o ServerAliveInterval=5 -o ServerAliveCountMax=6 "$1" "cd /; exec $(printf '%q ' "${@:2}")"
+	exec ssh -F "$LAB_HOME/ssh/config" -o KexAlgorithms=curve25519-sha256 -o ConnectTimeout=30 -o ControlMaster=auto \
+		-o ControlPersist=1h -S "$LAB_HOME/nodes/$1/ssh" "$1" "cd /; exec $(printf '%q ' "${@:2}")"
+}
+
+# disconnect_vm NODE ends that connection, and with it the commands that a power cut has left waiting.
+disconnect_vm() {
+	local socket=$LAB_HOME/nodes/$1/ssh
+	[[ ! -S $socket ]] || ssh -F "$LAB_HOME/ssh/config" -S "$socket" -O exit "$1" 2>/dev/null || rm -f "$socket"
+}
+
+# vm_serving NODE is lab-serving from outside. Polled inside, that would take the processors from the control plane.
+vm_serving() {
+	local config=$LAB_HOME/nodes/$1/admin.conf lease renewed
+	sleep 2
+	(umask 077 && on "$1" cat /etc/kubernetes/admin.conf >"$config") || return
+	local kubectl=("$LAB_HOME/kube/${KUBE_VERSIONS##* }/kubectl" --kubeconfig="$config" --cache-dir="$config.cache"
+		--request-timeout=20s --namespace=kube-system)
+	"${kubectl[@]}" get --raw=/readyz || return
+	for lease in kube-scheduler kube-controller-manager; do
+		renewed=$("${kubectl[@]}" get lease "$lease" -o 'jsonpath={.spec.renewTime}') || return
+		[[ -n $renewed ]] && (($(date +%s) - $(date -d "$renewed" +%s) < 8)) || die "$lease has no leader"
+	done
+	"${kubectl[@]}" wait --timeout=5s --for=condition=Ready "node/$1" &&
+		"${kubectl[@]}" wait --timeout=5s '--for=jsonpath={.status.phase}=Running' \
+			pod/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}-"$1"
 }
