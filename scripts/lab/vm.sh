@@ -6,6 +6,8 @@ VM_PACKAGES=linux-image-amd64,udev,apparmor,selinux-policy-default,policycoreuti
 
 # Programs prefer these features where they exist, and software emulation makes each of them slow.
 VM_CPU=max,erms=off,fsrm=off,la57=off,smap=off,pku=off,avx=off,avx2=off
+# The kernel would otherwise read the time from an emulated device, which Go programs do all the time.
+VM_KERNEL_OPTIONS='clocksource=tsc tsc=reliable mitigations=off init_on_alloc=0'
 
 is_vm() { [[ $KIND == vm-* && $1 == cp1 ]]; }
 
@@ -65,7 +67,7 @@ become_vm() {
 	END
 	exec qemu-system-x86_64 -machine "q35,accel=$accelerator" -cpu "$VM_CPU" -smp 2 -m 4G -nodefaults -display none -serial stdio \
 		-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off init_on_alloc=0 $security" \
+		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 $VM_KERNEL_OPTIONS $security" \
 		-drive "file=$state/root.qcow2,if=virtio" -drive "file=$state/store.qcow2,if=virtio" -device virtio-rng-pci \
 		-netdev tap,id=lab,ifname=tap0,script=no,downscript=no -device "virtio-net-pci,netdev=lab,mac=$mac,romfile=" \
 		-virtfs "local,path=$LAB_HOME/share,mount_tag=share,security_model=none" \
