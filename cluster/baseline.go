@@ -67,7 +67,11 @@ type Baseline struct {
 }
 
 // Local says which API server to ask for a baseline, and as which kubelet.
-type Local struct{ Server, NodeName, KubeletKubeconfig string }
+type Local struct {
+	Server, NodeName, KubeletKubeconfig string
+	// Dial, if set, makes the connections to it.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
 
 // ErrNoAnswer says that a server has neither shown an ability nor denied it.
 var ErrNoAnswer = errors.New("the API server does not answer")
@@ -146,7 +150,9 @@ func (c *Client) CheckReady(ctx context.Context, local Local) error {
 func (c *Client) newLocalServer(local Local) (*server, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.newServer(c.config, cmp.Or(local.Server, c.config.Host))
+	config := rest.CopyConfig(c.config)
+	config.Dial = local.Dial
+	return c.newServer(config, cmp.Or(local.Server, c.config.Host))
 }
 
 func (c *Client) confirm(ctx context.Context, s *server, local Local, ability Ability, b *Baseline) error {
@@ -224,6 +230,10 @@ func confirmKubelet(ctx context.Context, local Local) error {
 	for i, s := range kubelet.servers {
 		if own, _ := url.Parse(kubelet.config.Host); i > 0 && !IsLoopback(own.Hostname()) {
 			break
+		}
+		kubelet.config.Dial = local.Dial
+		if s, err = kubelet.newServer(kubelet.config, s.url); err != nil {
+			return err
 		}
 		if err := kubelet.actAsKubelet(ctx, s, local); err != nil {
 			return err

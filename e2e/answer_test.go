@@ -171,7 +171,8 @@ func wantNoWriteLost(t *testing.T, load *lab.Load) {
 	if report.Lost > 0 || report.Acknowledged == 0 || !report.Recovered {
 		t.Fatalf("the load saw %+v", report)
 	}
-	t.Logf("%d writes acknowledged and none lost; outage %s, longest gap %s", report.Acknowledged, report.Outage, report.LongestGap)
+	t.Logf("%d writes acknowledged and none lost; outage %s, longest gap %s, %d failed requests, %s with no controller manager",
+		report.Acknowledged, report.Outage, report.LongestGap, len(report.Failures), report.NoControllerManager)
 }
 
 // storedRun is one run in the JSON of `kubestep history`.

@@ -99,9 +99,9 @@ func TestSoak(t *testing.T) {
 			t.Fatalf("only %d of %d attempts came before the end of their run", round, attempt)
 		}
 		kind, version := kinds[round%len(kinds)], []string{"1.34.3", "1.34.0"}[attempt%2]
-		args, span := []string{"upgrade", "--to=" + version}, 22*time.Second
+		args, span := []string{"upgrade", "--to=" + version}, 36*time.Second
 		if round%3 == 2 {
-			args, span = append(args, "--stand-in", "--drain=2s"), 30*time.Second
+			args, span = append(args, "--stand-in=false"), 26*time.Second
 		}
 		delay := time.Duration(random.Int64N(int64(span))).Round(time.Millisecond)
 		t.Logf("round %d: %s at %s into %q", round+1, kind.name, delay, args)

@@ -80,9 +80,9 @@ func reachesNoExternalEtcd(t *testing.T, node *lab.Node) {
 }
 
 func predictsTheOutage(t *testing.T, node *lab.Node) {
-	expected := change(t, node, exitDone, "plan", "--to=1.34.0", "--rehearse-data").rehearsed("passed").Rehearsal.OutageSeconds
+	expected := change(t, node, exitDone, "plan", "--to=1.34.0", "--stand-in=false", "--rehearse-data").rehearsed("passed").Rehearsal.OutageSeconds
 	load := node.StartLoad()
-	change(t, node, exitDone, "upgrade", "--to=1.34.0").rehearsed("remembered")
+	change(t, node, exitDone, "upgrade", "--to=1.34.0", "--stand-in=false").rehearsed("remembered")
 	measured := load.Stop().LongestGap.Seconds()
 	t.Logf("an outage of %.1f s was expected, and %.1f s measured", expected, measured)
 	if math.Abs(expected-measured) > 0.3*measured {

@@ -15,6 +15,7 @@ func TestStandIn(t *testing.T) {
 		scenario{"bad image", standInCatchesCrash},
 		scenario{"killed", standInOutlivesKubestep},
 		scenario{"no outage", standInServes},
+		scenario{"killed in every phase", standInKilledInEveryPhase},
 	)
 }
 
@@ -51,7 +52,7 @@ func standInCatchesCrash(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 // The benchmark measures the gaps. Here clients must be served while the real server is gone.
 func standInServes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	direct, viaService := node.StartLoad(), node.StartLoad(lab.ServiceAddress)
-	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--to=1.34.3", "--component=kube-apiserver", "--stand-in", "--drain=2s"}, unattended)...)
+	run := node.StartKubestep(slices.Concat([]string{"upgrade", "--to=1.34.3", "--component=kube-apiserver"}, unattended)...)
 	run.WaitForOutput("the old API server is shutting down")
 	node.Must("kubectl", "create", "configmap", "direct")
 	node.Must("kubectl", "--server=https://"+lab.ServiceAddress, "create", "configmap", "through-the-service")
@@ -61,8 +62,18 @@ func standInServes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	wantNoStandIn(t, node)
 }
 
+func standInKilledInEveryPhase(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	for _, phase := range []string{
+		"starting the stand-in", "the stand-in is healthy", "new connections go to the stand-in", "is shutting down",
+		"starting kube-apiserver", "kube-apiserver is healthy", "removing the stand-in",
+	} {
+		interrupt(t, node, sigkill, []string{"restart", apiServer, unrehearsed}, func(run *lab.Process) { run.WaitForOutput(phase) })
+		wantNoStandIn(t, node)
+	}
+}
+
 func standInOutlivesKubestep(t *testing.T, _ *lab.Cluster, node *lab.Node) {
-	args := []string{"restart", "kube-apiserver", "--stand-in", "--drain=2s"}
+	args := []string{"restart", "kube-apiserver"}
 	run := node.StartKubestep(slices.Concat(args, unattended)...)
 	run.WaitForOutput("the old API server is shutting down")
 	kill(t, run)

@@ -25,8 +25,7 @@ func TestThreeNodes(t *testing.T) {
 
 func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	second, third := cluster.Nodes[1], cluster.Nodes[2]
-	graceful := slices.Concat([]string{"upgrade", "--to=1.34.0", "--etcd=3.6.12"}, unattended)
-	args := slices.Concat(graceful, []string{"--drain=2s"}) // spares two of the nodes their API server's 30 s of grace
+	args := slices.Concat([]string{"upgrade", "--to=1.34.0", "--etcd=3.6.12"}, unattended)
 	pods := []string{"etcd done", "apiserver done", "controller-manager done", "scheduler done"}
 	change(t, first, exitRefused, "upgrade", "--to=1.34.0", "--component=kube-scheduler").finds("error", "skew-controller")
 	load := first.StartLoad(first.APIServer(), second.APIServer(), third.APIServer())
@@ -54,7 +53,7 @@ func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	}
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.33.4")
 
-	readAnswer(t, third.Kubestep(graceful...), exitDone).results(append(pods, "kubeadm-config done")...).finds("warning", "etcd-no-return")
+	readAnswer(t, third.Kubestep(args...), exitDone).results(append(pods, "kubeadm-config done")...).finds("warning", "etcd-no-return")
 	wantNoWriteLost(t, load)
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.34.0")
 	wantEtcdPin(t, first, "")
@@ -79,7 +78,7 @@ func refusesWithMemberDown(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 
 // The run is killed before it has touched etcd, and another member stops before it is resumed.
 func resumedEtcdStepChecksQuorum(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
-	args, member := []string{"upgrade", "--etcd=3.6.12", "--drain=2s"}, node.Running("etcd")
+	args, member := []string{"upgrade", "--etcd=3.6.12"}, node.Running("etcd")
 	run := node.StartKubestep(slices.Concat(args, unattended)...)
 	run.WaitForOutput("stopping kube-apiserver")
 	kill(t, run)

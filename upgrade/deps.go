@@ -15,6 +15,7 @@ import (
 	"kubestep/node/kubelet"
 	"kubestep/node/rehearsal"
 	"kubestep/node/standin"
+	"kubestep/node/steer"
 	"kubestep/node/systemd"
 	"kubestep/upgrade/engine"
 	"kubestep/upgrade/model"
@@ -79,14 +80,14 @@ func defaultDeps(overrides kubelet.Overrides) deps {
 			Etcd: steps.Etcd{
 				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanDowngrade: etcd.CanDowngrade,
 				Snapshot: etcd.Snapshot, Verify: etcd.Verify, Restore: etcd.Restore,
-				ReadStored: etcd.ReadStored, DisarmNoSpace: etcd.DisarmNoSpace,
+				ReadStored: etcd.ReadStored, DisarmNoSpace: etcd.DisarmNoSpace, MoveLeader: etcd.MoveLeader,
 				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData, DefaultDir: etcd.DefaultDataDir},
 			},
 			Host: os.DirFS("/"), ReadFile: model.ReadNodeFile, RunDir: "/run/kubestep",
 			ConnectService: func(kubeconfig, server string) (steps.Service, error) {
 				return standin.ConnectService(kubeconfig, server)
 			},
-			ServedExpiry: cluster.ServedExpiry,
+			ServedExpiry: cluster.ServedExpiry, Dial: steer.Direct,
 		},
 		fs: disk.OS{}, sshConnection: os.Getenv("SSH_CONNECTION"),
 		openNode: func() (nodeClient, kubelet.Config, error) {

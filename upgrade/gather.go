@@ -52,6 +52,9 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 	var asking sync.WaitGroup
 	asking.Go(func() { g.node.ReadEtcd(ctx, withGivenEtcd(g.Manifests, req), s.deps.Etcd.Inspect) })
 	asking.Go(func() { g.KubeadmFacts = s.gatherKubeadm(ctx, g, req) })
+	if apiServer, ok := g.Manifests.Component(manifest.APIServer); ok && (req.StandIn || req.StandInByDefault) {
+		g.StandIn = s.node.StandInFacts(apiServer)
+	}
 	if req.Kind == model.KindRestore {
 		g.Snapshot, g.SnapshotErr = s.deps.Etcd.Verify(req.Path)
 		if apiServer, ok := g.Manifests.Component(manifest.APIServer); ok {

@@ -12,7 +12,6 @@ import (
 	"kubestep/internal/disk"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
-	"kubestep/node/standin"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/planner"
 	"kubestep/upgrade/steps"
@@ -30,7 +29,7 @@ func (s *Session) preflight(
 	var checking sync.WaitGroup
 	checking.Go(func() { ofCluster = s.checkCluster(ctx, facts, plan) })
 	checking.Go(func() {
-		ofNode = slices.Concat(s.checkDiskSpace(facts, plan), s.checkStandIn(plan), s.checkEtcdData(facts, plan))
+		ofNode = slices.Concat(s.checkDiskSpace(facts, plan), s.checkEtcdData(facts, plan))
 	})
 	checking.Go(func() { ofEdits = s.checkEdits(ctx, facts, plan) })
 	ofImages, hasImages := s.stageImages(ctx, plan, earlier)
@@ -63,15 +62,6 @@ func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *
 	}
 	if slices.ContainsFunc(plan.Unstarted, (*model.StepState).StopsPod) {
 		found = append(found, cluster.SSHOverVIP(facts.Manifests, s.deps.sshConnection)...)
-	}
-	return found
-}
-
-func (s *Session) checkStandIn(plan *planner.Plan) (found model.Findings) {
-	for _, step := range plan.Unstarted {
-		if step.StandIn {
-			found = append(found, standin.Check(step.Before, step.After, s.node.StandInFacts(step.Before))...)
-		}
 	}
 	return found
 }

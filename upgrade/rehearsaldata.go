@@ -62,7 +62,7 @@ func (s *Session) expectedOutage(plan *planner.Plan, verdict rehearsal.Verdict) 
 	}
 	shutdown := model.DefaultShutdownTimeout
 	if apiServer.Pod != nil {
-		shutdown, _ = model.ShutdownTimeout(apiServer, plan.Record.OnlyAPIServer, s.opts.ShutdownTimeout)
+		shutdown, _ = model.ShutdownTimeout(apiServer, s.opts.ShutdownTimeout)
 	}
 	for _, step := range plan.Unstarted {
 		if !step.InterruptsAPI() || step.StandIn {

@@ -22,9 +22,9 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 	record := plan.planned.Record
 	dir := &staticpod.Directory{Path: record.ManifestsDir, FS: s.deps.fs, Expected: plan.manifests}
 	pods := &staticpod.Replacer{
-		Monitor:       &staticpod.Monitor{Node: s.node, Dir: dir, Progress: s.progress, Timeout: s.opts.Timeout},
-		Recorder:      store.Recorder{Store: s.store, Record: record, Progress: s.progress},
-		OnlyAPIServer: record.OnlyAPIServer, ShutdownTimeout: s.opts.ShutdownTimeout,
+		Monitor:         &staticpod.Monitor{Node: s.node, Dir: dir, Progress: s.progress, Timeout: s.opts.Timeout},
+		Recorder:        store.Recorder{Store: s.store, Record: record, Progress: s.progress},
+		ShutdownTimeout: s.opts.ShutdownTimeout,
 	}
 	factory := &steps.Factory{
 		Record: record, Options: s.opts, NodeName: s.kubelet.NodeName, Progress: s.progress,
@@ -49,6 +49,7 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 		s.keepKnownGood(ctx, record)
 	} else {
 		factory.CleanUp(ctx, true)
+		defer s.runAfterAPIUp(ctx, deps)
 		record.Outcome, record.Started, record.Ended = model.OutcomeDone, time.Now(), time.Now()
 	}
 	tookOver := plan.Resumes == "" && (record.ID != "" || !plan.Changes())
@@ -60,6 +61,13 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 		return record, err
 	}
 	return record, nil
+}
+
+// runAfterAPIUp is for a node that was repaired by hand, after a run had taken it out of its load balancer.
+func (s *Session) runAfterAPIUp(ctx context.Context, deps engine.Dependencies) {
+	if records, _ := s.store.Load(); len(records) > 0 { // the plan has reported those that cannot be read
+		engine.RunAfterAPIUp(ctx, deps, records[len(records)-1])
+	}
 }
 
 // follow has fsnotify and the kubelet's journal wake the run's waits.

@@ -48,13 +48,21 @@ func (n *simNode) deps() deps {
 		},
 		journal: func(systemd.Priority, string, systemd.Fields) error { return nil },
 		runHook: func(_ context.Context, command string, _ []string) (string, error) {
-			return "", n.effect("hook "+command, func() error { n.outOfBalancer = command == leaveBalancer; return nil })
+			return "", n.effect("hook "+command, func() error {
+				if command == putBack && !n.kubelet.serves(manifest.APIServer) && n.kubelet.now.After(n.lastFault) {
+					n.failf("the node was put back into the balancer while its API server is down")
+				}
+				n.outOfBalancer = command == leaveBalancer
+				return nil
+			})
 		},
 	}
 }
 
 // The hooks that the simulation understands.
-const leaveBalancer, joinBalancer = "leave the balancer", "join the balancer"
+const leaveBalancer, joinBalancer, putBack = "leave the balancer", "join the balancer", "join it if the API serves"
+
+var balancerHooks = model.Options{APIHooks: model.APIHooks{BeforeDown: leaveBalancer, AfterUp: putBack}}
 
 // ask reads the node as it is now.
 func ask[T any](n *simNode, question func() T) T {

@@ -108,6 +108,7 @@ func (n *simNode) etcd() steps.Etcd {
 		Inspect: n.inspectEtcd, Rejoined: n.etcdRejoined, CanDowngrade: n.etcdCanDowngrade,
 		Snapshot: n.snapshotEtcd, Verify: n.verifySnapshot, Restore: n.restoreSnapshot,
 		ReadStored: func(context.Context, etcd.Access, string) ([]etcd.Stored, error) { return nil, nil },
+		MoveLeader: func(context.Context, etcd.Access, manifest.Version) error { return nil },
 		DisarmNoSpace: func(context.Context, etcd.Access) error {
 			return n.effect("disarm the alarm", func() error { n.noSpace = false; return nil })
 		},
@@ -167,7 +168,7 @@ func (n *simNode) inspectEtcd(_ context.Context, access etcd.Access) (etcd.Clust
 		}
 		members := etcd.Cluster{Version: data.version, Members: []etcd.Member{local}, Source: etcd.FromMembers}
 		for _, peer := range n.peers {
-			member := etcd.Member{Name: peer.name, Health: answering, Version: peer.etcdVersion}
+			member := etcd.Member{Name: peer.name, Health: answering, Version: peer.etcdVersion, ClientURLs: []string{"http://" + peer.name + ":2379"}}
 			if peer.down {
 				member = etcd.Member{Name: peer.name, Health: etcd.Silent, Problem: "connection refused"}
 			}

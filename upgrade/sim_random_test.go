@@ -171,7 +171,7 @@ func (o *simOperator) upgradeTo(minor int) model.Request {
 	if o.oneIn(3) {
 		req.Etcd = o.etcdUpgrade().Etcd
 	}
-	req.RenewByDefault, req.StandIn = true, req.Etcd.IsZero() && o.oneIn(6)
+	req.RenewByDefault, req.StandInByDefault = true, o.oneIn(3)
 	req.RenewCerts = len(cluster.Certificates(o.root)) > 0 && o.oneIn(3)
 	return req
 }

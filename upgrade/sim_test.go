@@ -63,7 +63,21 @@ var scenarios = []scenario{
 	},
 	{
 		name: "stand-in", request: just(with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.StandIn = true })),
-		opts: model.Options{ShutdownTimeout: new(model.DefaultShutdownTimeout)}, outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4",
+		outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4",
+	},
+	{
+		name: "stand-in for etcd on three nodes", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.33.5 v1.33.4 v1.33.4", oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.addPeers("3.5.32")
+			return with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.Etcd, r.StandInByDefault = version("3.6.12"), true })
+		},
+	},
+	{
+		name: "behind a balancer", outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4", opts: balancerHooks,
+		request: func(n *simNode) model.Request {
+			n.addPeers("3.5.32")
+			return to("1.33.5", manifest.APIServer)
+		},
 	},
 	{
 		name: "minor with etcd", request: just(with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.Etcd = version("3.6.12") })),

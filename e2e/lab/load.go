@@ -2,7 +2,9 @@ package lab
 
 import (
 	"encoding/json"
+	"strings"
 	"syscall"
+	"time"
 
 	"kubestep/e2e/lab/outage"
 )
@@ -24,6 +26,22 @@ func (n *Node) StartLoad(servers ...string) *Load {
 	process := n.Start(append([]string{"load"}, servers...)...)
 	process.WaitForOutput("load: running")
 	return &Load{process}
+}
+
+// FailuresInPod returns the requests that the pod of the shape "worker" has seen fail since a time.
+func (n *Node) FailuresInPod(since time.Time) (failures []outage.Failure) {
+	n.t.Helper()
+	log := n.Must("kubectl", "logs", "deployment/callers", "--since-time="+since.Format(time.RFC3339))
+	if !strings.Contains(log, "succeeded") {
+		n.t.Fatalf("the pod makes no requests:\n%s", log)
+	}
+	for line := range strings.Lines(log) {
+		if at, text, failed := strings.Cut(strings.TrimSpace(line), " failed: "); failed {
+			start, _ := time.Parse(time.RFC3339Nano, at)
+			failures = append(failures, outage.Failure{Start: start, Error: "in a pod: " + text})
+		}
+	}
+	return failures
 }
 
 // Stop waits up to a minute for the API and the controller manager to work, reads every write back and reports.

@@ -3,7 +3,6 @@ package standin
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,16 +27,27 @@ const (
 const hintWithout = "run without --stand-in"
 
 // Check says whether a stand-in for the manifest after can safely run beside the server of the manifest before.
-func Check(before, after manifest.File, facts Facts) []lint.Finding {
-	findings := slices.Concat(checkSteering(facts), checkMemory(facts))
+func Check(before, after manifest.File) []lint.Finding {
 	if unusable := checkManifests(before, after); unusable != nil {
-		findings = append(findings, unusable...)
-	} else {
-		findings = slices.Concat(findings, checkSidecars(after), checkConflicts(before, after), checkEncryption(facts),
-			checkMinor(before, after), checkAuditLog(after), checkGaps(before))
+		return about(before, unusable)
 	}
+	return about(before, slices.Concat(checkSidecars(after), checkConflicts(before, after), checkMinor(before, after),
+		checkAuditLog(after), checkGaps(before)))
+}
+
+// CheckNode says whether the node can run a stand-in beside the API server of a manifest.
+func CheckNode(apiServer manifest.File, facts Facts) []lint.Finding {
+	return about(apiServer, slices.Concat(checkSteering(facts), checkMemory(facts), checkEncryption(facts)))
+}
+
+// IsObstacle reports whether a finding rules out a stand-in that nobody has asked for. Losing audit events does.
+func IsObstacle(f lint.Finding) bool {
+	return f.Severity == lint.Error || f.Rule == ruleAuditLog && f.Severity == lint.Warning
+}
+
+func about(apiServer manifest.File, findings []lint.Finding) []lint.Finding {
 	for i := range findings {
-		findings[i].Component, findings[i].File = manifest.APIServer, before.Name()
+		findings[i].Component, findings[i].File = manifest.APIServer, apiServer.Name()
 	}
 	return findings
 }
@@ -218,10 +228,6 @@ func checkAuditLog(after manifest.File) []lint.Finding {
 // checkGaps names the settings under which some clients notice the change after all.
 func checkGaps(before manifest.File) (findings []lint.Finding) {
 	warn := func(message string) { findings = append(findings, finding(ruleGap, lint.Warning, message, "")...) }
-	if address, err := netip.ParseAddr(flag(before, "bind-address")); err == nil && !address.IsUnspecified() {
-		warn("with --bind-address, clients on this node cannot be told from the API server calling itself; " +
-			"those that connect while the new one starts may wait or fail")
-	}
 	if on, _ := strconv.ParseBool(flag(before, "shutdown-send-retry-after")); on {
 		warn("with --shutdown-send-retry-after, the old API server tells connected clients to wait " +
 			"before they move to the stand-in")

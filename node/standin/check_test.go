@@ -71,7 +71,7 @@ func TestCheck(t *testing.T) {
 		},
 		"audit to stdout":  {both: changes{flags("--audit-log-path=-")}, want: "warning stand-in-audit-log"},
 		"audit in the pod": {both: changes{flags("--audit-log-path=/tmp/audit.log")}, want: "warning stand-in-audit-log"},
-		"one address":      {both: changes{flags("--bind-address=192.0.2.10")}, want: "warning stand-in-gap"},
+		"one address":      {both: changes{flags("--bind-address=192.0.2.10")}},
 		"peers":            {both: changes{flags("--peer-ca-file=/ca")}, want: "warning stand-in-gap"},
 		"told to wait":     {before: changes{flags("--shutdown-send-retry-after")}, want: "warning stand-in-gap"},
 	} {
@@ -81,7 +81,8 @@ func TestCheck(t *testing.T) {
 				test.facts(&facts)
 			}
 			var got []string
-			for _, f := range Check(apiServer(t, append(test.before, test.both...)...), apiServer(t, append(test.after, test.both...)...), facts) {
+			before, after := apiServer(t, append(test.before, test.both...)...), apiServer(t, append(test.after, test.both...)...)
+			for _, f := range append(Check(before, after), CheckNode(before, facts)...) {
 				got = append(got, fmt.Sprint(f.Severity, " ", f.Rule))
 				_, err := rulebook.Lookup(f.Rule)
 				if err != nil || !strings.Contains(f.Message, test.says) || f.File != "kube-apiserver.yaml" || f.Severity == lint.Error && f.Hint == "" {
@@ -94,7 +95,7 @@ func TestCheck(t *testing.T) {
 		})
 	}
 
-	if findings := Check(apiServer(t), manifest.Parse("x.yaml", []byte("{")), roomy); len(findings) != 1 || findings[0].Rule != ruleManifest {
+	if findings := Check(apiServer(t), manifest.Parse("x.yaml", []byte("{"))); len(findings) != 1 || findings[0].Rule != ruleManifest {
 		t.Errorf("for a file that does not decode, got %v", findings)
 	}
 }

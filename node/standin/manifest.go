@@ -21,13 +21,14 @@ import (
 // Name is the stand-in pod's name. Its container keeps the real one's.
 const Name = "kubestep-stand-in"
 
-// graceSeconds is how long requests in flight get. With watches open, the stand-in takes all of it.
+// graceSeconds is for a stand-in that kubestep does not kill early. With watches open, it takes all of that time.
 const graceSeconds int64 = 10
 
 const heading = "# Written by kubestep for one change of the API server. Its next run removes this file.\n"
 
 // Manifest returns the stand-in for an API server's manifest, to be kept at path and to listen on port.
-func Manifest(apiServer manifest.File, path string, port int) (manifest.File, error) {
+// If etcd servers are given, it uses those instead of the manifest's.
+func Manifest(apiServer manifest.File, path string, port int, etcdServers ...string) (manifest.File, error) {
 	realPort, err := SecurePort(apiServer)
 	if err != nil {
 		return manifest.File{}, err
@@ -44,6 +45,9 @@ func Manifest(apiServer manifest.File, path string, port int) (manifest.File, er
 	flags := overrides(apiServer, realPort, port)
 	if log, ok := auditLogOf(apiServer); ok {
 		flags["audit-log-path"] = log.mount(pod, &server)
+	}
+	if len(etcdServers) > 0 {
+		flags["etcd-servers"] = strings.Join(etcdServers, ",")
 	}
 	setFlags(&server, flags)
 	if err := errors.Join(movePort(&server, realPort, port), disableMultipath(&server)); err != nil {

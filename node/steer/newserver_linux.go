@@ -17,7 +17,7 @@ const listenerPoll = 20 * time.Millisecond
 // listens. Steered, those calls would fail on the stand-in's certificate and it would never be ready.
 //
 // The program cannot tell those calls from other clients at that address. So that the other clients are not refused,
-// the address is still steered while the old server listens, and whenever nothing does.
+// the address is still steered while the old server listens, and whenever nothing does. A relay covers the rest of the time.
 func (s *Steering) exemptNewServer(ctx context.Context, server netip.AddrPort, self netip.Addr, oldListens bool) {
 	ticker := time.NewTicker(listenerPoll)
 	defer ticker.Stop()

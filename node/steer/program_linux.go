@@ -17,13 +17,16 @@ import (
 // program is the BPF program with the maps through which it is controlled.
 type program struct {
 	code     *ebpf.Program
-	target   *ebpf.Map // the stand-in's socket
+	target   *ebpf.Map // the stand-in's socket, and the relay's
 	deadline *ebpf.Map // nanoseconds of CLOCK_MONOTONIC
 	exempt   *ebpf.Map // a set of clientKey
 }
 
 // onlyEntry is the key of the maps that hold one value.
 const onlyEntry uint32 = 0
+
+// relayEntry is the key of the relay's socket.
+const relayEntry uint32 = 1
 
 // clientKey is a client as the program sees it.
 type clientKey struct {
@@ -41,7 +44,7 @@ func load(port int, address netip.Addr) (*program, error) {
 	_ = rlimit.RemoveMemlock()
 	var p program
 	var errs [3]error
-	p.target, errs[0] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.SockMap, KeySize: 4, ValueSize: 8, MaxEntries: 1})
+	p.target, errs[0] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.SockMap, KeySize: 4, ValueSize: 8, MaxEntries: 2})
 	p.deadline, errs[1] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Array, KeySize: 4, ValueSize: 8, MaxEntries: 1})
 	keySize := uint32(binary.Size(clientKey{}))
 	p.exempt, errs[2] = ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: keySize, ValueSize: 4, MaxEntries: 256})
@@ -110,6 +113,8 @@ const (
 // pass labels the end. Getting there with no socket assigned leaves the choice to the kernel.
 const pass = "pass"
 
+const assign = "assign"
+
 func (p *program) instructions(port int, address netip.Addr) asm.Instructions {
 	const skPass = 1
 	return slices.Concat(
@@ -122,7 +127,7 @@ func (p *program) instructions(port int, address netip.Addr) asm.Instructions {
 		passUnlessAddressedTo(address),
 		p.passIfExpired(),
 		p.passIfExempt(),
-		p.assignTarget(),
+		labelled(assign, p.assignTarget()),
 		asm.Instructions{asm.Mov.Imm(asm.R0, skPass).WithSymbol(pass), asm.Return()},
 	)
 }
@@ -162,7 +167,6 @@ func (p *program) passIfExpired() asm.Instructions {
 func (p *program) passIfExempt() asm.Instructions {
 	const ipv6, keyed = "ipv6", "keyed"
 	mappedPrefix := int32(binary.NativeEndian.Uint32([]byte{0, 0, 0xff, 0xff}))
-	passIfFound := append(find(p.exempt, stackClient), asm.JNE.Imm(asm.R0, 0, pass))
 	return slices.Concat(
 		asm.Instructions{
 			asm.LoadMem(asm.R1, regLookup, lookupFamily, asm.Word),
@@ -176,9 +180,10 @@ func (p *program) passIfExempt() asm.Instructions {
 		labelled(ipv6, copyWords(stackClient, lookupRemoteIP6, 4)),
 		// The port's field shrank to 16 bits in Linux 5.18, but a 32-bit load means the same on either side.
 		labelled(keyed, copyWords(stackClientPort, lookupRemotePort, 1)),
-		passIfFound,
-		asm.Instructions{asm.StoreImm(asm.RFP, stackClientPort, 0, asm.Word)},
-		passIfFound,
+		find(p.exempt, stackClient),
+		asm.Instructions{asm.JNE.Imm(asm.R0, 0, pass), asm.StoreImm(asm.RFP, stackClientPort, 0, asm.Word)},
+		find(p.exempt, stackClient),
+		asm.Instructions{asm.JEq.Imm(asm.R0, 0, assign), asm.StoreImm(asm.RFP, stackOnlyEntry, int64(relayEntry), asm.Word)},
 	)
 }
 

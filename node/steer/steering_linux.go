@@ -83,10 +83,29 @@ func Start(port, standInPort, standInPID int) (*Steering, error) {
 	if err := s.activate(socket); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if self != netip.IPv6Loopback() { // which hardly any other client uses
+		if err := s.startRelay(ctx, self, standInPort); err != nil {
+			return nil, errors.Join(fmt.Errorf("listening for the clients on this node: %w", err), s.Close())
+		}
+	}
 	realAddress := netip.AddrPortFrom(socket.address, uint16(port))
 	oldListens := hasListener(realAddress)
 	s.exempting.Go(func() { s.exemptNewServer(ctx, realAddress, self, oldListens) })
 	return s, nil
+}
+
+func (s *Steering) startRelay(ctx context.Context, self netip.Addr, standInPort int) error {
+	r, err := newRelay(self, s.port, standInPort)
+	if err != nil {
+		return err
+	}
+	s.exempting.Go(func() { r.serve(ctx) })
+	socket, err := r.SyscallConn()
+	if err != nil {
+		return err
+	}
+	controlErr := socket.Control(func(fd uintptr) { err = s.program.target.Put(relayEntry, uint64(fd)) })
+	return errors.Join(controlErr, err)
 }
 
 func (s *Steering) activate(socket listener) (err error) {
@@ -154,7 +173,7 @@ func (s *Steering) with(use func(*program) error) error {
 	return use(s.program)
 }
 
-// exempt stops steering a client, or with port 0 every client at an address.
+// exempt stops steering a client, or with port 0 every client at an address. The latter go to the relay, if there is one.
 func (s *Steering) exempt(client netip.AddrPort) error {
 	return s.with(func(p *program) error { return p.exempt.Put(keyOf(client), uint32(0)) })
 }

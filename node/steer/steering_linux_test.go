@@ -132,6 +132,23 @@ func TestSparesAddressesThatTheStandInDoesNotServe(t *testing.T) {
 	}
 }
 
+// awaitByName is await for a client that begins with a TLS record which holds a server name.
+func awaitByName(t *testing.T, want, host, serverName string) {
+	t.Helper()
+	for deadline := time.Now().Add(5 * Lifetime); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		var got string
+		if conn, err := ordinary(t.Context(), "tcp", at(host, apiPort)); err == nil {
+			_, _ = fmt.Fprintf(conn, "\x16\x03\x01\x00%c%s", len(serverName), serverName)
+			_, _ = fmt.Fscan(conn, &got)
+			_ = conn.Close()
+		}
+		if got == want {
+			return
+		}
+	}
+	t.Fatalf("%s never answers %s at %s", want, serverName, host)
+}
+
 func TestANewServerBindsThePortAndReachesItself(t *testing.T) {
 	for _, test := range []struct {
 		network, bound, self string
@@ -154,10 +171,13 @@ func TestANewServerBindsThePortAndReachesItself(t *testing.T) {
 			time.Sleep(15 * listenerPoll)
 
 			successor := listen(t, "new", test.bound, apiPort)
-			await(t, "new", test.self)
+			awaitByName(t, "new", test.self, loopbackName)
+			if test.self != "::1" {
+				awaitByName(t, "stand-in", test.self, "kubernetes")
+			}
 			expect(t, "stand-in", ordinary, test.others...)
 			_ = successor.Close()
-			await(t, "stand-in", test.self)
+			awaitByName(t, "stand-in", test.self, loopbackName)
 		})
 	}
 }

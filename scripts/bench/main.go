@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 )
@@ -34,7 +33,11 @@ func main() {
 
 func parseFlags() (settings, error) {
 	var s settings
-	scenarioNames := flag.String("scenario", "patch,minor,crash,stand-in", "the scenarios to run")
+	var all []string
+	for _, scenario := range scenarios {
+		all = append(all, scenario.name)
+	}
+	scenarioNames := flag.String("scenario", strings.Join(all, ","), "the scenarios to run")
 	toolNames := flag.String("tool", "kubeadm,kubestep", "the tools to run")
 	flag.IntVar(&s.runs, "n", 3, "runs of each tool in each scenario")
 	flag.StringVar(&s.file, "results", "bin/bench.jsonl", "raw results; runs found here are not repeated")
@@ -43,11 +46,11 @@ func parseFlags() (settings, error) {
 		return s, errors.New("want -n of 1 or more, and no arguments but flags")
 	}
 	for name := range strings.SplitSeq(*scenarioNames, ",") {
-		i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
-		if i < 0 {
+		scenario, ok := scenarioNamed(name)
+		if !ok {
 			return s, fmt.Errorf("no scenario %q among %s", name, flag.Lookup("scenario").DefValue)
 		}
-		s.scenarios = append(s.scenarios, scenarios[i])
+		s.scenarios = append(s.scenarios, scenario)
 	}
 	for name := range strings.SplitSeq(*toolNames, ",") {
 		if tool(name) != kubeadm && tool(name) != kubestep {

@@ -17,40 +17,34 @@ func measure(t *trial, s scenario, tool tool) result {
 	if tool == kubeadm {
 		boot, prepare = lab.Boot, prepareKubeadm
 	}
-	cluster := boot(t, lab.Options{Version: s.from, Etcd: s.fromEtcd})
-	node := cluster.Nodes[0]
+	cluster := boot(t, lab.Options{Version: s.from, Etcd: s.fromEtcd, Shape: s.shape, Nodes: s.nodes()})
+	first := cluster.Nodes[0]
 	if s.crash {
 		cluster.Image("registry.k8s.io/kube-apiserver:v"+s.to, lab.Crash)
 	}
-	command := prepare(t, s, node)
 	cluster.WaitReady()
 	r := result{Scenario: s.name, Tool: tool}
-	if tool == kubestep {
-		r.Rehearsal = rehearse(t, node, command)
+	var command []string
+	for _, node := range cluster.Nodes {
+		if command = prepare(t, s, node); tool == kubestep {
+			r.Rehearsal = rehearse(t, node, command)
+		}
 	}
 
-	load := node.StartLoad()
+	load := first.StartLoad(cluster.Endpoint())
 	r.Start = time.Now()
-	process := node.Start(append([]string{"time", "--quiet", "--format=%M", "--output=/run/peak"}, command...)...)
-	outcome := process.Wait()
-	r.Wall = time.Since(r.Start)
-	if want := s.exitCode(tool); outcome.Code != want {
-		t.Fatalf("want exit code %d: %v", want, outcome)
+	for _, node := range cluster.Nodes {
+		r.run(t, node, command, s.exitCode(tool))
 	}
 	r.Load = load.Stop()
 	if !r.Load.Recovered {
-		t.Fatalf("the control plane did not come back: %v", outcome)
+		t.Fatalf("the control plane did not come back: %v", r.Lines)
 	}
-	verify(t, s, node)
-
-	stdout, stderr := process.Lines()
-	r.Lines = stderr
-	if tool == kubeadm { // kubestep's stdout is its JSON result, printed at the end
-		r.Lines = slices.Concat(stdout, stderr)
+	if s.shape == "worker" {
+		r.Load.Failures = append(r.Load.Failures, first.FailuresInPod(r.Start)...)
 	}
-	var err error
-	if r.PeakKiB, err = strconv.Atoi(strings.TrimSpace(node.ReadFile("/run/peak"))); err != nil {
-		t.Fatalf("reading the peak memory: %v", err)
+	for _, node := range cluster.Nodes {
+		verify(t, s, node)
 	}
 	return r
 }
@@ -64,6 +58,26 @@ func rehearse(t *trial, node *lab.Node, command []string) time.Duration {
 	return time.Duration(plan.Rehearsal.Seconds * float64(time.Second))
 }
 
+// run adds one node's turn to the result.
+func (r *result) run(t *trial, node *lab.Node, command []string, exitCode int) {
+	process := node.Start(append([]string{"time", "--quiet", "--format=%M", "--output=/run/peak"}, command...)...)
+	outcome := process.Wait()
+	r.Wall = time.Since(r.Start)
+	if outcome.Code != exitCode {
+		t.Fatalf("want exit code %d: %v", exitCode, outcome)
+	}
+	stdout, stderr := process.Lines()
+	if r.Tool == kubestep { // its stdout is its JSON result, printed at the end
+		stdout = nil
+	}
+	r.Lines = slices.Concat(r.Lines, stdout, stderr)
+	peak, err := strconv.Atoi(strings.TrimSpace(node.ReadFile("/run/peak")))
+	if err != nil {
+		t.Fatalf("reading the peak memory: %v", err)
+	}
+	r.PeakKiB = max(r.PeakKiB, peak)
+}
+
 func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
 	command := []string{"kubestep", "upgrade", "--to", s.to, "--yes", "--renew-certs=false", "--settle", "0s", "-o", "json"}
 	if s.toEtcd != "" {
@@ -72,8 +86,8 @@ func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
 	if s.crash { // which the rehearsal would refuse, with no outage to measure
 		command = append(command, "--rehearse=false")
 	}
-	if s.standIn {
-		command = append(command, "--stand-in")
+	if s.noStandIn {
+		command = append(command, "--stand-in=false")
 	}
 	return command
 }

@@ -20,11 +20,11 @@ func noControllerManager(r result) time.Duration { return r.Load.NoControllerMan
 
 var durations = []func(result) time.Duration{wall, writeOutage, longestGap, noControllerManager}
 
-// report prints Markdown: medians, but the sum of the writes lost, since a median could hide a loss.
+// report prints Markdown: medians, but each run's failed requests and the sum of the writes lost, since a median could hide a loss.
 func report(w io.Writer, s settings, all results) error {
 	var table, timelines strings.Builder
-	table.WriteString("| Scenario | Tool | Runs | Wall | Write outage | Longest gap | No controller manager | Writes lost | Peak memory |\n")
-	table.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|\n")
+	table.WriteString("| Scenario | Tool | Runs | Wall | Write outage | Longest gap | No controller manager | Failed requests | Writes lost | Peak memory |\n")
+	table.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|\n")
 	for _, scenario := range s.scenarios {
 		for _, tool := range s.tools {
 			runs := all.of(scenario.runBy(tool), tool)
@@ -37,10 +37,10 @@ func report(w io.Writer, s settings, all results) error {
 			}
 		}
 		if theirs, ours := all.of(scenario.runBy(kubeadm), kubeadm), all.of(scenario, kubestep); len(theirs) > 0 && len(ours) > 0 {
-			fmt.Fprintf(&table, "| %s | kubeadm ÷ kubestep | | %s | | |\n", scenario.name, strings.Join(ratios(theirs, ours), " | "))
+			fmt.Fprintf(&table, "| %s | kubeadm ÷ kubestep | | %s | | | |\n", scenario.name, strings.Join(ratios(theirs, ours), " | "))
 		}
 	}
-	_, err := io.WriteString(w, table.String()+judge(s.scenarios, all)+timelines.String())
+	_, err := io.WriteString(w, table.String()+timelines.String())
 	return err
 }
 
@@ -50,7 +50,11 @@ func summary(runs results) []string {
 		cells = append(cells, fmt.Sprintf("%.2f s", median(runs, duration).Seconds()))
 	}
 	peak := median(runs, func(r result) int { return r.PeakKiB })
-	return append(cells, fmt.Sprint(runs.lost()), fmt.Sprintf("%.0f MB", megabytes(peak)))
+	var failed []string
+	for _, r := range runs {
+		failed = append(failed, fmt.Sprint(len(r.Load.Failures)))
+	}
+	return append(cells, strings.Join(failed, ", "), fmt.Sprint(runs.lost()), fmt.Sprintf("%.0f MB", megabytes(peak)))
 }
 
 func megabytes(kibibytes int) float64 { return float64(kibibytes) * 1024 / 1e6 }
@@ -82,6 +86,10 @@ func timeline(r result) string {
 		gapLines(r.Load.WriteGaps, "writes"),
 		gapLines(r.Load.ControllerGaps, "controllers"),
 		[]lab.Line{{At: r.Start.Add(r.Wall), Text: "* " + string(r.Tool) + " exits"}})
+	const shownFailures = 10
+	for _, failure := range r.Load.Failures[:min(shownFailures, len(r.Load.Failures))] {
+		lines = append(lines, lab.Line{At: failure.Start, Text: "* a request fails: " + failure.Error})
+	}
 	slices.SortStableFunc(lines, func(a, b lab.Line) int { return a.At.Compare(b.At) })
 	var text strings.Builder
 	for _, line := range lines {

@@ -15,9 +15,9 @@ func TestReportFromSavedResults(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "new", "results.jsonl")
 	for _, r := range []result{
 		{Scenario: "patch", Tool: kubeadm, Wall: 90 * time.Second, Load: outage.Report{Outage: 40 * time.Second}},
-		{Scenario: "stand-in", Tool: kubestep, Wall: 50 * time.Second, Load: outage.Report{Lost: 2}},
-		{Scenario: "stand-in", Tool: kubestep, Wall: 10 * time.Second, PeakKiB: 40000},
-		{Scenario: "stand-in", Tool: kubestep, Wall: 15 * time.Second, PeakKiB: 50000, Start: start,
+		{Scenario: "patch-no-stand-in", Tool: kubestep, Wall: 50 * time.Second, Load: outage.Report{Lost: 2}},
+		{Scenario: "patch-no-stand-in", Tool: kubestep, Wall: 10 * time.Second, PeakKiB: 40000},
+		{Scenario: "patch-no-stand-in", Tool: kubestep, Wall: 15 * time.Second, PeakKiB: 50000, Start: start,
 			Lines: []lab.Line{{At: start.Add(2 * time.Second), Text: "swapping"}},
 			Load:  outage.Report{WriteGaps: []outage.Gap{{Start: start.Add(time.Second), Length: 3 * time.Second}}}},
 	} {
@@ -30,12 +30,12 @@ func TestReportFromSavedResults(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out strings.Builder
-	if err := report(&out, settings{scenarios: scenarios[3:], tools: []tool{kubeadm, kubestep}}, all); err != nil {
+	if err := report(&out, settings{scenarios: scenarios[1:2], tools: []tool{kubeadm, kubestep}}, all); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"| stand-in | kubeadm | 1 | 90.00 s | 40.00 s |",
-		"| stand-in | kubestep | 3 | 15.00 s | 0.00 s | 0.00 s | 0.00 s | 2 | 41 MB |",
+		"| patch-no-stand-in | kubeadm | 1 | 90.00 s | 40.00 s |",
+		"| patch-no-stand-in | kubestep | 3 | 15.00 s | 0.00 s | 0.00 s | 0.00 s | 0, 0, 0 | 2 | 41 MB |",
 		"| kubeadm ÷ kubestep | | 6.0 | – |",
 		"1.00  * writes stop\n      2.00  swapping\n      4.00  * writes resume after 3.00 s\n     15.00  * kubestep exits\n",
 	} {

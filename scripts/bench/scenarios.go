@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 type tool string
 
 const (
@@ -12,26 +14,47 @@ type scenario struct {
 	name             string
 	from, to         string
 	fromEtcd, toEtcd string
+	// shape is a LAB_SHAPE.
+	shape string
 	// crash puts an image that exits at once under the new API server's tag.
-	crash   bool
-	standIn bool
+	crash bool
+	// With noStandIn, kubeadm's run is that of the scenario named by baseline.
+	noStandIn bool
+	baseline  string
 }
-
-var patch = scenario{name: "patch", from: "1.34.0", to: "1.34.3"}
 
 var scenarios = []scenario{
-	patch,
+	{name: "patch", from: "1.34.0", to: "1.34.3"},
+	{name: "patch-no-stand-in", from: "1.34.0", to: "1.34.3", noStandIn: true, baseline: "patch"},
 	{name: "minor", from: "1.33.4", to: "1.34.3", fromEtcd: "3.5", toEtcd: "3.6"},
-	{name: "crash", from: patch.from, to: patch.to, crash: true},
-	{name: "stand-in", from: patch.from, to: patch.to, standIn: true},
+	{name: "crash", from: "1.34.0", to: "1.34.3", crash: true, noStandIn: true},
+	{name: "loaded", from: "1.34.0", to: "1.34.3", shape: "loaded"},
+	{name: "loaded-no-stand-in", from: "1.34.0", to: "1.34.3", shape: "loaded", noStandIn: true, baseline: "loaded"},
+	{name: "haproxy-patch", from: "1.34.0", to: "1.34.3", shape: "worker"},
+	{name: "haproxy-minor", from: "1.33.4", to: "1.34.3", fromEtcd: "3.5", toEtcd: "3.6", shape: "worker"},
+	{name: "keepalived-patch", from: "1.34.0", to: "1.34.3", shape: "keepalived"},
 }
 
-// runBy is the scenario as a tool can run it: kubeadm has no stand-in, so its plain patch upgrade is the baseline.
+func scenarioNamed(name string) (scenario, bool) {
+	if i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name }); i >= 0 {
+		return scenarios[i], true
+	}
+	return scenario{}, false
+}
+
+// runBy is the scenario as a tool can run it.
 func (s scenario) runBy(t tool) scenario {
-	if s.standIn && t == kubeadm {
-		return patch
+	if baseline, ok := scenarioNamed(s.baseline); ok && t == kubeadm {
+		return baseline
 	}
 	return s
+}
+
+func (s scenario) nodes() int {
+	if s.shape == "worker" || s.shape == "keepalived" {
+		return 3
+	}
+	return 1
 }
 
 func (s scenario) exitCode(t tool) int {

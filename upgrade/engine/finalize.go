@@ -37,6 +37,9 @@ func (e *engine) finalize(ctx context.Context, err error) {
 	if record.ID == "" {
 		return
 	}
+	if err := e.afterAPIUp(ctx); err != nil {
+		e.Progress.Noticef("%v", err)
+	}
 
 	// The mark goes before the record closes, so that whoever dies between the two is still told to rerun.
 	if !record.Unfinished() {

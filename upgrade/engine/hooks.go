@@ -87,7 +87,9 @@ func (e *engine) hook(ctx context.Context, flag, command string, state *model.St
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("it did not end within %s (--hook-timeout)", e.Options.HookTimeout)
 	}
-	if err != nil {
+	if err != nil && state == nil {
+		return model.Resumablef("%s failed: %w", flag, err)
+	} else if err != nil {
 		return model.Resumablef("%s failed for %s: %w", flag, state.Component, err)
 	}
 	return nil

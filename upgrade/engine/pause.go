@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"kubestep/manifest"
 	"kubestep/upgrade/model"
 )
 
@@ -16,16 +17,36 @@ func (e *engine) allowDisruption(ctx context.Context, s step) error {
 }
 
 func (e *engine) notePaused(traits Traits) {
-	for _, name := range traits.Pauses {
+	e.scratch.pausedClients = append(e.scratch.pausedClients, traits.PausesClients...)
+	for _, name := range slices.Concat(traits.Pauses, traits.PausesClients) {
 		if !slices.Contains(e.scratch.paused, name) {
 			e.scratch.paused = append(e.scratch.paused, name)
 		}
 	}
 }
 
-// unpause starts the pods that a step has paused, and verifies them.
+// unpause starts the pods that a step has paused, and verifies them. Those that wait for no other come first.
 func (e *engine) unpause(ctx context.Context) error {
-	for _, name := range slices.Clone(e.scratch.paused) {
+	first := slices.DeleteFunc(slices.Clone(e.scratch.paused), e.isPausedClient)
+	if err := e.unpauseTogether(ctx, first); err != nil {
+		return err
+	}
+	// The clients are of no use before the pods that they wait for.
+	stopsAPI := func(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
+	waiting := func(name string) bool { return !e.isPausedClient(name) }
+	if slices.ContainsFunc(e.scratch.paused, waiting) || e.record.HasStep(stopsAPI) {
+		return nil
+	}
+	return e.unpauseTogether(ctx, slices.Clone(e.scratch.paused))
+}
+
+func (e *engine) isPausedClient(name string) bool {
+	return slices.Contains(e.scratch.pausedClients, name)
+}
+
+func (e *engine) unpauseTogether(ctx context.Context, names []string) error {
+	var started []manifest.File
+	for _, name := range names {
 		file, _ := e.Pods.Dir.Expected.Named(name)
 		if file.Pod != nil && e.staysPaused(name) {
 			continue
@@ -34,12 +55,16 @@ func (e *engine) unpause(ctx context.Context) error {
 			if err := e.Pods.Unpause(ctx, file); err != nil {
 				return err
 			}
+			e.Steps.FreeLease(ctx, name)
 		}
 		e.scratch.paused = slices.DeleteFunc(e.scratch.paused, func(other string) bool { return other == name })
 		if file.Pod != nil && e.expectedToWork(name) {
-			if err := e.Pods.VerifyUnchanged(ctx, file); err != nil {
-				return err
-			}
+			started = append(started, file)
+		}
+	}
+	for _, file := range started {
+		if err := e.Pods.VerifyUnchanged(ctx, file); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -51,8 +76,8 @@ func (e *engine) staysPaused(name string) bool {
 	if slices.ContainsFunc(e.steps, func(s step) bool { return s.state.InProgress() && stopsIt(s) }) {
 		return true
 	}
-	next := slices.IndexFunc(e.steps, func(s step) bool { return s.state.Pending() })
-	if next < 0 || e.record.UndoCause != "" || !stopsIt(e.steps[next]) {
+	next, ok := e.nextPending()
+	if !ok || e.record.UndoCause != "" || !stopsIt(next) {
 		return false
 	}
 	// Nothing that comes between the two steps may need the paused pod.
@@ -63,5 +88,8 @@ func (e *engine) staysPaused(name string) bool {
 // expectedToWork is false for a pod that was down before the run, unless the steps so far are all that it gets.
 func (e *engine) expectedToWork(name string) bool {
 	repairedLater := e.record.HasStep(func(s *model.StepState) bool { return s.File == name && s.Pending() })
+	if repairedLater && e.isPausedClient(name) && e.record.UndoCause == "" {
+		return false // waiting for it would hold up the steps before its own
+	}
 	return slices.Contains(e.record.Watched, name) || !repairedLater && e.record.UndoCause == ""
 }

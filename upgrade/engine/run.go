@@ -41,6 +41,12 @@ type StepFactory interface {
 	CheckUntouchedPods(ctx context.Context) error
 	// OutsideCause returns what would make any pod fail, such as a full disk, or nil.
 	OutsideCause(ctx context.Context) *model.BrokenError
+	// APIServes reports whether this node's API server passes its probes.
+	APIServes(ctx context.Context) bool
+	// FreeLease spares a pod that has been started again the wait for its predecessor's lease.
+	FreeLease(ctx context.Context, name string)
+	// RemoveStandIn removes the stand-in that a step has left for the pods which it paused.
+	RemoveStandIn(ctx context.Context)
 	// CleanUp removes whatever a step of this run, or of one that died, has left for the time being.
 	CleanUp(ctx context.Context, clusterWorks bool)
 }
@@ -72,10 +78,14 @@ type scratch struct {
 	// needsSettle says that a pod has changed since everything last stayed healthy.
 	needsSettle bool
 	// paused are the pods that a step may have paused, and that have not been verified since.
-	paused       []string
-	clusterProof *retry.Background
+	paused []string
+	// pausedClients are the pods that have been paused as some step's PausesClients.
+	pausedClients []string
+	clusterProof  *retry.Background
 	// failedHook is the step whose --after-step is left for the next command to try again.
 	failedHook *model.StepState
+
+	ranBeforeAPIDown, triedAfterAPIUp bool
 }
 
 // Run carries out a new or unfinished record, and leaves the outcome in it. With rollBack it undoes the
@@ -106,6 +116,9 @@ func (e *engine) forward(ctx context.Context) error {
 		if err := e.unpause(ctx); err != nil {
 			return err
 		}
+		if next, ok := e.nextPending(); s.state.StandIn && (!ok || !next.state.StandIn) {
+			e.Steps.RemoveStandIn(ctx)
+		}
 		if err := e.afterHook(ctx, s.state); err != nil {
 			return err
 		}
@@ -113,7 +126,17 @@ func (e *engine) forward(ctx context.Context) error {
 	if err := e.settle(ctx); err != nil {
 		return err
 	}
-	return e.Steps.CheckUntouchedPods(ctx)
+	if err := e.Steps.CheckUntouchedPods(ctx); err != nil {
+		return err
+	}
+	return e.afterAPIUp(ctx)
+}
+
+func (e *engine) nextPending() (next step, ok bool) {
+	if i := slices.IndexFunc(e.steps, func(s step) bool { return s.state.Pending() }); i >= 0 {
+		return e.steps[i], true
+	}
+	return step{}, false
 }
 
 // carryOut takes one step from wherever it stands to its end.
@@ -151,6 +174,7 @@ func (e *engine) checkAndPrepare(ctx context.Context, s step) (err error) {
 	}
 	e.announce(s.state)
 	if !isNew {
+		_ = e.beforeAPIDown(ctx, s.state) // it does not fail for a step that has begun
 		return resumable(s.Prepare(ctx))
 	}
 	defer func() {
@@ -164,7 +188,10 @@ func (e *engine) checkAndPrepare(ctx context.Context, s step) (err error) {
 	if err := s.Prepare(ctx); err != nil {
 		return resumable(err)
 	}
-	return e.Lock.Require(ctx, e.record, s.state) // the hook and a snapshot can take minutes
+	if err := e.beforeAPIDown(ctx, s.state); err != nil {
+		return err
+	}
+	return e.Lock.Require(ctx, e.record, s.state) // the hooks and a snapshot can take minutes
 }
 
 // mayBegin looks at everything that could have changed since the plan, or since the previous step.

@@ -17,7 +17,7 @@ const clusterProofTimeout = time.Minute
 
 // checkEarlierPods probes the pods of the steps that have not settled, before another step begins.
 func (e *engine) checkEarlierPods(ctx context.Context, next step) error {
-	if len(e.scratch.paused) > 0 {
+	if slices.ContainsFunc(e.scratch.paused, func(name string) bool { return !e.isPausedClient(name) }) {
 		return nil // the previous step has only just been verified
 	}
 	var names []string

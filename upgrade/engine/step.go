@@ -39,6 +39,8 @@ type Traits struct {
 	Disrupts []string
 	// Pauses are the pods that Apply and Undo stop with an interim label. The engine starts them again.
 	Pauses []string
+	// PausesClients are paused too. The engine starts them once the other pods are back.
+	PausesClients []string
 	// SettleFirst says that the earlier steps must settle before this one begins.
 	SettleFirst bool
 	// Irreversible, if set, says why the engine must not undo the step by itself.

@@ -154,6 +154,7 @@ func (e *engine) undo(ctx context.Context, s step) error {
 			e.Progress.Noticef("the undo continues, although %v", err)
 		}
 	}
+	_ = e.beforeAPIDown(ctx, s.state) // it does not fail for a step that has begun
 	e.notePaused(s.Traits())
 	return s.Undo(ctx)
 }

@@ -38,6 +38,7 @@ type Options struct {
 	// BeforeStep and AfterStep are shell commands. Each gets HookTimeout, or DefaultTimeout.
 	BeforeStep, AfterStep string
 	HookTimeout           time.Duration
+	APIHooks              APIHooks
 	// Keep is how many recent runs the history holds; zero means DefaultKeep.
 	Keep int
 
@@ -45,6 +46,12 @@ type Options struct {
 	Command, Who string
 	// OnEvent, if set, is told what happens, one event at a time.
 	OnEvent func(Event)
+}
+
+// APIHooks are shell commands around the whole time in which a run may leave this node without an API server.
+type APIHooks struct {
+	BeforeDown string `json:"beforeDown,omitempty"`
+	AfterUp    string `json:"afterUp,omitempty"`
 }
 
 // The defaults.

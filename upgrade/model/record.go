@@ -70,6 +70,10 @@ type Record struct {
 	Baseline cluster.Baseline `json:"baseline,omitzero"`
 	// OnlyAPIServer says that the cluster has no other API server than this node's.
 	OnlyAPIServer bool `json:"alone,omitempty"`
+	// APIHooks are the run's own, or those of the run that it resumes, rolls back or repairs.
+	APIHooks APIHooks `json:"apiHooks,omitzero"`
+	// AfterUpPending says that the first of those may have run, and the second has not run since.
+	AfterUpPending bool `json:"afterUpPending,omitempty"`
 	// Keep is the run's --keep.
 	Keep int `json:"keep,omitempty"`
 	// UndoCause says why steps are being undone. Once it is set, no further step is carried out.

@@ -64,8 +64,10 @@ type Request struct {
 	ResetKubeletConfig bool `json:"resetKubeletConfig,omitempty"`
 	// RenewByDefault renews the certificates where that is possible. RenewCerts insists on it.
 	RenewByDefault bool `json:"-"`
-	// StandIn keeps a second API server serving while the real one is swapped.
-	StandIn bool `json:"-"`
+	// StandInByDefault keeps a second API server serving while the real one is down, where that is possible.
+	// StandIn insists on it.
+	StandInByDefault bool `json:"-"`
+	StandIn          bool `json:"-"`
 }
 
 // Identity is equal for two requests that are "the same command". It is stored,

@@ -22,16 +22,14 @@ func GracePeriod(file manifest.File) time.Duration {
 
 // ShutdownTimeout returns how long a terminating pod gets, and whether kubestep kills it after that time.
 //
-// Only an API server is killed early. With watches open it refuses new connections at once and
-// then uses its whole grace period, which is all outage if it is the only one.
-func ShutdownTimeout(
-	file manifest.File, onlyAPIServer bool, override *time.Duration,
-) (timeout time.Duration, killEarly bool) {
+// Only an API server is killed early. With watches open it refuses new connections at once, and
+// then uses its whole grace period to serve nothing but those watches.
+func ShutdownTimeout(file manifest.File, override *time.Duration) (timeout time.Duration, killEarly bool) {
 	switch {
 	case file.Component() != manifest.APIServer:
 	case override != nil:
 		return *override, true
-	case onlyAPIServer && !needsFullShutdown(file):
+	case !needsFullShutdown(file):
 		return DefaultShutdownTimeout, true
 	}
 	return GracePeriod(file), false
@@ -41,7 +39,8 @@ func ShutdownTimeout(
 func needsFullShutdown(apiServer manifest.File) bool {
 	command := argv.Resolve(apiServer.Container())
 	tuned := slices.ContainsFunc(command.Args, func(w argv.Word) bool {
-		return strings.HasPrefix(w.Text, "--shutdown-") || strings.HasPrefix(w.Text, "--shutdown_")
+		isDefault := strings.HasSuffix(w.Text, "=0s") || strings.HasSuffix(w.Text, "=false")
+		return !isDefault && (strings.HasPrefix(w.Text, "--shutdown-") || strings.HasPrefix(w.Text, "--shutdown_"))
 	})
 	// A log is written before each response unless it is batched. A webhook is batched unless it is told to block.
 	logMode, _ := apiServer.Flag("audit-log-mode")

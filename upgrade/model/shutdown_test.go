@@ -10,22 +10,21 @@ import (
 
 func TestShutdownTimeout(t *testing.T) {
 	for _, tc := range []struct {
-		component     manifest.Component
-		flags         string
-		onlyAPIServer bool
-		override      *time.Duration
-		killEarly     bool
+		component manifest.Component
+		flags     string
+		override  *time.Duration
+		killEarly bool
 	}{
-		{manifest.APIServer, "", true, nil, true},
-		{manifest.APIServer, "--audit-log-path=/a, ", true, nil, true},
-		{manifest.APIServer, "", false, nil, false},
-		{manifest.APIServer, "--shutdown-delay-duration=10s, ", true, nil, false},
-		{manifest.APIServer, "--audit-log-mode=batch, ", true, nil, false},
-		{manifest.APIServer, "--audit-webhook-config-file=/a, ", true, nil, false},
-		{manifest.APIServer, "--audit-webhook-config-file=/a, --audit-webhook-mode=blocking, ", true, nil, true},
-		{manifest.APIServer, "--shutdown-delay-duration=10s, ", false, new(DefaultShutdownTimeout), true},
-		{manifest.Etcd, "", true, new(DefaultShutdownTimeout), false},
-		{manifest.ControllerManager, "", true, new(DefaultShutdownTimeout), false},
+		{manifest.APIServer, "", nil, true},
+		{manifest.APIServer, "--audit-log-path=/a, ", nil, true},
+		{manifest.APIServer, "--shutdown-delay-duration=0s, --shutdown-send-retry-after=false, ", nil, true},
+		{manifest.APIServer, "--shutdown-delay-duration=10s, ", nil, false},
+		{manifest.APIServer, "--audit-log-mode=batch, ", nil, false},
+		{manifest.APIServer, "--audit-webhook-config-file=/a, ", nil, false},
+		{manifest.APIServer, "--audit-webhook-config-file=/a, --audit-webhook-mode=blocking, ", nil, true},
+		{manifest.APIServer, "--shutdown-delay-duration=10s, ", new(DefaultShutdownTimeout), true},
+		{manifest.Etcd, "", new(DefaultShutdownTimeout), false},
+		{manifest.ControllerManager, "", new(DefaultShutdownTimeout), false},
 	} {
 		file := manifest.Parse("f", fmt.Appendf(nil, `apiVersion: v1
 kind: Pod
@@ -39,7 +38,7 @@ spec:
 		if file.Component() != tc.component {
 			t.Fatalf("%+v: the manifest is not that component's: %v", tc, file.Err)
 		}
-		timeout, killEarly := ShutdownTimeout(file, tc.onlyAPIServer, tc.override)
+		timeout, killEarly := ShutdownTimeout(file, tc.override)
 		if killEarly != tc.killEarly || killEarly && timeout != DefaultShutdownTimeout {
 			t.Errorf("%+v: got %s, %v", tc, timeout, killEarly)
 		}

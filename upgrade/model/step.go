@@ -99,7 +99,13 @@ type StepState struct {
 	TakeSnapshot bool             `json:"takeSnapshot,omitempty"`
 	// DisarmsAlarm says that etcd's NOSPACE alarm is disarmed once the member is back.
 	DisarmsAlarm bool `json:"disarmsAlarm,omitempty"`
-	StandIn      bool `json:"standIn,omitempty"`
+	// StandIn says that a second API server serves during the step, and StandInOptional that the step can do without.
+	StandIn         bool `json:"standIn,omitempty"`
+	StandInOptional bool `json:"standInOptional,omitempty"`
+	// StandInEtcd are the other members, which a stand-in uses while this node's member is replaced.
+	StandInEtcd []string `json:"standInEtcd,omitempty"`
+	// EarlierStandIn says that the stand-in is that of an earlier step, and so runs the old manifest.
+	EarlierStandIn bool `json:"earlierStandIn,omitempty"`
 	// Source is the snapshot to restore.
 	Source string `json:"source,omitempty"`
 	KubeadmStep
@@ -141,6 +147,14 @@ func (s *StepState) StopsPod() bool { return s.StartsPod() || s.Action == Action
 // InterruptsAPI reports whether this node serves no API while the step is in progress.
 func (s *StepState) InterruptsAPI() bool {
 	return s.StopsPod() && (s.Component == manifest.APIServer || s.Component == manifest.Etcd)
+}
+
+// PausesClients reports whether the step stops the node's controller manager and scheduler before its API server.
+// They would otherwise hold their leases while cut off, and be slow to come back. The short outage of a cluster's
+// only API server costs them less than a restart.
+func (s *StepState) PausesClients(onlyAPIServer bool) bool {
+	return s.InterruptsAPI() && s.StartsPod() && s.WasUp && !s.Repairs && !s.StandIn && s.Action != ActionRestore &&
+		(s.Component == manifest.Etcd || !onlyAPIServer)
 }
 
 // IsRepair reports whether the step brings back something that is down, or may be. A repair needs no API server.

@@ -16,6 +16,8 @@ func (p *planner) describe() {
 	if p.resumed != nil {
 		return
 	}
+	hooks, _ := p.apiHooks()
+	standInRuns := false
 	for _, step := range p.unstarted() {
 		note := func(format string, args ...any) { step.Notes = append(step.Notes, fmt.Sprintf(format, args...)) }
 		if step.TakeSnapshot {
@@ -33,14 +35,32 @@ func (p *planner) describe() {
 		if step.DisarmsAlarm {
 			note("once it is back, etcd's NOSPACE alarm is disarmed")
 		}
-		label := watch.InterimLabels()[0]
-		if apiServer, ok := p.facts.Manifests.Component(manifest.APIServer); ok && step.Component == manifest.Etcd {
-			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s",
-				label, p.describeShutdown(apiServer, false))
+		if step.InterruptsAPI() && hooks.BeforeDown != "" {
+			note("--before-api-down runs first, and --after-api-up at the end of the run")
+			hooks = model.APIHooks{}
 		}
-		if step.StandIn {
+		switch {
+		case !step.StandIn:
+		case standInRuns:
+			note("the stand-in keeps serving")
+		case step.Component == manifest.Etcd:
+			note("a second API server (%s, a link into /run) is started on the other members, "+
+				"and takes new connections until the real one is back", model.StandInFile)
+		default:
 			note("the new API server is first proved as a second pod (%s, a link into /run), "+
 				"which takes new connections during the swap and is then removed", model.StandInFile)
+		}
+		standInRuns = step.StandIn && step.Component == manifest.Etcd
+		label := watch.InterimLabels()[0]
+		if step.Action != model.ActionRestore && step.PausesClients(p.onlyAPIServer()) {
+			note("the controller manager and the scheduler are stopped meanwhile, and their leases freed")
+		}
+		if step.Component == manifest.Etcd && len(p.facts.Etcd.Members) > 1 {
+			note("if this member is etcd's leader, it first hands that over")
+		}
+		if apiServer, ok := p.facts.Manifests.Component(manifest.APIServer); ok && step.Component == manifest.Etcd {
+			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s",
+				label, p.describeShutdown(apiServer))
 		}
 		exists := step.Before.Data != nil
 		_, labelled := model.InterimBase(step.Before, step.After)
@@ -56,7 +76,7 @@ func (p *planner) describe() {
 			note("until the old pod has stopped, its manifest carries the label %s", label)
 		}
 		if step.Component == manifest.APIServer && exists {
-			note("%s", p.describeShutdown(step.Before, step.StandIn))
+			note("%s", p.describeShutdown(step.Before))
 		}
 		if step.Component == manifest.ControllerManager && exists {
 			note("if it was the leader, its lease is freed once it has stopped")
@@ -84,13 +104,10 @@ func describeFile(change model.FileChange, note func(string, ...any)) {
 	}
 }
 
-func (p *planner) describeShutdown(apiServer manifest.File, standIn bool) string {
-	timeout, killEarly := model.ShutdownTimeout(apiServer, p.onlyAPIServer() && !standIn, p.opts.ShutdownTimeout)
-	switch {
-	case !killEarly:
+func (p *planner) describeShutdown(apiServer manifest.File) string {
+	timeout, killEarly := model.ShutdownTimeout(apiServer, p.opts.ShutdownTimeout)
+	if !killEarly {
 		return fmt.Sprintf("the old API server gets its full %s to shut down", timeout)
-	case p.opts.Offline && p.opts.ShutdownTimeout == nil:
-		return fmt.Sprintf("if it is the cluster's only API server, the old one is killed %s into its shutdown", timeout)
 	}
 	return fmt.Sprintf("the old API server is killed %s into its shutdown", timeout)
 }

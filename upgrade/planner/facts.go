@@ -9,6 +9,7 @@ import (
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/node/facts"
+	"kubestep/node/standin"
 	"kubestep/upgrade/model"
 )
 
@@ -34,6 +35,8 @@ type Facts struct {
 	// HasImage says whether this node has an image. UnavailableEtcd are the releases that it has failed to pull.
 	HasImage        func(manifest.Image) bool
 	UnavailableEtcd etcd.Releases
+	// StandIn is read only for a request that may have one.
+	StandIn standin.Facts
 	// Inventory is nil when the cluster cannot be asked, and Unreachable says why.
 	Inventory   *cluster.Inventory
 	Unreachable error

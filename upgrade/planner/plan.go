@@ -2,6 +2,7 @@
 package planner
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -98,7 +99,7 @@ func (p *planner) addSteps() error {
 
 func (p *planner) record() *model.Record {
 	if p.resumed != nil {
-		p.resumed.Keep = p.opts.Keep
+		p.resumed.Keep, p.resumed.APIHooks = p.opts.Keep, cmp.Or(p.opts.APIHooks, p.resumed.APIHooks)
 		return p.resumed
 	}
 	files := p.facts.Manifests
@@ -110,6 +111,7 @@ func (p *planner) record() *model.Record {
 		Request: p.req.Identity(), Fingerprint: p.fingerprint(), ManifestsDir: p.opts.ManifestsDir,
 		Worked: p.working(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Steps: p.steps,
 	}
+	r.APIHooks, r.AfterUpPending = p.apiHooks()
 	for _, file := range files {
 		changed := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })
 		if p.facts.Health[file.Name()].Current && (changed || files.Role(file).IsControlPlane()) {
@@ -117,6 +119,15 @@ func (p *planner) record() *model.Record {
 		}
 	}
 	return r
+}
+
+// apiHooks returns those of a new run. It takes over from a run that has left the node out of its load balancer.
+func (p *planner) apiHooks() (hooks model.APIHooks, afterUpPending bool) {
+	var leftOver model.APIHooks
+	if n := len(p.facts.Records); n > 0 && p.facts.Records[n-1].AfterUpPending {
+		leftOver, afterUpPending = p.facts.Records[n-1].APIHooks, true
+	}
+	return cmp.Or(p.opts.APIHooks, leftOver, p.rolledBackHooks), afterUpPending
 }
 
 // checkFingerprint refuses a plan other than the approved one, unless that has been run and has left nothing to do.
@@ -134,7 +145,8 @@ func (p *planner) checkFingerprint(actual string) {
 }
 
 // fingerprint leaves out kubeadm-config's step. That falls to whichever node is last, which must not void a plan that
-// was approved before the first began. It leaves out a renewal by default, which an offline plan cannot know of.
+// was approved before the first began. It leaves out a renewal and a stand-in by default, which an offline plan
+// cannot know of.
 func (p *planner) fingerprint() string {
 	hash := sha256.New()
 	for _, file := range p.facts.Manifests {
@@ -147,7 +159,8 @@ func (p *planner) fingerprint() string {
 		case s.Action == model.ActionRenewCerts: // its To is a date, which moves with the day
 			_, _ = fmt.Fprintf(hash, "%s\n", s.Action)
 		default:
-			_, _ = fmt.Fprintf(hash, "%s %q %q %q %q %t\n", s.Action, s.File, s.To, s.After.Data, s.Source, s.StandIn)
+			_, _ = fmt.Fprintf(hash, "%s %q %q %q %q %t\n", s.Action, s.File, s.To, s.After.Data, s.Source,
+				s.StandIn && !s.StandInOptional)
 		}
 		for _, file := range s.Files {
 			if s.StartsPod() {

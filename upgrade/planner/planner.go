@@ -37,6 +37,8 @@ type planner struct {
 	etcdRoute  EtcdRoute
 	resumed    *model.Record
 	rollsBack  bool
+	// rolledBackHooks are those of the run that a rollback reverses.
+	rolledBackHooks model.APIHooks
 	// supersedes is an unfinished run of another command.
 	supersedes *model.Record
 }

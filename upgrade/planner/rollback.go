@@ -21,6 +21,7 @@ func (p *planner) rollback() {
 	if target == nil {
 		return
 	}
+	p.rolledBackHooks = target.APIHooks
 	var changes []kubeadm.Change
 	for i, step := range slices.Backward(target.Steps) {
 		if !step.Begun() || step.Result == model.RolledBack || step.Result == model.Skipped {

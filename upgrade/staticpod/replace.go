@@ -19,8 +19,6 @@ import (
 type Replacer struct {
 	*Monitor
 	Recorder store.Recorder
-	// OnlyAPIServer says that no other API server can take this one's clients.
-	OnlyAPIServer bool
 	// ShutdownTimeout is the option of that name.
 	ShutdownTimeout *time.Duration
 

@@ -10,10 +10,6 @@ import (
 	"kubestep/watch"
 )
 
-func (p *Replacer) shutdownTimeout(file manifest.File) (timeout time.Duration, killEarly bool) {
-	return model.ShutdownTimeout(file, p.OnlyAPIServer && file.Name() != model.StandInFile, p.ShutdownTimeout)
-}
-
 // A shutdownTimer times one API server's shutdown, from when it is seen to have begun.
 type shutdownTimer struct {
 	file      manifest.File
@@ -27,7 +23,7 @@ type shutdownTimer struct {
 }
 
 func (p *Replacer) newShutdownTimer(file manifest.File) *shutdownTimer {
-	timeout, killEarly := p.shutdownTimeout(file)
+	timeout, killEarly := model.ShutdownTimeout(file, p.ShutdownTimeout)
 	return &shutdownTimer{file: file, timeout: timeout, killEarly: killEarly, byOperator: p.ShutdownTimeout != nil}
 }
 

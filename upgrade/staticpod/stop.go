@@ -113,7 +113,7 @@ func (p *Replacer) stopContainers(ctx context.Context, r Replacement, selected c
 	if old.Pod == nil {
 		old = r.To
 	}
-	grace, _ := p.shutdownTimeout(old)
+	grace, _ := model.ShutdownTimeout(old, p.ShutdownTimeout)
 	for _, container := range running(o, r.State.Pod, selected) {
 		if r.MayStop != nil {
 			if err := r.MayStop(ctx); err != nil {

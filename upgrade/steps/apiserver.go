@@ -37,9 +37,14 @@ func (s *apiServerStep) Traits() engine.Traits {
 	// A leader that cannot renew its lease for 10 s exits, as it should. So may any other client.
 	traits.Disrupts = s.allExcept(append(traits.DependsOn, state.File))
 
+	if state.PausesClients(s.Record.OnlyAPIServer) || s.restartsClientsInUndo() {
+		traits.PausesClients = s.clients()
+	}
+
 	// A stand-in has been proved, and has served, before the real pod's manifest is written.
 	onDisk, _ := s.manifests().Named(state.File)
-	hasServed := state.Result == model.Done || s.ranUnwatched || state.StandIn && model.SameContent(onDisk, state.After)
+	standInServed := state.StandIn && !state.EarlierStandIn && model.SameContent(onDisk, state.After)
+	hasServed := state.Result == model.Done || s.ranUnwatched || standInServed
 	if traits.Irreversible == nil && state.Minors() != 0 && hasServed {
 		traits.Irreversible = &model.IrreversibleError{
 			Reason: "it may have stored objects at its new minor",
@@ -74,6 +79,24 @@ func (s *apiServerStep) Check(ctx context.Context) error {
 	})
 }
 
+// restartsClientsInUndo is true after an outage from which the clients would take up to a minute to recover.
+func (s *apiServerStep) restartsClientsInUndo() bool {
+	return s.state.Undoing() && s.state.Wrote && s.state.WasUp && s.stopRedirect == nil
+}
+
+func (s *apiServerStep) Apply(ctx context.Context) error {
+	r := s.forward()
+	if clients := s.Traits().PausesClients; len(clients) > 0 && !s.Pods.InPlace(r) {
+		if err := s.Pods.Begin(r); err != nil {
+			return err
+		}
+		if err := s.pauseClients(ctx, r, clients); err != nil {
+			return err
+		}
+	}
+	return s.Pods.Replace(ctx, r)
+}
+
 // Undo refuses to go back to an encryption configuration that cannot read what the new API server has stored.
 func (s *apiServerStep) Undo(ctx context.Context) error {
 	if err := cmp.Or(s.checkOldKeys(ctx), s.checkUndo()); err != nil {
@@ -90,7 +113,13 @@ func (s *apiServerStep) Undo(ctx context.Context) error {
 			return s.putFilesBack()
 		}
 	}
-	return s.replaceAndVerifyUndo(ctx, back)
+	if err := s.Pods.Replace(ctx, back); err != nil {
+		return err
+	}
+	if s.restartsClientsInUndo() {
+		_ = s.pauseClients(ctx, back, s.clients()) // they also recover by themselves
+	}
+	return s.afterUndo(s.verify(ctx, back))
 }
 
 // sides returns the manifest and its files as an undo would leave them, and as the step has.
@@ -131,6 +160,12 @@ func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
 			Hint: fixByEditHint}
 	}
 	return nil
+}
+
+// APIServes implements engine.StepFactory.
+func (f *Factory) APIServes(ctx context.Context) bool {
+	apiServer, _ := f.manifests().Component(manifest.APIServer)
+	return f.Pods.Dir.Equals(apiServer) && f.Pods.Serves(ctx, apiServer)
 }
 
 // peerTimeout is how long the other nodes get to become healthy once a run has begun, as after an election.

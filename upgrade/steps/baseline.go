@@ -63,7 +63,7 @@ func (f *Factory) ReadBaseline(ctx context.Context) error {
 func (f *Factory) local(apiServer manifest.File) cluster.Local {
 	return cluster.Local{
 		Server: cluster.ServerURL([]manifest.File{apiServer}), NodeName: f.NodeName,
-		KubeletKubeconfig: f.KubeletKubeconfig,
+		KubeletKubeconfig: f.KubeletKubeconfig, Dial: f.Outside.Dial,
 	}
 }
 
@@ -131,9 +131,6 @@ func (c *baselineCheck) explainSlowStart(ctx context.Context) error {
 	loss, lost := errors.AsType[*cluster.LossError](err)
 	if lost && loss.Ability == cluster.ReadsSecrets && !c.waived(loss.Ability) {
 		return c.failure(loss)
-	}
-	if c.Record.HasStep(func(s *model.StepState) bool { return s.StandIn && s.InProgress() }) {
-		return errors.New("the answer may be the stand-in's")
 	}
 	return c.API.CheckReady(ctx, c.local(c.apiServer))
 }

@@ -28,6 +28,9 @@ func (s *etcdStep) Traits() engine.Traits {
 	if s.state.StartsPod() {
 		traits.Pauses = s.namesOf(manifest.APIServer)
 	}
+	if s.state.PausesClients(s.Record.OnlyAPIServer) {
+		traits.PausesClients = s.clients()
+	}
 	switch state := s.state; {
 	case state.Result != model.Done:
 	case state.PastNoReturn:
@@ -65,7 +68,31 @@ func (s *etcdStep) Check(ctx context.Context) error {
 }
 
 func (s *etcdStep) Apply(ctx context.Context) error {
+	if state := s.state; state.Phase == model.NotBegun || state.Phase == model.Preparing {
+		if err := s.startStandInOnPeers(ctx); err != nil {
+			return err
+		}
+		if access, err := s.access(); err == nil && state.WasUp {
+			_ = s.Outside.Etcd.MoveLeader(ctx, access, state.Version) // otherwise etcd chooses as it stops
+		}
+	}
 	return s.replace(ctx, s.guarded(s.forward()))
+}
+
+// startStandInOnPeers starts a copy of the API server that does not need this member. The engine removes it.
+func (s *etcdStep) startStandInOnPeers(ctx context.Context) error {
+	apiServer, ok := s.manifests().Component(manifest.APIServer)
+	if !ok || !s.state.StandIn || s.stopRedirect != nil {
+		return nil
+	}
+	if err := s.Pods.Recorder.Advance(s.state, model.Preparing); err != nil {
+		return err
+	}
+	err := s.startStandIn(ctx, apiServer, apiServer, s.state.StandInEtcd...)
+	if failure, ok := errors.AsType[*model.Failure](err); ok && failure.File == "" {
+		err = &standInError{err} // it runs a manifest that works
+	}
+	return s.withoutOptionalStandIn(ctx, s.state, err)
 }
 
 func (s *etcdStep) Verify(ctx context.Context) error {
@@ -146,6 +173,9 @@ func (s *etcdStep) pauseAPIServer(ctx context.Context, r staticpod.Replacement) 
 	apiServer, ok := s.manifests().Component(manifest.APIServer)
 	if !ok {
 		return nil
+	}
+	if err := s.pauseClients(ctx, r, s.Traits().PausesClients); err != nil {
+		return err
 	}
 	return s.Pods.Pause(ctx, r, apiServer, !s.state.WasUp)
 }

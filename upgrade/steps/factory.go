@@ -4,6 +4,7 @@ package steps
 import (
 	"context"
 	"io/fs"
+	"net"
 	"time"
 
 	"kubestep/cluster"
@@ -65,7 +66,9 @@ type Outside struct {
 	// RunDir is a directory that a reboot empties.
 	RunDir         string
 	ConnectService func(kubeconfig, server string) (Service, error)
-	ServedExpiry   func(ctx context.Context, server string) (time.Time, error)
+	// Dial reaches the real API server even while connections go to a stand-in.
+	Dial         func(ctx context.Context, network, address string) (net.Conn, error)
+	ServedExpiry func(ctx context.Context, server string) (time.Time, error)
 }
 
 // Node is the part of node.Node that steps use.
@@ -108,6 +111,7 @@ type Etcd struct {
 	Verify        func(path string) (etcd.Info, error)
 	Restore       func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string) error
 	ReadStored    func(ctx context.Context, access etcd.Access, prefix string) ([]etcd.Stored, error)
+	MoveLeader    func(ctx context.Context, access etcd.Access, target manifest.Version) error
 	DisarmNoSpace func(context.Context, etcd.Access) error
 	Data          etcd.DataReader
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,33 @@ func (s *podStep) leaderCheck(ctx context.Context, r staticpod.Replacement) func
 	return func(ctx context.Context) error {
 		_, err := s.API.AwaitLeader(ctx, cluster.ElectionOf(r.To))
 		return err
+	}
+}
+
+// clients returns the manifests of the controller manager and the scheduler, if they worked before the run.
+func (f *Factory) clients() []string {
+	return slices.DeleteFunc(f.namesOf(manifest.ControllerManager, manifest.Scheduler),
+		func(name string) bool { return !slices.Contains(f.Record.Watched, name) })
+}
+
+// pauseClients stops the pods, and frees their leases for the leaders that follow.
+func (f *Factory) pauseClients(ctx context.Context, during staticpod.Replacement, names []string) error {
+	for _, name := range names {
+		file, _ := f.manifests().Named(name)
+		if err := f.Pods.Pause(ctx, during, file, false); err != nil {
+			return err
+		}
+		if !during.Undo { // the API server is down then
+			f.freeLease(ctx, file)
+		}
+	}
+	return nil
+}
+
+// FreeLease implements engine.StepFactory.
+func (f *Factory) FreeLease(ctx context.Context, name string) {
+	if file, _ := f.manifests().Named(name); slices.Contains(f.clients(), name) {
+		f.freeLease(ctx, file)
 	}
 }
 

@@ -95,10 +95,7 @@ func (s *podStep) Undo(ctx context.Context) error {
 	if err := s.checkUndo(); err != nil {
 		return err
 	}
-	return s.replaceAndVerifyUndo(ctx, s.backward())
-}
-
-func (s *podStep) replaceAndVerifyUndo(ctx context.Context, back staticpod.Replacement) error {
+	back := s.backward()
 	if err := s.Pods.Replace(ctx, back); err != nil {
 		return err
 	}

@@ -21,7 +21,9 @@ import (
 type standInStep struct{ *apiServerStep }
 
 func (s *standInStep) Apply(ctx context.Context) error {
-	if s.state.Phase == model.NotBegun || s.state.Phase == model.Preparing {
+	if s.stopRedirect != nil {
+		s.state.EarlierStandIn = true
+	} else if s.state.Phase == model.NotBegun || s.state.Phase == model.Preparing {
 		if err := s.Pods.Recorder.Advance(s.state, model.Preparing); err != nil {
 			return err
 		}
@@ -35,7 +37,8 @@ func (s *standInStep) Apply(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := s.startStandIn(ctx); err != nil {
+		err := s.startStandIn(ctx, s.state.Before, s.state.After)
+		if err := s.withoutOptionalStandIn(ctx, s.state, err); err != nil {
 			return err
 		}
 	}
@@ -46,56 +49,73 @@ func (s *standInStep) Verify(ctx context.Context) error {
 	if err := s.apiServerStep.Verify(ctx); err != nil {
 		return err // the stand-in serves during the undo too
 	}
-	s.removeStandIn(ctx)
+	s.RemoveStandIn(ctx)
 	return nil
 }
 
 func (s *standInStep) Undo(ctx context.Context) error {
-	defer s.removeStandIn(ctx)
+	defer s.RemoveStandIn(ctx)
 	return s.apiServerStep.Undo(ctx)
 }
 
-func (s *standInStep) startStandIn(ctx context.Context) error {
-	s.removeStandIn(ctx)
+// A standInError is a stand-in's failure that says nothing about the change.
+type standInError struct{ cause error }
+
+func (e *standInError) Error() string { return e.cause.Error() }
+
+// withoutOptionalStandIn lets a step go on after a standInError, unless the operator has insisted on a stand-in.
+func (f *Factory) withoutOptionalStandIn(ctx context.Context, state *model.StepState, err error) error {
+	if !model.Is[*standInError](err) || !state.StandInOptional || ctx.Err() != nil {
+		return err
+	}
+	f.Progress.Noticef("the step goes on without a stand-in: %v", err)
+	f.RemoveStandIn(ctx)
+	state.StandInOptional, state.EarlierStandIn = false, true // no new manifest has served
+	return nil
+}
+
+// startStandIn starts a copy of a manifest, and sends it the new connections for the running API server.
+func (f *Factory) startStandIn(ctx context.Context, running, from manifest.File, etcdServers ...string) error {
+	f.RemoveStandIn(ctx)
 	port, err := standin.FreePort()
 	if err != nil {
 		return err
 	}
-	link, target := s.standInPaths()
-	file, err := standin.Manifest(s.state.After, link, port)
+	link, target := f.standInPaths()
+	file, err := standin.Manifest(from, link, port, etcdServers...)
 	if err != nil {
 		return err
 	}
-	create := func() error { return s.createStandIn(ctx, file, target) }
-	err = s.Pods.StartStandIn(ctx, file, s.apiServerChecks(file), create)
+	create := func() error { return f.createStandIn(ctx, file, target) }
+	err = f.Pods.StartStandIn(ctx, file, f.apiServerChecks(file), create)
 	if failure, ok := errors.AsType[*model.Failure](err); ok && failure.File == model.StandInFile {
 		failure.File, failure.Reason = "", failure.Pod+": "+failure.Reason
+		failure.Hint = cmp.Or(failure.Hint, "if the fault is only the stand-in's, pass --stand-in=false")
 	}
 	if err != nil {
 		return err
 	}
-	service, err := s.connectService()
+	service, err := f.connectService()
 	if err != nil {
 		return err
 	}
-	stopSteering, err := s.Node.Steer(ctx, s.state.Before, file)
+	stopSteering, err := f.Node.Steer(ctx, running, file)
 	if err != nil {
-		return fmt.Errorf("sending connections to the stand-in: %w", err)
+		return &standInError{fmt.Errorf("sending connections to the stand-in: %w", err)}
 	}
 	renewal := retry.Start(ctx, service.RenewHold)
-	s.stopRedirect = func() {
+	f.stopRedirect = func() {
 		_ = renewal.Stop() // with other API servers, the address is never missed
 		stopSteering()
 	}
-	s.Pods.OnlyAPIServer = false
-	s.Progress.Activityf("new connections go to the stand-in")
+	f.Progress.Activityf("new connections go to the stand-in")
 	return nil
 }
 
 // createStandIn links the manifest from a directory that a reboot empties, so that no stand-in outlives one.
-func (s *standInStep) createStandIn(ctx context.Context, file manifest.File, target string) error {
-	fs := s.Pods.Dir.FS
-	if err := disk.MakeDir(fs, s.Outside.RunDir); err != nil {
+func (f *Factory) createStandIn(ctx context.Context, file manifest.File, target string) error {
+	fs := f.Pods.Dir.FS
+	if err := disk.MakeDir(fs, f.Outside.RunDir); err != nil {
 		return err
 	}
 	if err := disk.Replace(fs, target, file.Data, nil); err != nil {
@@ -104,11 +124,11 @@ func (s *standInStep) createStandIn(ctx context.Context, file manifest.File, tar
 	if err := fs.Symlink(target, file.Path); err != nil {
 		return err
 	}
-	service, err := s.connectService()
+	service, err := f.connectService()
 	if err != nil {
 		return err
 	}
-	return cmp.Or(fs.Sync(s.Pods.Dir.Path), service.Hold(ctx))
+	return cmp.Or(fs.Sync(f.Pods.Dir.Path), service.Hold(ctx))
 }
 
 func (f *Factory) standInPaths() (link, target string) {
@@ -131,17 +151,17 @@ func (f *Factory) releaseService(ctx context.Context, limit time.Duration) error
 
 // CleanUp ends every run: one that died may have left a stand-in, or only its hold on the Service.
 func (f *Factory) CleanUp(ctx context.Context, clusterWorks bool) {
-	f.removeStandIn(ctx)
+	f.RemoveStandIn(ctx)
 	if clusterWorks && f.API != nil && ctx.Err() == nil {
-		_ = f.releaseService(ctx, time.Second) // removeStandIn has said so if there is one to release
+		_ = f.releaseService(ctx, time.Second) // RemoveStandIn has said so if there is one to release
 	}
 }
 
-// removeStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
-func (f *Factory) removeStandIn(ctx context.Context) {
+// RemoveStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
+func (f *Factory) RemoveStandIn(ctx context.Context) {
 	if f.stopRedirect != nil {
 		f.stopRedirect()
-		f.stopRedirect, f.Pods.OnlyAPIServer = nil, f.Record.OnlyAPIServer
+		f.stopRedirect = nil
 	}
 	link, target := f.standInPaths()
 	if !disk.Exists(link) || ctx.Err() != nil {

@@ -26,6 +26,8 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	flags.Var(durationFlag{&f.Settle, true}, "settle", "how long everything must hold after the last step")
 	flags.StringVar(&f.BeforeStep, "before-step", "", "shell `command` to run before each step")
 	flags.StringVar(&f.AfterStep, "after-step", "", "shell `command` to run after each step")
+	flags.StringVar(&f.APIHooks.BeforeDown, "before-api-down", "", "shell `command` to run before this node's API first stops")
+	flags.StringVar(&f.APIHooks.AfterUp, "after-api-up", "", "shell `command` to run at the end, if this node's API serves")
 	flags.Var(durationFlag{&f.HookTimeout, false}, "hook-timeout", "how long each of those commands gets")
 	flags.IntVar(&f.Keep, "keep", model.DefaultKeep, "`number` of recent runs that the history keeps")
 	if cmd.Name() != "edit" {
@@ -49,6 +51,8 @@ func (f *changeFlags) check() error {
 		return usageErrorf("--pull needs the node's runtime, so it cannot go with --offline")
 	case f.RehearseData && (f.Offline || !f.rehearse):
 		return usageErrorf("--rehearse-data cannot go with --offline or --rehearse=false")
+	case (f.APIHooks.BeforeDown == "") != (f.APIHooks.AfterUp == ""):
+		return usageErrorf("--before-api-down and --after-api-up are a pair: give both")
 	case f.Keep < 1:
 		return usageErrorf("--keep must be at least 1")
 	}
@@ -92,7 +96,10 @@ func (f optionalDuration) String() string {
 }
 
 func addStandInFlag(cmd *cobra.Command, req *model.Request) {
-	cmd.Flags().BoolVar(&req.StandIn, "stand-in", false, "keep a second API server serving during the swap")
+	wanted := cmd.Flags().Bool("stand-in", true, "keep a second API server serving where possible; if given, insist on it")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		req.StandInByDefault, req.StandIn = *wanted, *wanted && cmd.Flags().Changed("stand-in")
+	}
 }
 
 func addKubeadmFlags(cmd *cobra.Command, req *model.Request) {

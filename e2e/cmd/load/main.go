@@ -3,17 +3,25 @@
 //	load [-kubeconfig FILE] [-limit D] HOST:PORT...
 //
 // It holds watches open and writes until SIGTERM, SIGINT or its limit, then prints an outage.Report as JSON.
+// A second writer uses client-go, and only the first server.
 package main
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"kubestep/e2e/lab/outage"
+	"kubestep/e2e/lab/requests"
 )
 
 func main() {
@@ -37,15 +45,28 @@ func run(kubeconfig string, servers []string, limit time.Duration) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	report, err := measure(func() *client { return newClient(credentials, servers) }, func() {
-		fmt.Fprintln(os.Stderr, "load: running")
-		select {
-		case <-ctx.Done():
-		case <-time.After(limit):
-		}
-	})
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	config, err := clientcmd.BuildConfigFromFlags("https://"+servers[0], kubeconfig)
 	if err != nil {
 		return err
 	}
+	var failures []outage.Failure
+	var failing sync.Mutex
+	var writeErr error
+	report, err := measure(func() *client { return newClient(credentials, servers) }, func() {
+		fmt.Fprintln(os.Stderr, "load: running")
+		writeErr = requests.Write(ctx, config, "from-a-node", func(start time.Time, err error) {
+			failing.Lock()
+			defer failing.Unlock()
+			if err != nil {
+				failures = append(failures, outage.Failure{Start: start, Error: err.Error()})
+			}
+		})
+	})
+	if err = errors.Join(err, writeErr); err != nil {
+		return err
+	}
+	report.Failures = failures
 	return json.NewEncoder(os.Stdout).Encode(report)
 }

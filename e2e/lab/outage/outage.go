@@ -20,10 +20,19 @@ type Report struct {
 	// NoControllerManager adds up ControllerGaps.
 	NoControllerManager time.Duration `json:"noControllerManagerNs"`
 
+	// Failures are the requests of client-go that ended in an error, or took over a second.
+	Failures []Failure `json:"failures"`
+
 	WriteGaps      []Gap `json:"writeGaps"`
 	ControllerGaps []Gap `json:"controllerGaps"`
 	// Recovered is false if the load gave up waiting at the end, so that the last gap is a lower bound.
 	Recovered bool `json:"recovered"`
+}
+
+// Failure is a request that failed.
+type Failure struct {
+	Start time.Time `json:"start"`
+	Error string    `json:"error"`
 }
 
 // Gap is the time between two successes.

@@ -230,8 +230,7 @@ rules:
     severity: error
     summary: A stand-in cannot help with this run.
     explanation: |
-      It uses this node's etcd, so it cannot serve while that restarts. When the API server is already down the run
-      goes ahead without one.
+      It cannot serve while the only member of etcd restarts. A repair goes ahead without one.
   - name: rollback-target
     severity: error
     skippable: false

@@ -59,8 +59,6 @@ rules:
     severity: warning
     summary: Some clients may wait or fail in spite of the stand-in.
     explanation: |
-      A starting API server must reach itself, so connections from the address it uses are not steered once it
-      listens. With `--bind-address` every client on the node has that address. With
-      `--shutdown-send-retry-after` the old server answers connected clients with a request to wait. With
+      With `--shutdown-send-retry-after` the old server answers connected clients with a request to wait. With
       `--peer-ca-file` other API servers may proxy to the stand-in's own port, until the real server next renews the
       identity lease that the two share.

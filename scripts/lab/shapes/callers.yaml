@@ -1,8 +1,14 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: callers}
+roleRef: {kind: ClusterRole, name: edit}
+subjects: [{kind: ServiceAccount, name: default, namespace: default}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: callers}
 spec:
-  replicas: 2
+  replicas: 1
   selector: {matchLabels: {app: callers}}
   template:
     metadata: {labels: {app: callers}}

@@ -1,6 +1,6 @@
 // Workload is what runs on the lab's larger clusters.
 //
-//	workload call      in a pod: call the kubernetes Service, and print how that goes
+//	workload call      in a pod: write through the kubernetes Service, and print how that goes
 //	workload fill      create the objects of the shape "loaded"
 //	workload watch     keep its watches open
 //	workload webhook   serve its admission webhook
@@ -14,10 +14,13 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"kubestep/e2e/lab/requests"
 )
 
 // lifetime ends the commands that would otherwise run for ever.
@@ -69,16 +72,16 @@ func (c client) do(ctx context.Context, method, path, body string) error {
 }
 
 func call(ctx context.Context) error {
-	c, err := connect()
-	for succeeded, failed := 0, 0; err == nil && ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-		limited, cancel := context.WithTimeout(ctx, time.Second)
-		if err := c.do(limited, http.MethodGet, "/api", ""); err != nil {
-			failed++
-			log.Print(err)
-		} else if succeeded++; succeeded%5 == 0 {
-			log.Printf("%d succeeded, %d failed", succeeded, failed)
-		}
-		cancel()
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return err
 	}
-	return err
+	var succeeded atomic.Int64
+	return requests.Write(ctx, config, "from-a-pod", func(start time.Time, err error) {
+		if err != nil {
+			fmt.Println(start.Format(time.RFC3339Nano), "failed:", err)
+		} else if count := succeeded.Add(1); count%20 == 0 {
+			fmt.Println(start.Format(time.RFC3339Nano), count, "succeeded")
+		}
+	})
 }
