@@ -6,7 +6,7 @@ import (
 	"kubestep/upgrade/model"
 )
 
-// beforeAPIDown runs the hook once in each process, before the first step or undo that stops the API server.
+// beforeAPIDown runs the hook once in each process, before the first step or undo that stops the API.
 // Its failure holds up only a step that can wait.
 func (e *engine) beforeAPIDown(ctx context.Context, state *model.StepState) error {
 	command := e.record.APIHooks.BeforeDown
@@ -26,7 +26,7 @@ func (e *engine) beforeAPIDown(ctx context.Context, state *model.StepState) erro
 	return resumable(err)
 }
 
-// afterAPIUp runs the hook if it is due and this node's API server serves, with no step left that is about to stop it.
+// afterAPIUp runs the hook if it is due and this node's API serves, with no step left that is about to stop it.
 func (e *engine) afterAPIUp(ctx context.Context) error {
 	record := e.record
 	stopsAPI := func(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
@@ -34,7 +34,7 @@ func (e *engine) afterAPIUp(ctx context.Context) error {
 		return nil
 	}
 	if record.Unfinished() && record.HasStep(stopsAPI) || !e.Steps.APIServes(ctx) {
-		e.Progress.Noticef("--after-api-up has not run, since this node's API server is not known to serve; " +
+		e.Progress.Noticef("--after-api-up has not run, since this node's API is not known to serve; " +
 			"the next run that finds it serving does that")
 		e.scratch.triedAfterAPIUp = true
 		return nil

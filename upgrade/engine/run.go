@@ -41,7 +41,7 @@ type StepFactory interface {
 	CheckUntouchedPods(ctx context.Context) error
 	// OutsideCause returns what would make any pod fail, such as a full disk, or nil.
 	OutsideCause(ctx context.Context) *model.BrokenError
-	// APIServes reports whether this node's API server passes its probes.
+	// APIServes reports whether this node's API passes its probes.
 	APIServes(ctx context.Context) bool
 	// FreeLease spares a pod that has been started again the wait for its predecessor's lease.
 	FreeLease(ctx context.Context, name string)
