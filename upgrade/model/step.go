@@ -150,11 +150,9 @@ func (s *StepState) InterruptsAPI() bool {
 }
 
 // PausesClients reports whether the step stops the node's controller manager and scheduler before its API server.
-// They would otherwise hold their leases while cut off, and be slow to come back. The short outage of a cluster's
-// only API server costs them less than a restart.
-func (s *StepState) PausesClients(onlyAPIServer bool) bool {
-	return s.InterruptsAPI() && s.StartsPod() && s.WasUp && !s.Repairs && !s.StandIn && s.Action != ActionRestore &&
-		(s.Component == manifest.Etcd || !onlyAPIServer)
+// They would otherwise hold their leases while cut off, and their watches would back off for up to a minute.
+func (s *StepState) PausesClients() bool {
+	return s.InterruptsAPI() && s.StartsPod() && s.WasUp && !s.Repairs && !s.StandIn && s.Action != ActionRestore
 }
 
 // IsRepair reports whether the step brings back something that is down, or may be. A repair needs no API server.

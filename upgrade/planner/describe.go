@@ -52,7 +52,7 @@ func (p *planner) describe() {
 		}
 		standInRuns = step.StandIn && step.Component == manifest.Etcd
 		label := watch.InterimLabels()[0]
-		if step.Action != model.ActionRestore && step.PausesClients(p.onlyAPIServer()) {
+		if step.PausesClients() {
 			note("the controller manager and the scheduler are stopped meanwhile, and their leases freed")
 		}
 		if step.Component == manifest.Etcd && len(p.facts.Etcd.Members) > 1 {

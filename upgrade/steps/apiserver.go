@@ -37,7 +37,7 @@ func (s *apiServerStep) Traits() engine.Traits {
 	// A leader that cannot renew its lease for 10 s exits, as it should. So may any other client.
 	traits.Disrupts = s.allExcept(append(traits.DependsOn, state.File))
 
-	if state.PausesClients(s.Record.OnlyAPIServer) || s.restartsClientsInUndo() {
+	if state.PausesClients() || s.lostStandIn() || s.restartsClientsInUndo() {
 		traits.PausesClients = s.clients()
 	}
 
@@ -79,6 +79,11 @@ func (s *apiServerStep) Check(ctx context.Context) error {
 	})
 }
 
+// lostStandIn is true if the run was interrupted during the replacement, which ended the stand-in's service.
+func (s *apiServerStep) lostStandIn() bool {
+	return s.state.StandIn && s.stopRedirect == nil && (s.state.Phase == model.Stopping || s.state.Phase == model.Starting)
+}
+
 // restartsClientsInUndo is true after an outage from which the clients would take up to a minute to recover.
 func (s *apiServerStep) restartsClientsInUndo() bool {
 	return s.state.Undoing() && s.state.Wrote && s.state.WasUp && s.stopRedirect == nil
@@ -86,10 +91,13 @@ func (s *apiServerStep) restartsClientsInUndo() bool {
 
 func (s *apiServerStep) Apply(ctx context.Context) error {
 	r := s.forward()
-	if clients := s.Traits().PausesClients; len(clients) > 0 && !s.Pods.InPlace(r) {
+	clients := s.Traits().PausesClients
+	if len(clients) > 0 && !s.Pods.InPlace(r) {
 		if err := s.Pods.Begin(r); err != nil {
 			return err
 		}
+	}
+	if !s.Pods.InPlace(r) || s.lostStandIn() {
 		if err := s.pauseClients(ctx, r, clients); err != nil {
 			return err
 		}

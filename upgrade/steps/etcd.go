@@ -28,7 +28,7 @@ func (s *etcdStep) Traits() engine.Traits {
 	if s.state.StartsPod() {
 		traits.Pauses = s.namesOf(manifest.APIServer)
 	}
-	if s.state.PausesClients(s.Record.OnlyAPIServer) {
+	if s.state.PausesClients() {
 		traits.PausesClients = s.clients()
 	}
 	switch state := s.state; {
