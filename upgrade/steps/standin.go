@@ -164,15 +164,16 @@ func (f *Factory) RemoveStandIn(ctx context.Context) {
 		f.stopRedirect = nil
 	}
 	link, target := f.standInPaths()
-	if !disk.Exists(link) || ctx.Err() != nil {
+	if !disk.Exists(link) && !disk.Exists(target) || ctx.Err() != nil {
 		return
 	}
 	f.Progress.Activityf("removing the stand-in")
-	file, fs := manifest.Read(link), f.Pods.Dir.FS
-	errs := []error{f.releaseService(ctx, 15*time.Second), disk.Delete(fs, link), fs.Remove(target)}
+	file, fs := manifest.Read(target), f.Pods.Dir.FS
+	errs := []error{f.releaseService(ctx, 15*time.Second), disk.Delete(fs, link)}
 	if file.Pod != nil && !disk.Exists(link) {
 		errs = append(errs, f.Pods.AwaitStandInRemoval(ctx, file))
 	}
+	errs = append(errs, fs.Remove(target)) // last, so that a run which dies meanwhile waits again
 	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
 		f.Progress.Noticef("removing the stand-in: %v", err)
 	}
