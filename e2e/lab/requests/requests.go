@@ -38,7 +38,8 @@ func Write(ctx context.Context, config *rest.Config, name string, report func(st
 	for tick := time.Tick(period); ctx.Err() == nil; <-tick {
 		running.Go(func() {
 			start := time.Now()
-			body := fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "ConfigMap", "data": {"at": "%d"}}`, start.UnixNano())
+			body := fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": %q}, "data": {"at": "%d"}}`,
+				name, start.UnixNano())
 			err := client.Patch(types.ApplyPatchType).Namespace("default").Resource("configmaps").Name(name).
 				Param("fieldManager", "lab").Timeout(10 * limit).Body(body).Do(context.WithoutCancel(ctx)).Error()
 			if took := time.Since(start); err == nil && took > limit {
