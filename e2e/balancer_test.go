@@ -14,7 +14,7 @@ import (
 
 // TestBehindABalancer uses three nodes behind haproxy. The benchmark counts the requests that fail.
 func TestBehindABalancer(t *testing.T) {
-	runIsolated(t, lab.Options{Version: "1.34.0", Nodes: 3, Shape: "haproxy"},
+	runIsolated(t, lab.Options{Version: "1.34.0", Nodes: 3, Shape: "worker"},
 		scenario{"a stand-in serves while etcd is replaced", standInOnOtherMembers},
 		scenario{"hooks drain the balancer", hooksDrainTheBalancer},
 	)
