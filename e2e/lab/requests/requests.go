@@ -8,9 +8,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
@@ -20,7 +20,8 @@ const (
 	limit = time.Second
 )
 
-// Write changes the ConfigMap default/NAME 20 times a second until ctx ends. It reports how each request ends.
+// Write creates a ConfigMap in the namespace "default" 20 times a second until ctx ends.
+// It reports how each request ends. Writes to one object would conflict, and slow each other down.
 func Write(ctx context.Context, config *rest.Config, name string, report func(start time.Time, err error)) error {
 	scheme := runtime.NewScheme()
 	if err := corev1.AddToScheme(scheme); err != nil {
@@ -38,10 +39,9 @@ func Write(ctx context.Context, config *rest.Config, name string, report func(st
 	for tick := time.Tick(period); ctx.Err() == nil; <-tick {
 		running.Go(func() {
 			start := time.Now()
-			body := fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": %q}, "data": {"at": "%d"}}`,
-				name, start.UnixNano())
-			err := client.Patch(types.ApplyPatchType).Namespace("default").Resource("configmaps").Name(name).
-				Param("fieldManager", "lab").Timeout(10 * limit).Body(body).Do(context.WithoutCancel(ctx)).Error()
+			body := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: name + "-"}}
+			err := client.Post().Namespace("default").Resource("configmaps").Timeout(10 * limit).Body(body).
+				Do(context.WithoutCancel(ctx)).Error()
 			if took := time.Since(start); err == nil && took > limit {
 				err = fmt.Errorf("it took %s", took.Round(time.Millisecond))
 			}
