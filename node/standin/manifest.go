@@ -46,6 +46,7 @@ func Manifest(apiServer manifest.File, path string, port int, etcdServers ...str
 	if log, ok := auditLogOf(apiServer); ok {
 		flags["audit-log-path"] = log.mount(pod, &server)
 	}
+	flags["goaway-chance"] = "0.02" // the most that it allows; a busy client has then left by the time it stops
 	if len(etcdServers) > 0 {
 		flags["etcd-servers"] = strings.Join(etcdServers, ",")
 	}

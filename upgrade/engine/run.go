@@ -45,8 +45,9 @@ type StepFactory interface {
 	APIServes(ctx context.Context) bool
 	// FreeLease spares a pod that has been started again the wait for its predecessor's lease.
 	FreeLease(ctx context.Context, name string)
-	// RemoveStandIn removes the stand-in that a step has left for the pods which it paused.
-	RemoveStandIn(ctx context.Context)
+	// StopSteering sends new connections to the real pod again. A stand-in stays until CleanUp, so that its clients
+	// have time to leave it.
+	StopSteering()
 	// CleanUp removes whatever a step of this run, or of one that died, has left for the time being.
 	CleanUp(ctx context.Context, clusterWorks bool)
 }
@@ -117,7 +118,7 @@ func (e *engine) forward(ctx context.Context) error {
 			return err
 		}
 		if next, ok := e.nextPending(); s.state.StandIn && (!ok || !next.state.StandIn) {
-			e.Steps.RemoveStandIn(ctx)
+			e.Steps.StopSteering()
 		}
 		if err := e.afterHook(ctx, s.state); err != nil {
 			return err

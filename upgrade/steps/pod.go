@@ -86,7 +86,17 @@ func (s *podStep) Prepare(ctx context.Context) error {
 }
 
 func (s *podStep) Apply(ctx context.Context) error {
-	return s.Pods.Replace(ctx, s.forward())
+	r, state := s.forward(), s.state
+	// Another node can take over as soon as the old process has exited, which is seconds before its pod has gone.
+	if state.Component == manifest.ControllerManager && state.WasUp && !s.Record.OnlyAPIServer && !s.Pods.InPlace(r) {
+		if err := s.Pods.Begin(r); err != nil {
+			return err
+		}
+		if err := s.pauseClients(ctx, r, []string{state.File}); err != nil {
+			return err
+		}
+	}
+	return s.Pods.Replace(ctx, r)
 }
 
 func (s *podStep) Verify(ctx context.Context) error { return s.verify(ctx, staticpod.Forward(s.state)) }

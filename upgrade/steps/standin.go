@@ -45,16 +45,8 @@ func (s *standInStep) Apply(ctx context.Context) error {
 	return s.apiServerStep.Apply(ctx)
 }
 
-func (s *standInStep) Verify(ctx context.Context) error {
-	if err := s.apiServerStep.Verify(ctx); err != nil {
-		return err // the stand-in serves during the undo too
-	}
-	s.RemoveStandIn(ctx)
-	return nil
-}
-
 func (s *standInStep) Undo(ctx context.Context) error {
-	defer s.RemoveStandIn(ctx)
+	defer s.RemoveStandIn(ctx) // it serves during the undo too
 	return s.apiServerStep.Undo(ctx)
 }
 
@@ -157,12 +149,17 @@ func (f *Factory) CleanUp(ctx context.Context, clusterWorks bool) {
 	}
 }
 
-// RemoveStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
-func (f *Factory) RemoveStandIn(ctx context.Context) {
+// StopSteering implements engine.StepFactory.
+func (f *Factory) StopSteering() {
 	if f.stopRedirect != nil {
 		f.stopRedirect()
 		f.stopRedirect = nil
 	}
+}
+
+// RemoveStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
+func (f *Factory) RemoveStandIn(ctx context.Context) {
+	f.StopSteering()
 	link, target := f.standInPaths()
 	if !disk.Exists(link) && !disk.Exists(target) || ctx.Err() != nil {
 		return
