@@ -73,7 +73,7 @@ func TestAnExternalCAIsNamedWithTheDateOfExpiry(t *testing.T) {
 func TestTheSameCommandLoadsCertificatesThatAFailedRunRenewed(t *testing.T) {
 	simulate(t, func(n *simNode) {
 		n.addCertificates(300 * day)
-		req := with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.RenewCerts = true })
+		req := with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.RenewCerts, r.StandIn = true, true })
 		n.when("starting kube-controller-manager", func() { n.replaceInManifest(manifest.Scheduler, "spec:", "# mine\nspec:") })
 		n.want(n.run(req), model.OutcomeFailed, model.Done, model.Done, model.Done, model.Skipped)
 		n.want(n.run(req), model.OutcomeDone, model.Unchanged, model.Unchanged, model.Done)
