@@ -377,6 +377,14 @@ func TestAMinorAtWhichAStandInHasServedIsNotUndone(t *testing.T) {
 	})
 }
 
+// etcd waits for its clients as it stops, which lengthens the outage.
+func TestAStandInIsRemovedBeforeTheOnlyEtcdMemberStops(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.run(with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.Etcd = version("3.5.21") }))
+		n.want(n.run(with(rollback, func(r *model.Request) { r.StandInByDefault = true })), model.OutcomeDone, model.Done, model.Done, model.Done)
+	})
+}
+
 func TestTheAfterHookOfAnInterruptedRunIsNotLost(t *testing.T) {
 	hooks := model.Options{BeforeStep: leaveBalancer, AfterStep: joinBalancer}
 	interrupt := func(n *simNode) {

@@ -126,6 +126,9 @@ func (n *simNode) checkMayStop(p *simPod) {
 	if p == n.localMember() && len(n.peers) > 0 && n.hasQuorum() && !n.isQuorum(n.peersUp()) {
 		n.failf("etcd's member was stopped while the quorum needed it")
 	}
+	if p == n.localMember() && !n.steered && n.kubelet.serves(standin.Name) {
+		n.failf("etcd's member was stopped while the stand-in of an earlier step was connected to it")
+	}
 }
 
 // checkEvent holds each step to what the plan said, and to its proof.
