@@ -69,7 +69,7 @@ func (c *Client) SetConfig(ctx context.Context, changes ...kubeadm.Change) (chan
 // whose version does not come from a mirror pod that may be stale.
 func (inv *Inventory) LastToReach(node string, component manifest.Component, version manifest.Version) bool {
 	for _, instance := range inv.Of(component) {
-		if instance.Node != node && instance.Version.Compare(version) != 0 {
+		if instance.Node != node && (instance.Version.Compare(version) != 0 || instance.Emulates()) {
 			return false
 		}
 	}

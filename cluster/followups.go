@@ -25,6 +25,10 @@ type FollowUp struct {
 // Override first with what this node now runs.
 func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	upgrade := "kubestep upgrade --to " + version.String()
+	uncommitted, _ := inv.Uncommitted()
+	if len(uncommitted) > 0 {
+		upgrade += " --reversible"
+	}
 	behind := func(v manifest.Version) bool { return !v.IsZero() && v.Compare(version) < 0 }
 	var servers, controlPlane []string
 	viaLoadBalancer := false // some controller manager or scheduler on an older minor may reach any API server
@@ -69,6 +73,11 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 		add("upgrade the API servers", servers, upgrade+" --component kube-apiserver")
 	}
 	add("upgrade the control plane", controlPlane, upgrade)
+	if len(uncommitted) > 0 {
+		nodes := slices.Compact(slices.Sorted(slices.Values(slices.Concat(uncommitted, controlPlane))))
+		add("commit the upgrade once you no longer need the way back", nodes, "kubestep commit")
+		return tasks
+	}
 	finish := "kubestep finish"
 	if !kubeadm.HasPhases(version) {
 		finish = "kubeadm upgrade apply " + kubeadm.FormatVersion(version)

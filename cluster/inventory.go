@@ -120,6 +120,16 @@ func (inv *Inventory) Of(component manifest.Component) []Instance {
 	return instances
 }
 
+// Uncommitted returns the nodes on which a component behaves as an older minor than its binary, and one such component.
+func (inv *Inventory) Uncommitted() (nodes []string, example skew.Member) {
+	for _, instance := range inv.Instances {
+		if instance.Emulates() {
+			nodes, example = append(nodes, instance.Node), instance.Member
+		}
+	}
+	return slices.Compact(nodes), example
+}
+
 // ControlPlane returns the control-plane nodes.
 func (inv *Inventory) ControlPlane() []Node {
 	var nodes []Node

@@ -21,6 +21,7 @@ type answer struct {
 	Findings                                        []finding
 	Steps                                           []step
 	Rehearsal                                       rehearsal
+	Restore                                         struct{ ID, Prepared, NextStage string }
 	Owed                                            []struct{ Nodes, Commands []string }
 
 	t      *testing.T

@@ -65,7 +65,7 @@ func upgradesThreeNodes(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 
 func refusesWithMemberDown(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	node.Must("kubestep", "etcd", "snapshot", "/root/etcd.db")
-	restore(t, node, exitRefused, "/root/etcd.db").finds("error", "etcd-restore-several-members").says("etcdutl snapshot restore")
+	restore(t, node, exitRefused, "/root/etcd.db").finds("error", "etcd-restore-several-members").says("--stage prepare")
 
 	cluster.Nodes[2].PowerOff()
 	node.Eventually("kubectl --request-timeout=2s create configmap quorum --dry-run=server")

@@ -94,20 +94,6 @@ func (f File) Images() []Image {
 	return images
 }
 
-// EmulatedVersion returns the release that --emulated-version names, or the zero Version.
-func (f File) EmulatedVersion() Version {
-	var emulated Version
-	// The flag may be repeated. An item is "1.33", or "kube=1.33" among other components.
-	values := argv.Resolve(f.Container()).Values("emulated-version")
-	for item := range strings.SplitSeq(strings.Join(values, ","), ",") {
-		series := strings.TrimPrefix(strings.TrimSpace(item), "kube=")
-		if version, err := ParseVersion(series + ".0"); err == nil {
-			emulated = version
-		}
-	}
-	return emulated
-}
-
 // Version returns the version in the image's tag, or the zero Version.
 func (f File) Version() Version { return f.Image().Version() }
 

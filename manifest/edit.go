@@ -46,11 +46,7 @@ func (f File) WithArgument(word argv.Word, text string) (File, error) {
 			return d.Replace(item, text)
 		},
 		func(pod *corev1.Pod) {
-			container := &pod.Spec.Containers[f.ContainerIndex()]
-			items := &container.Command
-			if word.Field == argv.FieldArgs {
-				items = &container.Args
-			}
+			items := f.argumentsIn(pod, word.Field)
 			(*items)[word.Index] = text
 			if text == "" {
 				*items = slices.Delete(*items, word.Index, word.Index+1)

@@ -49,6 +49,24 @@ func (l *clusterLock) join(ctx context.Context) (*cluster.Inventory, error) {
 	return inventory, nil
 }
 
+// look reads the cluster without the lock, for a restore that every node takes part in at once.
+// It fails only for a run that is under way, and not for one that was left unfinished.
+func (l *clusterLock) look(ctx context.Context) (*cluster.Inventory, error) {
+	if l.api == nil {
+		return nil, l.connectErr
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	inventory, err := l.api.Inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := inventory.Lock.Blocks(l.nodeName); model.Is[*cluster.HeldError](err) {
+		return nil, err
+	}
+	return inventory, nil
+}
+
 func (l *clusterLock) Mark(ctx context.Context, run string) error {
 	if l.lease == nil {
 		return nil

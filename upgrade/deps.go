@@ -81,6 +81,8 @@ func defaultDeps(overrides kubelet.Overrides) deps {
 				Inspect: etcd.Inspect, Rejoined: etcd.Rejoined, CanDowngrade: etcd.CanDowngrade,
 				Snapshot: etcd.Snapshot, Verify: etcd.Verify, Restore: etcd.Restore,
 				ReadStored: etcd.ReadStored, DisarmNoSpace: etcd.DisarmNoSpace, MoveLeader: etcd.MoveLeader,
+				EnableDowngrade: etcd.EnableDowngrade, CancelDowngrade: etcd.CancelDowngrade,
+				RestoreMember: etcd.RestoreMember, CheckOthersStopped: etcd.CheckOthersStopped, ChangedSince: etcd.ChangedSince,
 				Data: etcd.DataReader{HasData: etcd.HasData, ReadData: etcd.ReadData, DefaultDir: etcd.DefaultDataDir},
 			},
 			Host: os.DirFS("/"), ReadFile: model.ReadNodeFile, RunDir: "/run/kubestep",

@@ -29,7 +29,9 @@ func (s *Session) FollowUps(ctx context.Context) ([]cluster.FollowUp, error) {
 	followUps := inventory.FollowUps(version)
 
 	// A repair is planned without the cluster, and so without kubeadm-config's step.
-	atOtherVersion := func(i cluster.Instance) bool { return i.Component.IsKubernetes() && i.Version.Compare(version) != 0 }
+	atOtherVersion := func(i cluster.Instance) bool {
+		return i.Component.IsKubernetes() && (i.Version.Compare(version) != 0 || i.Emulates())
+	}
 	allAtVersion := inventory.LastToReach(node, manifest.APIServer, version) &&
 		!slices.ContainsFunc(inventory.Instances, atOtherVersion)
 	if allAtVersion && inventory.Config != nil && inventory.Config.Version().Compare(version) != 0 {

@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/node/facts"
+	"kubestep/upgrade/editcheck"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/planner"
 )
@@ -42,7 +44,7 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 		return g, nil
 	}
 	for _, stage := range []func(context.Context, *gathered){s.lockNode, s.readManifests, s.readHistory, s.openNode,
-		s.readHealth, s.askCluster} {
+		s.readHealth, func(ctx context.Context, g *gathered) { s.askCluster(ctx, g, req) }} {
 		stage(ctx, g)
 		if g.blocked || ctx.Err() != nil {
 			return g, ctx.Err()
@@ -59,7 +61,9 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 		g.Snapshot, g.SnapshotErr = s.deps.Etcd.Verify(req.Path)
 		if apiServer, ok := g.Manifests.Component(manifest.APIServer); ok {
 			g.Authorities, _ = etcd.Authorities(apiServer)
+			g.ChangedSinceSnapshot = s.changedSinceSnapshot(ctx, g, apiServer)
 		}
+		g.Random = rand.Text()
 	}
 	asking.Wait()
 	g.NodeName, g.Host, g.Members = g.node.Name, s.deps.Host, g.node.Members
@@ -70,6 +74,18 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 	g.KnownGood = s.store.KnownGood(g.Records)
 	g.Etcd, g.ExternalEtcd = *g.node.Etcd, g.node.ExternalEtcd
 	return g, ctx.Err()
+}
+
+// changedSinceSnapshot returns nothing if etcd does not answer soon, or has been restored since.
+func (s *Session) changedSinceSnapshot(ctx context.Context, g *gathered, apiServer manifest.File) []etcd.Stored {
+	access, err := etcd.Find(g.Manifests)
+	if err != nil || g.SnapshotErr != nil || model.Unfinished(g.Records) != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	changed, _ := s.deps.Etcd.ChangedSince(ctx, access, editcheck.EtcdPrefix(apiServer), g.Snapshot.Revision)
+	return changed
 }
 
 // readingOnce makes every part of a plan see the same content of a file.
@@ -145,14 +161,21 @@ func (s *Session) openNode(ctx context.Context, g *gathered) {
 	}
 }
 
-func (s *Session) askCluster(ctx context.Context, g *gathered) {
+func (s *Session) askCluster(ctx context.Context, g *gathered, req model.Request) {
 	s.progress.Activityf("asking the cluster")
 	if s.cluster == nil {
 		s.cluster = &clusterLock{opts: s.opts, nodeName: s.kubelet.NodeName, progress: s.progress}
 		s.cluster.api, s.cluster.connectErr = s.deps.connect(cluster.Options{Kubeconfig: s.opts.Kubeconfig,
 			LocalServer: cluster.ServerURL(g.Manifests)})
 	}
-	g.Inventory, g.Unreachable = s.cluster.join(ctx)
+	if last := model.Unfinished(g.Records); last != nil && last.Restore != nil {
+		g.Unreachable = errors.New("etcd is being restored")
+		return
+	} else if req.Restore.InStages() {
+		g.Inventory, g.Unreachable = s.cluster.look(ctx)
+	} else {
+		g.Inventory, g.Unreachable = s.cluster.join(ctx)
+	}
 	g.Rejected = s.opts.Kubeconfig == "" && cluster.IsRejection(g.Unreachable)
 	s.cluster.checked = g.Inventory != nil // by the planner and by preflight
 	if held, ok := errors.AsType[*cluster.HeldError](g.Unreachable); ok {

@@ -65,6 +65,9 @@ func (s *Session) mayBeStarting(g *gathered, waited time.Duration) manifest.Comp
 		if !ok || g.Health[file.Name()].Up {
 			continue
 		}
+		if last != nil && last.Restore != nil {
+			return "" // the restore's own steps wait
+		}
 		stoppedByRun := func(step *model.StepState) bool {
 			return step.InProgress() && (step.File == file.Name() || step.Component == manifest.Etcd)
 		}

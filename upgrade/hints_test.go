@@ -122,9 +122,15 @@ var refusals = []refusal{
 	{"etcd-quorum", given(etcdTo("3.5.33"), onePeerDown), "bring the other members back", byHand((*simNode).repairPeers)},
 	{"etcd-minimum-patch", after(etcdTo("3.6.12"), etcdTo("3.5.21")), "kubestep upgrade --etcd 3.5.32`", first(etcdTo("3.5.32"))},
 	{"etcd-minor-skipped", just(etcdTo("3.7.4")), "bring every member to 3.6 first", first(etcdTo("3.6.12"))},
-	{"etcd-downgrade", after(rollback, etcdTo("3.6.12")), "kubestep etcd restore ",
+	{"etcd-downgrade", func(n *simNode) model.Request {
+		n.run(etcdTo("3.6.12"))
+		n.do(func() { n.images["k8s.io/etcd:3.6.91-0"] = true })
+		n.replaceInManifest(manifest.Etcd, "3.6.12", "3.6.91")
+		n.pass(time.Minute)
+		return etcdTo("3.5.32")
+	}, "kubestep etcd restore ",
 		func(n *simNode, req *model.Request, _ *model.Options) {
-			*req = restore(n.history()[0].Steps[0].Snapshot)
+			*req = with(restore(n.history()[0].Steps[0].Snapshot), func(r *model.Request) { r.Etcd = version("3.5.32") })
 		}},
 	{"etcd-snapshot-invalid", after(restore("/no/such/file"), etcdTo("3.5.33")), "`kubestep history` shows",
 		func(n *simNode, req *model.Request, _ *model.Options) {

@@ -26,6 +26,9 @@ type Plan struct {
 	Rehearsal Rehearsal
 	// Resumes is the ID of the unfinished run that the plan resumes, if any.
 	Resumes string
+	// Restore is set for a restore in stages, and Stage is then the last one to run.
+	Restore *model.StagedRestore
+	Stage   model.Stage
 	// Locked says that another run holds the node or the cluster.
 	Locked bool
 
@@ -65,6 +68,7 @@ func (s *Session) Plan(ctx context.Context, req model.Request) (*Plan, error) {
 	return logged(&Plan{
 		Steps: record.Describe(), Findings: findings, Fingerprint: record.Fingerprint,
 		Route: planned.Route, EtcdRoute: planned.EtcdRoute.Releases, Rehearsal: rehearsed, Resumes: record.ID,
+		Restore: record.Restore, Stage: planned.Stage,
 		refused: lint.HasError(findings), planned: planned, manifests: g.Manifests,
 	}), ctx.Err()
 }

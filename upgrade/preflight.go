@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -47,8 +48,11 @@ func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *
 	}
 	var from, to manifest.Version
 	for _, step := range plan.Unstarted {
-		if step.Component == manifest.APIServer && step.From != step.To {
+		if step.Component == manifest.APIServer && (step.From != step.To || step.Minors() != 0) && !step.Restores() {
 			from, to = plan.APIServerVersion, step.Version
+			if step.After.Emulates() {
+				from = to // no API is removed until the commit
+			}
 		}
 	}
 	found := s.cluster.api.Check(ctx, plan.Inventory, facts.NodeName, from, to)
@@ -70,7 +74,7 @@ func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *
 func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found model.Findings) {
 	local, _ := facts.Etcd.Local()
 	for _, step := range plan.Unstarted {
-		if step.Component != manifest.Etcd || !step.StartsPod() || step.Action == model.ActionRestore {
+		if step.Component != manifest.Etcd || !step.StartsPod() || step.Restores() {
 			continue
 		}
 		found = append(found, s.deps.Etcd.Data.Check(step.Before, step.After, local)...)
@@ -78,7 +82,8 @@ func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found
 			found = append(found, s.deps.Etcd.Data.CheckIsLatest(step.After, etcdManifestsIn(facts.Records))...)
 		}
 	}
-	if record := plan.Record; plan.RollsBack && steps.RestoredDataHasWrites(s.deps.Etcd, record, record.LastBegun()) {
+	if record := plan.Record; plan.RollsBack &&
+		steps.RestoredDataHasWrites(s.deps.Etcd, record, cmp.Or(record.StepFor(model.ActionStart), record.LastBegun())) {
 		found.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
 			"the cluster has written to the data that run %s restored, "+
 				"and undoing the restore would lose those writes", record.ID).
@@ -116,7 +121,8 @@ func (s *Session) checkDiskSpace(facts *planner.Facts, plan *planner.Plan) (foun
 		if step.TakeSnapshot {
 			needs[1].bytes += facts.Etcd.DBSize()
 		}
-		if access, err := etcd.Local(step.After); err == nil && step.Action == model.ActionRestore {
+		if access, err := etcd.Local(step.After); err == nil && step.Component == manifest.Etcd && step.Restores() &&
+			(step.Stage == "" || plan.Record.NextStage() == model.StagePrepare) {
 			const newLog = 128 << 20
 			needs = append(needs, need{access.Member.DataDir, facts.Snapshot.Size + newLog})
 		}

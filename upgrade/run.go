@@ -34,6 +34,7 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 	deps := engine.Dependencies{
 		Options: s.opts, NodeName: s.kubelet.NodeName, Progress: s.progress, Store: s.store, Log: s.log,
 		Pods: pods, Steps: factory, Lock: s.cluster, Journal: s.deps.journal, RunHook: s.deps.runHook, Stop: stop,
+		LastStage: plan.Stage,
 	}
 	earlier := s.store.Unfinished()
 	if plan.Changes() {

@@ -70,11 +70,21 @@ func (n *simNode) wantRefused(run result, rule lint.Rule) {
 
 var (
 	rollback = model.Request{Kind: model.KindRollback}
+	commit   = model.Request{Kind: model.KindCommit}
 	settling = model.Options{Settle: 20 * time.Second}
 )
 
 func to(text string, components ...manifest.Component) model.Request {
 	return model.Request{Kind: model.KindUpgrade, To: version(text), Components: components}
+}
+
+// reversibleMinor takes etcd along.
+func reversibleMinor() model.Request {
+	return with(to("1.34.3"), func(r *model.Request) { r.Etcd, r.Reversible = version("3.6.12"), true })
+}
+
+func restoreWithManifests(snapshot string) model.Request {
+	return with(restore(snapshot), func(r *model.Request) { r.Restore.WithManifests = true })
 }
 
 func etcdTo(text string) model.Request {

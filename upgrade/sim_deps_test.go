@@ -196,7 +196,7 @@ func (n simRuntime) Steer(context.Context, manifest.File, manifest.File) (func()
 	err := n.effect("steer", func() error {
 		n.steered = true
 		if p := n.kubelet.serving(standin.Name); p != nil {
-			n.provedMinor = p.version
+			n.provedMinor = p.actsAs()
 		} else {
 			n.failf("connections were sent to a stand-in that does not serve")
 		}

@@ -17,9 +17,13 @@ import (
 // simData is one etcd database. It stays with its file through renames and power cuts.
 type simData struct {
 	// version is the cluster version.
-	version   manifest.Version
+	version manifest.Version
+	// downgrade is the minor to which a downgrade is enabled.
+	downgrade manifest.Version
 	revision  int64
 	hasWrites bool
+	// taken is set for a snapshot.
+	taken time.Time
 }
 
 // A simPeer is another control-plane node. Its versions never change.
@@ -91,7 +95,10 @@ func (n *simNode) runEtcd() {
 		return
 	}
 	behind := func(peer *simPeer) bool { return peer.etcdVersion.MinorsAfter(local.version) < 0 }
-	if local.version.MinorsAfter(local.data.version) > 0 && !slices.ContainsFunc(n.peers, behind) {
+	if local.version.MinorsAfter(local.data.downgrade) == 0 && !slices.ContainsFunc(n.peers, func(peer *simPeer) bool { return peer.etcdVersion.MinorsAfter(local.version) > 0 }) {
+		local.data.downgrade = manifest.Version{}
+	}
+	if local.version.MinorsAfter(local.data.version) > 0 && !slices.ContainsFunc(n.peers, behind) && local.data.downgrade.IsZero() {
 		local.data.version = manifest.Version{Major: local.version.Major, Minor: local.version.Minor}
 	}
 	if local.data.revision < n.acknowledged {
@@ -107,8 +114,15 @@ func (n *simNode) etcd() steps.Etcd {
 	return steps.Etcd{
 		Inspect: n.inspectEtcd, Rejoined: n.etcdRejoined, CanDowngrade: n.etcdCanDowngrade,
 		Snapshot: n.snapshotEtcd, Verify: n.verifySnapshot, Restore: n.restoreSnapshot,
-		ReadStored: func(context.Context, etcd.Access, string) ([]etcd.Stored, error) { return nil, nil },
-		MoveLeader: func(context.Context, etcd.Access, manifest.Version) error { return nil },
+		ReadStored:   func(context.Context, etcd.Access, string) ([]etcd.Stored, error) { return nil, nil },
+		MoveLeader:   func(context.Context, etcd.Access, manifest.Version) error { return nil },
+		ChangedSince: func(context.Context, etcd.Access, string, int64) ([]etcd.Stored, error) { return nil, nil },
+		RestoreMember: func(ctx context.Context, snapshot string, access etcd.Access, staging string, _ *etcd.ClusterRestore) error {
+			return n.restoreSnapshot(ctx, snapshot, access, staging)
+		},
+		CheckOthersStopped: func(context.Context, etcd.Access, etcd.ClusterRestore) error { return nil },
+		EnableDowngrade:    func(_ context.Context, _ etcd.Access, to manifest.Version) error { return n.setDowngrade(to) },
+		CancelDowngrade:    func(context.Context, etcd.Access) error { return n.setDowngrade(manifest.Version{}) },
 		DisarmNoSpace: func(context.Context, etcd.Access) error {
 			return n.effect("disarm the alarm", func() error { n.noSpace = false; return nil })
 		},
@@ -116,6 +130,19 @@ func (n *simNode) etcd() steps.Etcd {
 			HasData: func(m etcd.LocalMember) bool { return n.readData(m).Present }, ReadData: n.readData, DefaultDir: n.dataDir(),
 		},
 	}
+}
+
+func (n *simNode) setDowngrade(to manifest.Version) error {
+	return n.effect("set etcd's downgrade", func() error {
+		local := n.localMember()
+		if local == nil || !n.hasQuorum() || !to.IsZero() && n.peersUp() < len(n.peers) {
+			return errors.New("a member does not answer")
+		}
+		if local.data.downgrade = to; !to.IsZero() {
+			local.data.version = to
+		}
+		return nil
+	})
 }
 
 // openedData returns the database that a running etcd has open, or nil.
@@ -158,7 +185,7 @@ func (n *simNode) inspectEtcd(_ context.Context, access etcd.Access) (etcd.Clust
 		data := n.dataFor(access)
 		local := etcd.Member{Name: simNodeName, Local: true, Health: etcd.Stopped, Revision: data.revision}
 		if p := n.localMember(); p != nil {
-			local.Health, local.Version = answering, p.version
+			local.Health, local.Version, local.StorageVersion = answering, p.version, data.version
 			local.Version.Suffix = ""
 		} else if n.openedData() != nil {
 			local.Health, local.Revision = etcd.Silent, 0
@@ -166,9 +193,9 @@ func (n *simNode) inspectEtcd(_ context.Context, access etcd.Access) (etcd.Clust
 		if n.noSpace {
 			local.Alarms, local.DBSize = []etcd.Alarm{etcd.NoSpace}, 2<<30
 		}
-		members := etcd.Cluster{Version: data.version, Members: []etcd.Member{local}, Source: etcd.FromMembers}
+		members := etcd.Cluster{Version: data.version, Downgrade: data.downgrade, Members: []etcd.Member{local}, Source: etcd.FromMembers}
 		for _, peer := range n.peers {
-			member := etcd.Member{Name: peer.name, Health: answering, Version: peer.etcdVersion, ClientURLs: []string{"http://" + peer.name + ":2379"}}
+			member := etcd.Member{Name: peer.name, Health: answering, Version: peer.etcdVersion, StorageVersion: data.version, ClientURLs: []string{"http://" + peer.name + ":2379"}}
 			if peer.down {
 				member = etcd.Member{Name: peer.name, Health: etcd.Silent, Problem: "connection refused"}
 			}
@@ -198,7 +225,7 @@ func (n *simNode) snapshotEtcd(_ context.Context, access etcd.Access, path strin
 			return errNoAPI
 		}
 		data := *n.dataFor(access)
-		data.hasWrites = false
+		data.hasWrites, data.taken = false, time.Now()
 		n.putData(path, data)
 		n.snapshots = append(n.snapshots, path)
 		n.process.tookSnapshot = true
@@ -212,7 +239,7 @@ func (n *simNode) verifySnapshot(path string) (etcd.Info, error) {
 		return etcd.Info{}, fmt.Errorf("%s is no snapshot", path)
 	}
 	info := etcd.Info{
-		Path: path, Taken: time.Now(), Needs: data.version, Kubernetes: true,
+		Path: path, Taken: data.taken, Needs: data.version, Kubernetes: true,
 		Members: []etcd.Member{{Name: simNodeName, PeerURLs: []string{"http://127.0.0.1:2380"}}},
 	}
 	return info, nil
@@ -225,7 +252,7 @@ func (n *simNode) restoreSnapshot(_ context.Context, snapshot string, _ etcd.Acc
 		if data == nil {
 			return fmt.Errorf("%s is gone", snapshot)
 		}
-		n.putData(databaseIn(staging), simData{version: data.version, revision: n.acknowledged + 1e9})
+		n.putData(databaseIn(staging), simData{version: data.version, downgrade: data.downgrade, revision: n.acknowledged + 2e9})
 		return nil
 	})
 }

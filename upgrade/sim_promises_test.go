@@ -45,6 +45,8 @@ func (n *simNode) notePlan(plan *Plan) {
 	}
 }
 
+func (m simManifest) actsAs() manifest.Version { return m.version.ActingAs(m.file.EmulatedVersion()) }
+
 // manifestsOnDisk returns the control plane's manifests as the kubelet sees them.
 func (n *simNode) manifestsOnDisk() map[manifest.Component]simManifest {
 	all := map[manifest.Component]simManifest{}
@@ -106,7 +108,7 @@ func (n *simNode) checkManifestChange(before, after map[manifest.Component]simMa
 		case !exists && !hidden && !slices.Contains(process.opts.Skip, "component-removal"):
 			n.failf("the manifest of %s was deleted without consent", component)
 		case !exists:
-		case component == manifest.APIServer && minors < 0 && now.version.MinorsAfter(n.provedMinor) < 0 && !slices.Contains(process.opts.Skip, model.RuleDowngrade):
+		case component == manifest.APIServer && now.actsAs().MinorsAfter(old.actsAs()) < 0 && now.actsAs().MinorsAfter(n.provedMinor) < 0 && !slices.Contains(process.opts.Skip, model.RuleDowngrade):
 			n.failf("the API server went back from %s, where it was proved, without consent", n.provedMinor.Series())
 		case component == manifest.APIServer && minors != 0 && !process.undoing && !process.tookSnapshot:
 			n.failf("the API server crossed a minor with no snapshot from this command")
@@ -160,7 +162,7 @@ func (n *simNode) checkStepBegan(step model.Step) {
 		n.failf("the plan did not show this step of %s", step.Component)
 	}
 	replaced := string(n.disk.read(n.path(step.Component))) == string(step.After.Data)
-	stopsAPIServer := step.Component == manifest.APIServer && !replaced
+	stopsAPIServer := step.Component == manifest.APIServer && !replaced && step.Action != model.ActionStart
 	if stopsAPIServer && n.kubelet.serves(manifest.APIServer) && n.peersUp() < len(n.peers) {
 		n.failf("a step began that stops a serving API server, while another node's is down")
 	}
@@ -181,11 +183,14 @@ func (n *simNode) checkStepEnded(step model.Step) {
 		}
 	}
 	storesData := step.Component == manifest.APIServer || step.Component == manifest.Etcd
+	if step.Result == model.Done && step.Action == model.ActionStart && step.Component == manifest.APIServer {
+		n.provedMinor = readSimManifest(step.After.Data).actsAs()
+	}
 	if step.Result != model.Done || !storesData || step.Action != model.ActionSwap {
 		return
 	}
 	if step.Component == manifest.APIServer {
-		n.provedMinor = step.After.Version()
+		n.provedMinor = readSimManifest(step.After.Data).actsAs()
 	}
 	if step.Before.Pod != nil && step.After.Version().MinorsAfter(step.Before.Version()) > 0 && len(n.snapshots) > 0 {
 		n.wayBack = append(n.wayBack, n.snapshots[len(n.snapshots)-1])

@@ -146,7 +146,8 @@ func (o *simOperator) newCommand(keep int) simCommand {
 		opts.Skip = []lint.Rule{model.RuleDowngrade}
 	}
 	request := pick(o, o.patch, o.patch, o.minor, o.minor, o.etcdUpgrade, o.etcdUpgrade, o.rollback, o.rollback,
-		o.restore, o.restore, o.restart, o.otherDataDirectory, o.lostManifest, o.emulatedVersion, o.repair, o.changeFile)
+		o.restore, o.restore, o.restart, o.otherDataDirectory, o.lostManifest, o.emulatedVersion, o.repair, o.changeFile,
+		o.reversible, func() model.Request { return commit })
 	return simCommand{request(), opts}
 }
 
@@ -181,6 +182,10 @@ func (o *simOperator) patch() model.Request {
 }
 func (o *simOperator) minor() model.Request { return o.upgradeTo(pick(o, 33, 34, 34, 34, 35)) }
 
+func (o *simOperator) reversible() model.Request {
+	return with(o.minor(), func(r *model.Request) { r.Reversible = true })
+}
+
 func (o *simOperator) etcdUpgrade() model.Request {
 	return etcdTo(fmt.Sprintf("3.%d.%d", pick(o, 5, 6, 6), pick(o, 32, 32, 33, 33, crashesAtOnce, crashesLater, crashesUnderLoad)))
 }
@@ -199,7 +204,7 @@ func (o *simOperator) restore() model.Request {
 		o.do(func() { o.putData(path, simData{version: data.version, revision: data.revision}) })
 		return restore(path)
 	}
-	return restore(pick(o, append(kept, "missing.db")...))
+	return pick(o, restore, restoreWithManifests)(pick(o, append(kept, "missing.db")...))
 }
 
 func (o *simOperator) restart() model.Request { return restart(pick(o, manifest.Components()...)) }
@@ -265,8 +270,9 @@ func (o *simOperator) changeFile() model.Request {
 
 func (o *simOperator) emulatedVersion() model.Request {
 	text := o.plainText(manifest.APIServer)
-	if before, after, found := strings.Cut(text, "--emulated-version="); found {
-		return apply(before + after[len("1.33, "):])
+	if file := readSimManifest([]byte(text)).file; !file.EmulatedVersion().IsZero() {
+		file, _ = file.WithoutEmulation()
+		return apply(string(file.Data))
 	}
 	flag := fmt.Sprintf("--emulated-version=1.%d, --etcd-servers", o.versionOf(manifest.APIServer).Minor-1)
 	return apply(strings.Replace(text, "--etcd-servers", flag, 1))

@@ -91,6 +91,31 @@ var scenarios = []scenario{
 			return with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.EtcdAuto = true })
 		},
 	},
+	{
+		name: "reversible minor", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.34.3 v1.33.4 v1.33.4", oneWay: true,
+		request: just(with(reversibleMinor(), func(r *model.Request) { r.Components = []manifest.Component{manifest.APIServer} })),
+	},
+	{
+		name: "commit", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.34.3 v1.34.3 v1.34.3", oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.run(reversibleMinor())
+			return commit
+		},
+		check: func(n *simNode) { n.wantCommitted() },
+	},
+	{
+		name: "etcd downgrade", outcome: model.OutcomeDone, tags: startTags, oneWay: true,
+		request: func(n *simNode) model.Request {
+			n.run(etcdTo("3.6.12"))
+			return etcdTo("3.5.32")
+		},
+	},
+	{
+		name: "restore with the manifests", outcome: model.OutcomeDone, tags: startTags, oneWay: true, leavesEtcdDown: true,
+		request: func(n *simNode) model.Request {
+			return restoreWithManifests(n.run(with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.Etcd = version("3.6.12") })).Steps[0].Snapshot)
+		},
+	},
 	{name: "etcd crash", request: just(etcdTo("3.6.91")), outcome: model.OutcomeUndone, tags: startTags},
 	{
 		name: "etcd on three nodes", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.33.4 v1.33.4 v1.33.4",

@@ -99,8 +99,8 @@
   module_defaults:
     kubestep.control_plane.kubestep: "{{ shared_options | combine(kubestep_finish_options | default({})) }}"
   tasks:
-    # There is no planning the end of an upgrade that has not happened.
+    # An upgrade that has not happened, or has not been committed, cannot be finished.
     - name: Finish
       kubestep.control_plane.kubestep:
         command: finish
-      when: kubestep_finish | default(true) | bool and not upgrade_pending | bool
+      when: kubestep_finish | default(true) | bool and not upgrade_pending | bool and not kubestep_options.reversible | default(false) | bool

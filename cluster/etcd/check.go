@@ -62,7 +62,7 @@ func CheckExternal(cluster Cluster, kubernetes manifest.Version) []lint.Finding 
 // Raises reports whether moving the local member to a version raises the cluster
 // version, after which the old binary refuses the data. In doubt it says yes.
 func Raises(cluster Cluster, to manifest.Version) bool {
-	if to.MinorsAfter(cmp.Or(cluster.settledVersion(), cluster.oldestKnown())) <= 0 {
+	if !cluster.Downgrade.IsZero() || to.MinorsAfter(cmp.Or(cluster.settledVersion(), cluster.oldestKnown())) <= 0 {
 		return false
 	}
 	_, held := cluster.heldAt(shift(to, -1))
@@ -122,6 +122,10 @@ func checkVersions(cluster Cluster, from, to manifest.Version) []lint.Finding {
 		return refusal(ruleVersionUnknown,
 			fmt.Sprintf("etcd would go from version %s to version %s, which cannot be checked", from, to),
 			"use an image whose tag is etcd's version")
+	case distance < -1 && HasOnlineDowngrade(floor) && HasOnlineDowngrade(shift(to, 1)):
+		return refusal(ruleDowngrade,
+			fmt.Sprintf("etcd goes back one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
+			fmt.Sprintf("first run `kubestep upgrade --etcd %s` on every control-plane node", Preferred(shift(floor, -1))))
 	case distance < 0:
 		return refusal(ruleDowngrade,
 			fmt.Sprintf("etcd %s refuses this cluster's data, which is at version %s", to, floor.Series()),
@@ -132,6 +136,11 @@ func checkVersions(cluster Cluster, from, to manifest.Version) []lint.Finding {
 		return refusal(ruleMinorSkipped,
 			fmt.Sprintf("etcd moves one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
 			fmt.Sprintf("bring every member to %s first; --etcd auto picks the next safe version", next.Series()))
+	case cluster.Downgrade == series(to) && to.MinorsAfter(from) < 0 && to.Compare(minors[to.Series()].minimum) < 0:
+		return refusal(ruleMinimumPatch,
+			fmt.Sprintf("etcd %s is too old to follow %s on the same data; the oldest that can is %s",
+				to, from.Series(), minors[to.Series()].minimum),
+			fmt.Sprintf("go back to %s, and from there to the older patch", Preferred(to)))
 	case distance == 1 && to.MinorsAfter(from) > 0:
 		return checkMinimum(cluster, from, floor, to)
 	}

@@ -3,8 +3,8 @@ package etcd
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"kubestep/internal/shell"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 )
@@ -18,6 +18,8 @@ type Target struct {
 	Authorities []Authority
 	// Version is the etcd that will start on the restored data.
 	Version manifest.Version
+	// InStages says that the other members are restored along with this one.
+	InStages bool
 }
 
 // CheckRestore checks whether a snapshot may replace the target's data. It needs no running etcd.
@@ -40,6 +42,9 @@ func CheckRestore(info Info, target Target) []lint.Finding {
 }
 
 func checkSingleMember(info Info, target Target) []lint.Finding {
+	if target.InStages {
+		return nil
+	}
 	members := target.Cluster.Members
 	if len(members) == 0 {
 		return unreachable(target.Cluster)
@@ -54,31 +59,8 @@ func checkSingleMember(info Info, target Target) []lint.Finding {
 	return refusal(ruleRestoreMembers,
 		fmt.Sprintf("etcd has %d members (%s), and restoring one alone would split the cluster",
 			len(members), names(members)),
-		restoreProcedure(info, members, target.Member.DataDir))
-}
-
-func restoreProcedure(info Info, members []Member, dataDir string) string {
-	var initialCluster []string
-	for _, m := range members {
-		urls := m.PeerURLs
-		if len(urls) == 0 {
-			urls = []string{"PEER_URL"}
-		}
-		for _, url := range urls {
-			initialCluster = append(initialCluster, m.String()+"="+url)
-		}
-	}
-	return fmt.Sprintf(`restore all members together:
-1. Copy %[1]s to every member's node.
-2. On every node, move kube-apiserver.yaml and then etcd.yaml out of the manifests directory, and wait for both to stop.
-3. On every node, with its own NAME and PEER_URL from --initial-cluster:
-     mv %[2]s/member %[2]s/member.old
-     etcdutl snapshot restore %[1]s --data-dir %[2]s/restored --name NAME --initial-advertise-peer-urls PEER_URL `+
-		`--initial-cluster %[3]s --bump-revision %[4]d --mark-compacted
-     mv %[2]s/restored/member %[2]s/member
-4. On every node, put etcd.yaml back, with an etcd %[5]s image.
-5. Once etcd is healthy, put kube-apiserver.yaml back, and restart the controller managers, schedulers and kubelets.`,
-		info.Path, dataDir, strings.Join(initialCluster, ","), revisionBump, info.Needs.Series())
+		"restore them together with the playbook kubestep.control_plane.restore; or copy the file to each of their nodes, "+
+			"and begin here with\n  "+shell.Join("kubestep", "etcd", "restore", info.Path, "--stage", "prepare"))
 }
 
 // checkOrigin checks that the snapshot is from this cluster, mainly by its CA. Member and cluster IDs prove little:

@@ -43,8 +43,7 @@ func TestCheckRestore(t *testing.T) {
 			test.change(&info, &target)
 			findings := CheckRestore(info, target)
 			wantFindings(t, findings, test.want...)
-			const members = "--initial-cluster cp1=https://10.0.0.1:2380,cp2=https://10.0.0.2:2380,cp3=https://10.0.0.3:2380 "
-			if slices.Contains(test.want, several) && !strings.Contains(findings[0].Hint, members) {
+			if slices.Contains(test.want, several) && !strings.Contains(findings[0].Hint, "kubestep etcd restore /a.db --stage prepare") {
 				t.Errorf("the procedure: %s", findings[0].Hint)
 			}
 		})

@@ -69,13 +69,15 @@ type Member struct {
 	Leader     bool     `json:"leader,omitempty"`
 	Health     Health   `json:"health,omitempty"`
 	// Problem says why the member is not Healthy.
-	Problem      string           `json:"problem,omitempty"`
-	Version      manifest.Version `json:"version,omitzero"`
-	RaftIndex    uint64           `json:"raftIndex,omitempty"`
-	AppliedIndex uint64           `json:"appliedIndex,omitempty"`
-	Revision     int64            `json:"revision,omitempty"`
-	DBSize       int64            `json:"dbSize,omitempty"`
-	Alarms       []Alarm          `json:"alarms,omitempty"`
+	Problem string           `json:"problem,omitempty"`
+	Version manifest.Version `json:"version,omitzero"`
+	// StorageVersion is the oldest minor that can open its database. etcd 3.5 does not report it.
+	StorageVersion manifest.Version `json:"storageVersion,omitzero"`
+	RaftIndex      uint64           `json:"raftIndex,omitempty"`
+	AppliedIndex   uint64           `json:"appliedIndex,omitempty"`
+	Revision       int64            `json:"revision,omitempty"`
+	DBSize         int64            `json:"dbSize,omitempty"`
+	Alarms         []Alarm          `json:"alarms,omitempty"`
 
 	// endpoint is the URL on which it answered.
 	endpoint string
@@ -90,8 +92,10 @@ type Cluster struct {
 	// Version is the cluster version, such as 3.6.0: no binary of an older minor
 	// can use the data. It is zero when unknown.
 	Version manifest.Version `json:"version,omitzero"`
-	Members []Member         `json:"members"`
-	Source  Source           `json:"source,omitempty"`
+	// Downgrade is the minor to which a downgrade is enabled, or zero. The cluster version cannot rise meanwhile.
+	Downgrade manifest.Version `json:"downgrade,omitzero"`
+	Members   []Member         `json:"members"`
+	Source    Source           `json:"source,omitempty"`
 	// Problem says why there are no Members.
 	Problem string `json:"problem,omitempty"`
 }
@@ -124,6 +128,11 @@ func (c Cluster) AllRun(version manifest.Version) bool {
 	return len(c.Members) > 0 && !slices.ContainsFunc(c.Members, differs)
 }
 
+// NotOn returns the members that are not known to run a minor.
+func (c Cluster) NotOn(minor manifest.Version) []Member {
+	return slices.DeleteFunc(slices.Clone(c.Members), func(m Member) bool { return m.Version.MinorsAfter(minor) == 0 })
+}
+
 // After returns the cluster as it will be once the local member runs another
 // version, so that a plan can check its later steps.
 func (c Cluster) After(to manifest.Version) Cluster {
@@ -133,6 +142,9 @@ func (c Cluster) After(to manifest.Version) Cluster {
 			m.Version, m.Health, m.Problem = to, Healthy, ""
 		}
 	}
+	if len(c.NotOn(c.Downgrade)) == 0 {
+		c.Downgrade = manifest.Version{} // etcd ends it by itself
+	}
 	c.Version = c.settledVersion()
 	return c
 }
@@ -140,7 +152,7 @@ func (c Cluster) After(to manifest.Version) Cluster {
 // settledVersion returns the version that the cluster will have after the leader next checks the members' versions,
 // which it does every few seconds.
 func (c Cluster) settledVersion() manifest.Version {
-	if len(c.Members) == 0 {
+	if len(c.Members) == 0 || !c.Downgrade.IsZero() {
 		return c.Version
 	}
 	oldest := slices.MinFunc(c.Members, func(a, b Member) int { return a.Version.Compare(b.Version) })

@@ -43,6 +43,10 @@ func (s *inspector) canRead(cluster Cluster, old manifest.Version) (bool, string
 		return false, "this node is no longer a member of the cluster"
 	case !local.Version.IsZero() && local.Version.MinorsAfter(old) <= 0:
 		return true, fmt.Sprintf("this member still runs %s", local.Version)
+	case local.StorageVersion.MinorsAfter(old) > 0:
+		return false, fmt.Sprintf("this member's storage version is still %s", local.StorageVersion.Series())
+	case local.Health == Healthy && cluster.Downgrade == series(old):
+		return true, fmt.Sprintf("a downgrade to %s is enabled, which holds the cluster version down", old.Series())
 	}
 	if m, held := cluster.heldAt(old); held {
 		return true, fmt.Sprintf("%s still runs %s, which holds the cluster version down", m, m.Version)

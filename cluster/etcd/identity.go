@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"os"
+	"regexp"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -60,8 +61,8 @@ func authoritiesIn(data []byte) []Authority {
 // kubernetesObjects keeps the latest records that show which cluster the data belongs to and how old it is. Keys are
 // not matched from their start, because --etcd-prefix can change it.
 type kubernetesObjects struct {
-	hasNamespace                  bool
-	rootCA, authentication, lease []byte
+	hasNamespace                                 bool
+	rootCA, authentication, kubeadmConfig, lease []byte
 }
 
 func (o *kubernetesObjects) visit(key, record []byte) {
@@ -72,12 +73,20 @@ func (o *kubernetesObjects) visit(key, record []byte) {
 		o.rootCA = record
 	case bytes.HasSuffix(key, []byte("/configmaps/kube-system/extension-apiserver-authentication")):
 		o.authentication = record
+	case bytes.HasSuffix(key, []byte("/configmaps/kube-system/kubeadm-config")):
+		o.kubeadmConfig = record
 	case bytes.Contains(key, []byte("/leases/kube-system/")) && storedValue(record) != nil:
 		o.lease = record
 	}
 }
 
+// recordedVersion finds the version in the text of the ClusterConfiguration.
+var recordedVersion = regexp.MustCompile(`\nkubernetesVersion: "?([\w.+-]+)`)
+
 func (o *kubernetesObjects) describe(info *Info) {
+	if match := recordedVersion.FindSubmatch(storedValue(o.kubeadmConfig)); match != nil {
+		info.KubernetesVersion, _ = manifest.ParseVersion(string(match[1]))
+	}
 	info.Kubernetes = o.hasNamespace
 	info.Authorities = appendNew(authoritiesIn(storedValue(o.rootCA)), authoritiesIn(storedValue(o.authentication))...)
 	if renewed := renewTime(storedValue(o.lease)); !renewed.IsZero() {

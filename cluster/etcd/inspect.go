@@ -151,7 +151,7 @@ func (s *inspector) describe(cluster *Cluster) {
 		case ok:
 			a.self.Name, a.self.PeerURLs, a.self.ClientURLs, a.self.Local = m.Name, m.PeerURLs, m.ClientURLs, m.Local
 			*m = a.self
-			cluster.Version = newer(cluster.Version, a.clusterVersion)
+			cluster.Version, cluster.Downgrade = newer(cluster.Version, a.clusterVersion), newer(cluster.Downgrade, a.downgrade)
 		case m.Local && s.disk.stopped:
 			m.Health, m.Problem, m.DBSize, m.Revision = Stopped, "it is not running", s.disk.size, s.disk.revision
 		default:

@@ -26,7 +26,7 @@ type memberStatus struct {
 	clusterID      ID
 	clusterVersion manifest.Version
 	hasLeader      bool
-	downgrading    bool
+	downgrade      manifest.Version
 	members        []Member
 	alarms         map[ID][]Alarm
 }
@@ -107,21 +107,24 @@ func fromStatus(endpoint string, state *pb.StatusResponse) memberStatus {
 	header := state.GetHeader()
 	a := memberStatus{
 		self: Member{
-			ID:           ID(header.GetMemberId()),
-			Learner:      state.IsLearner,
-			Leader:       state.Leader == header.GetMemberId(),
-			Health:       Answering,
-			Version:      version,
-			RaftIndex:    state.RaftIndex,
-			AppliedIndex: state.RaftAppliedIndex,
-			Revision:     header.GetRevision(),
-			DBSize:       state.DbSize,
-			endpoint:     endpoint,
+			ID:             ID(header.GetMemberId()),
+			Learner:        state.IsLearner,
+			Leader:         state.Leader == header.GetMemberId(),
+			Health:         Answering,
+			Version:        version,
+			StorageVersion: parseClusterVersion(state.StorageVersion),
+			RaftIndex:      state.RaftIndex,
+			AppliedIndex:   state.RaftAppliedIndex,
+			Revision:       header.GetRevision(),
+			DBSize:         state.DbSize,
+			endpoint:       endpoint,
 		},
-		clusterID:   ID(header.GetClusterId()),
-		hasLeader:   state.Leader != 0,
-		downgrading: state.GetDowngradeInfo().GetEnabled(),
-		alarms:      map[ID][]Alarm{},
+		clusterID: ID(header.GetClusterId()),
+		hasLeader: state.Leader != 0,
+		alarms:    map[ID][]Alarm{},
+	}
+	if downgrade := state.GetDowngradeInfo(); downgrade.GetEnabled() {
+		a.downgrade = parseClusterVersion(downgrade.GetTargetVersion())
 	}
 	for _, text := range state.Errors {
 		if match := alarmText.FindStringSubmatch(text); match != nil {

@@ -26,7 +26,7 @@ func Rejoined(ctx context.Context, access Access, want manifest.Version, minRevi
 		return fmt.Errorf("etcd does not answer: %w", s.silence())
 	}
 	self := own.self
-	versionSettled := own.clusterVersion.IsZero() || own.downgrading || own.clusterVersion == series(self.Version)
+	versionSettled := own.clusterVersion.IsZero() || !own.downgrade.IsZero() || own.clusterVersion == series(self.Version)
 	switch {
 	case !want.IsZero() && self.Version.Compare(want) != 0:
 		return fmt.Errorf("etcd still runs %s, not %s", self.Version, release(want.Major, want.Minor, want.Patch))

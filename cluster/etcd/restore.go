@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
@@ -28,13 +27,18 @@ const revisionBump = 1_000_000_000
 // stagingDir/member exists only when it is whole and synced. Each call starts
 // afresh, discarding what an earlier one left there, and touches nothing else.
 func Restore(ctx context.Context, snapshotPath string, access Access, stagingDir string) error {
-	if err := restore(ctx, snapshotPath, access, stagingDir); err != nil {
+	return RestoreMember(ctx, snapshotPath, access, stagingDir, nil)
+}
+
+// RestoreMember is like Restore, but with a cluster it builds the local member's share of that.
+func RestoreMember(ctx context.Context, snapshotPath string, access Access, stagingDir string, cluster *ClusterRestore) error {
+	if err := restore(ctx, snapshotPath, access, stagingDir, cluster); err != nil {
 		return fmt.Errorf("restoring %s into %s: %w", snapshotPath, stagingDir, err)
 	}
 	return nil
 }
 
-func restore(ctx context.Context, snapshotPath string, access Access, stagingDir string) error {
+func restore(ctx context.Context, snapshotPath string, access Access, stagingDir string, cluster *ClusterRestore) error {
 	member := access.Member
 	switch {
 	case !member.exists():
@@ -46,8 +50,17 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	if err != nil {
 		return fmt.Errorf("it is not a usable etcd snapshot: %w", err)
 	}
-	// A second restore of one snapshot must also pass the revisions handed out since the first.
-	bump := revisionBump + max(0, currentRevision(ctx, access)-info.Revision)
+	config := restoreConfig(snapshotPath, member)
+	switch {
+	case cluster == nil:
+		present, _ := Inspect(ctx, access) // it may show no revision
+		config.RevisionBump = uint64(bumpFor(info, present))
+	case digest(info.Checksum) != cluster.ID.Snapshot:
+		return errors.New("the file has been replaced since the restore was planned")
+	default:
+		config.InitialCluster, config.InitialClusterToken = cluster.initialCluster(), cluster.token()
+		config.RevisionBump = uint64(cluster.ID.Bump)
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -61,8 +74,7 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	if err := CheckFreeSpace(stagingDir, info.Size+headroom); err != nil {
 		return err
 	}
-	config := restoreConfig(snapshotPath, member)
-	config.OutputDataDir, config.RevisionBump, config.MarkCompacted = partial, uint64(bump), true
+	config.OutputDataDir, config.MarkCompacted = partial, true
 	if err := runRestore(config); err != nil {
 		return err
 	}
@@ -78,25 +90,20 @@ func Unpack(snapshotPath string, member LocalMember) error {
 }
 
 func restoreConfig(snapshotPath string, member LocalMember) snapshot.RestoreConfig {
-	var initialCluster []string
-	for _, url := range member.PeerURLs {
-		initialCluster = append(initialCluster, member.Name+"="+url)
-	}
 	return snapshot.RestoreConfig{
 		SnapshotPath: snapshotPath, OutputDataDir: member.DataDir, OutputWALDir: member.WALDir,
 		Name: member.Name, PeerURLs: member.PeerURLs,
-		InitialCluster: strings.Join(initialCluster, ","), InitialClusterToken: "etcd-cluster",
+		InitialCluster: InitialCluster([]Member{{Name: member.Name, PeerURLs: member.PeerURLs}}), InitialClusterToken: "etcd-cluster",
 	}
 }
 
-// currentRevision returns zero if neither a member nor the data directory shows a revision.
-func currentRevision(ctx context.Context, access Access) int64 {
-	cluster, _ := Inspect(ctx, access)
-	var revision int64
-	for _, m := range cluster.Members {
+// bumpFor allows for a second restore of one snapshot, which must also pass the revisions handed out since the first.
+func bumpFor(info Info, present Cluster) int64 {
+	revision := info.Revision
+	for _, m := range present.Members {
 		revision = max(revision, m.Revision)
 	}
-	return revision
+	return revisionBump + revision - info.Revision
 }
 
 func clearStaging(stagingDir, partial, staged string, member LocalMember) error {

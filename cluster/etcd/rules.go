@@ -23,6 +23,7 @@ const (
 	ruleSnapshotForeign lint.Rule = "etcd-snapshot-foreign"
 	ruleSnapshotAlarm   lint.Rule = "etcd-snapshot-alarm"
 	ruleRestoreMembers  lint.Rule = "etcd-restore-several-members"
+	ruleRestoreMismatch lint.Rule = "etcd-restore-mismatch"
 	ruleRestoreVersion  lint.Rule = "etcd-restore-version"
 	ruleRestoreWALDir   lint.Rule = "etcd-restore-wal-dir"
 )

@@ -35,12 +35,21 @@ var encryptedPrefix = regexp.MustCompile(`^k8s:enc:([^:]+:[^:]+:[^:]+):`)
 
 // ReadStored reads every object under the API server's --etcd-prefix, a few at a time.
 func ReadStored(ctx context.Context, access Access, prefix string) (stored []Stored, err error) {
-	const pageSize = 200
+	return readStored(ctx, access, prefix, &pb.RangeRequest{Limit: 200}, 0)
+}
+
+// ChangedSince counts the objects that have been created or changed after a revision. It needs no quorum.
+func ChangedSince(ctx context.Context, access Access, prefix string, revision int64) ([]Stored, error) {
+	return readStored(ctx, access, prefix, &pb.RangeRequest{Limit: 2000, KeysOnly: true, Serializable: true}, revision)
+}
+
+func readStored(
+	ctx context.Context, access Access, prefix string, request *pb.RangeRequest, after int64,
+) (stored []Stored, err error) {
 	prefix = strings.TrimSuffix(path.Join("/", prefix), "/") + "/"
 	err = access.withMember(ctx, func(conn *grpc.ClientConn) error {
 		groups := map[[3]string]*Stored{}
-		request := &pb.RangeRequest{Key: []byte(prefix),
-			RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), Limit: pageSize}
+		request.Key, request.RangeEnd = []byte(prefix), []byte(clientv3.GetPrefixRangeEnd(prefix))
 		for more := true; more; {
 			pageCtx, cancel := context.WithTimeout(ctx, 30*time.Second)
 			page, err := pb.NewKVClient(conn).Range(pageCtx, request, grpc.MaxCallRecvMsgSize(math.MaxInt32))
@@ -49,7 +58,9 @@ func ReadStored(ctx context.Context, access Access, prefix string) (stored []Sto
 				return err
 			}
 			for _, object := range page.Kvs {
-				addStored(groups, prefix, object)
+				if object.ModRevision > after {
+					addStored(groups, prefix, object)
+				}
 				request.Key = append(slices.Clone(object.Key), 0)
 			}
 			more = page.More

@@ -35,6 +35,8 @@ type Info struct {
 	Alarms  []Alarm          `json:"alarms,omitempty"`
 	// Kubernetes says that the data holds a kube-system namespace.
 	Kubernetes bool `json:"kubernetes"`
+	// KubernetesVersion is the one in kubeadm-config. It is unknown if the cluster encrypts ConfigMaps.
+	KubernetesVersion manifest.Version `json:"kubernetesVersion,omitzero"`
 	// Authorities are the CAs that the cluster published. There are none if it encrypts ConfigMaps.
 	Authorities []Authority `json:"authorities,omitempty"`
 }

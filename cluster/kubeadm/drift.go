@@ -124,6 +124,7 @@ func (d *drift) flag(name string, have []string) {
 	case slices.Equal(slices.Sorted(slices.Values(have)), slices.Sorted(slices.Values(want))):
 	case expanded && len(have) == len(want):
 	case want == nil && len(have) == 1 && varies(have[0]):
+	case want == nil && slices.Contains(manifest.EmulationFlags(), name): // status reports an uncommitted upgrade
 	case want == nil:
 		d.warn(ruleHandEdit, flag, fmt.Sprintf("kubeadm would lose %s=%s", flag, mask.Flag(name, have)),
 			d.recordHint("extraArgs"))

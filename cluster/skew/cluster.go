@@ -39,12 +39,10 @@ type Cluster struct {
 }
 
 // acting returns the version that the policy counts.
-func (m Member) acting() manifest.Version {
-	if !m.Emulated.IsZero() && m.Emulated.MinorsAfter(m.Version) < 0 {
-		return m.Emulated
-	}
-	return m.Version
-}
+func (m Member) acting() manifest.Version { return m.Version.ActingAs(m.Emulated) }
+
+// Emulates reports whether the member behaves as an older minor than that of its binary.
+func (m Member) Emulates() bool { return m.acting() != m.Version }
 
 func (m Member) known() bool { return !m.Version.IsZero() }
 

@@ -49,8 +49,8 @@ func (c Cluster) conflict(moved Member, others []Member) lint.Finding {
 		f.Message = fmt.Sprintf("%s at %s would be newer than %s, at %s",
 			name(moved), release(moved), them, release(other))
 		f.Hint = fmt.Sprintf("first upgrade %s", them)
-		if !other.Emulated.IsZero() {
-			f.Hint = fmt.Sprintf("first raise or remove --emulated-version on %s", them)
+		if other.Emulates() && moved.Version.MinorsAfter(other.Version) <= 0 {
+			f.Hint = fmt.Sprintf("first raise or remove --emulated-version on %s, as `kubestep commit` does", them)
 		} else if f.Rule == ruleController && other.Node != moved.Node {
 			f.Message += ", which it can reach through a load balancer"
 			f.Hint = "upgrade every node with --component kube-apiserver first, then each again without it"

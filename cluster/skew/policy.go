@@ -55,7 +55,12 @@ func (c Cluster) excess(m, server Member) int {
 	if !m.known() || !server.known() {
 		return 0
 	}
-	return c.window(m.Component, server.acting()).excess(m.acting())
+	excess := c.window(m.Component, server.acting()).excess(m.acting())
+	if excess == 0 && policy[m.Component].rule == ruleController {
+		// Whatever it emulates, a controller may call an API that only a server with as new a binary has.
+		return max(0, m.Version.MinorsAfter(server.Version))
+	}
+	return excess
 }
 
 // reached returns those of servers that bind m.

@@ -85,7 +85,7 @@ func (c Cluster) causedBy(before, moved Member) []Violation {
 			violations = append(violations, Violation{Finding: skippedMinor(moved, before.acting(), moved.acting())})
 		}
 	}
-	if before.known() && moved.acting().MinorsAfter(before.acting()) == 0 {
+	if before.known() && moved.acting().MinorsAfter(before.acting()) == 0 && moved.Version.MinorsAfter(before.Version) == 0 {
 		return violations
 	}
 

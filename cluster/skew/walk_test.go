@@ -35,7 +35,7 @@ func TestWalk(t *testing.T) {
 				"upgrade every node with --component kube-apiserver first, then each again without it"}},
 		{"ahead of an emulated version", "api@a=34/33 sched@a=33", "sched@a=34", []string{
 			"0 skew-controller: kube-scheduler on a at 1.34 would be newer than kube-apiserver on a, at 1.33 (emulated by 1.34.0); " +
-				"first raise or remove --emulated-version on kube-apiserver on a"}},
+				"first raise or remove --emulated-version on kube-apiserver on a, as `kubestep commit` does"}},
 		{"a minor beside an unknown API server", "api@a=33 api@b=?", "api@a=34", []string{
 			"0 skew-unknown: kube-apiserver on a at 1.34 cannot be checked: the version of kube-apiserver on b is not known; " + unknownHint}},
 		{"the same minor beside one", "api@a=33 api@b=? kubelet@w=20", "api@a=33", nil},

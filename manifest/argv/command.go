@@ -140,21 +140,32 @@ func (w Word) IsFlag() bool {
 // takes the next word unless that is a flag too, and otherwise reads "true".
 func (c Command) Values(name string) []string {
 	var values []string
-	for i, word := range c.Args {
-		if word.Text == "--" {
-			break
-		}
-		flag, value, hasValue := strings.Cut(word.Text, "=")
-		if !strings.HasPrefix(flag, "-") || strings.ReplaceAll(strings.TrimLeft(flag, "-"), "_", "-") != name {
-			continue
-		}
-		if !hasValue {
+	for _, use := range c.Uses(name) {
+		_, value, hasValue := strings.Cut(use[0].Text, "=")
+		if len(use) > 1 {
+			value = use[1].Text
+		} else if !hasValue {
 			value = "true"
-			if i+1 < len(c.Args) && !c.Args[i+1].IsFlag() {
-				value = c.Args[i+1].Text
-			}
 		}
 		values = append(values, value)
 	}
 	return values
+}
+
+// Uses returns each use of a flag, in order: its own word, and then that of its value if the two are apart.
+func (c Command) Uses(name string) (uses [][]Word) {
+	for i, word := range c.Args {
+		if word.Text == "--" {
+			break
+		}
+		flag, _, hasValue := strings.Cut(word.Text, "=")
+		switch {
+		case !strings.HasPrefix(flag, "-") || strings.ReplaceAll(strings.TrimLeft(flag, "-"), "_", "-") != name:
+		case !hasValue && i+1 < len(c.Args) && !c.Args[i+1].IsFlag():
+			uses = append(uses, c.Args[i:i+2])
+		default:
+			uses = append(uses, c.Args[i:i+1])
+		}
+	}
+	return uses
 }

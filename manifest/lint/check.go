@@ -106,6 +106,7 @@ func (c *checker) checkComponent() {
 		c.checkAPIs()
 		c.checkControllers()
 		c.checkGateRequirements()
+		c.checkEmulation()
 	}
 	if !c.configuredElsewhere() {
 		c.checkStartUp()

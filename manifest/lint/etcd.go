@@ -87,6 +87,24 @@ func (c *checker) offerEtcdRename(r *result, f flag) bool {
 	return true
 }
 
+// offerOlderEtcdForm is the opposite of offerEtcdRename, for a downgrade. It rewrites --feature-gates only if that
+// sets one gate, as kubeadm's does.
+func (c *checker) offerOlderEtcdForm(r *result, f flag) {
+	name, value := "experimental-"+f.name, f.value
+	for experimental, gate := range etcdGates {
+		if setting, found := strings.CutPrefix(f.value, gate+"="); found && f.name == "feature-gates" {
+			name, value = experimental, setting
+		}
+	}
+	_, apartFromValue := strings.CutSuffix(f.word.Text, f.name)
+	if c.component != manifest.Etcd || !c.target.Has(catalog.Flags, name) || c.arguments.has(name) ||
+		apartFromValue || strings.Contains(value, ",") {
+		return
+	}
+	text := "--" + name + "=" + value
+	r.hint("replace it with %s", text).offerRepair(fmt.Sprintf("replaced --%s with %s", f.name, text), itemEdit{f.word, text})
+}
+
 // checkExperimental adds a finding, and returns true, if the target has both an experimental flag and its successor.
 func (c *checker) checkExperimental(f flag) bool {
 	s, ok := c.successorOf(f)

@@ -40,6 +40,7 @@ func (c *checker) reportAbsentFlag(f flag) {
 		if owner := c.otherOwner(f.name); owner != "" {
 			r.hint("it is a flag of %s", owner)
 		}
+		c.offerOlderEtcdForm(r, f)
 		return
 	}
 	r := c.report(ruleFlagRemoved, a.severity, c.at(f), "--%s %s", f.name, a.predicate)

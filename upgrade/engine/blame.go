@@ -15,6 +15,9 @@ func (e *engine) forwardOrUndo(ctx context.Context) error {
 	// When a step cannot be undone, one exit of its pod is no reason to give up.
 	const maxRestarts = 2
 	err := e.forward(ctx)
+	if err != nil && e.record.HidesManifests() && !model.Is[*model.ResumableError](err) {
+		return &model.ResumableError{Err: err, Hint: "`kubestep doctor` says why a pod is down"}
+	}
 	for range maxRestarts {
 		failure, ok := errors.AsType[*model.Failure](err)
 		if !ok || !failure.WasProved || !e.causeIsIrreversible(failure) || e.Steps.OutsideCause(ctx) != nil {

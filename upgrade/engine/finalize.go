@@ -84,6 +84,10 @@ func (e *engine) setOutcome(err error) {
 		record.Outcome, record.Error, record.Hint = model.OutcomeDone, "", ""
 		return
 	}
+	if errors.Is(err, errLaterStage) {
+		record.Error, record.Hint = "", ""
+		return
+	}
 	if failure, ok := errors.AsType[*runFailure](err); ok {
 		e.setOutcomeAfterUndo(failure)
 		return

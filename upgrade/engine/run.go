@@ -27,6 +27,8 @@ type Dependencies struct {
 	Lock     ClusterLock
 	Journal  func(systemd.Priority, string, systemd.Fields) error
 	RunHook  func(ctx context.Context, command string, env []string) (output string, err error)
+	// LastStage, if set, leaves the steps of later stages for another command.
+	LastStage model.Stage
 	// Stop, once closed, ends the run after the current step.
 	Stop <-chan struct{}
 }
@@ -106,10 +108,15 @@ func Run(ctx context.Context, deps Dependencies, record *model.Record, rollBack 
 	e.finalize(ctx, err)
 }
 
+var errLaterStage = model.Resumablef("the remaining steps belong to a later stage")
+
 // forward is the whole of a run that goes well.
 func (e *engine) forward(ctx context.Context) error {
 	for _, s := range e.steps {
 		if s.state.Pending() {
+			if e.LastStage.Before(s.state.Stage) {
+				return errLaterStage
+			}
 			if err := e.carryOut(ctx, s); err != nil {
 				return err
 			}

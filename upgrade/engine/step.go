@@ -43,6 +43,8 @@ type Traits struct {
 	PausesClients []string
 	// SettleFirst says that the earlier steps must settle before this one begins.
 	SettleFirst bool
+	// UndoneWithRun says that a rollback of the unfinished run undoes the step even if it has ended.
+	UndoneWithRun bool
 	// Irreversible, if set, says why the engine must not undo the step by itself.
 	Irreversible *model.IrreversibleError
 }

@@ -32,7 +32,9 @@ func (f *runFailure) Error() string { return "the run has failed" }
 func (e *engine) rollBack(ctx context.Context) error {
 	failure := &runFailure{requested: true}
 	e.record.UndoCause = rollbackCause
-	e.mark(failure, func(s step) bool { return s.state.InProgress() })
+	e.mark(failure, func(s step) bool {
+		return s.state.InProgress() || s.state.Result == model.Done && s.Traits().UndoneWithRun
+	})
 	return e.undoMarked(ctx, failure)
 }
 

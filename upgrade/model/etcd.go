@@ -36,7 +36,8 @@ func HiddenName(file string) string { return ".kubestep-parked-" + file }
 
 // EtcdRecoveryHint says how to recover once the older etcd can no longer read the data.
 func EtcdRecoveryHint(step *StepState) string {
-	const fix = "fix the newer etcd with `kubestep doctor` and `kubestep edit etcd`, or "
+	const fix = "fix the newer etcd with `kubestep doctor` and `kubestep edit etcd`; once every member is healthy, " +
+		"`kubestep rollback` takes it back with no write lost. If it cannot be fixed, "
 	if step.Snapshot == "" {
 		return fix + "restore a snapshot with `kubestep etcd restore FILE`"
 	}

@@ -74,6 +74,10 @@ type Record struct {
 	APIHooks APIHooks `json:"apiHooks,omitzero"`
 	// AfterUpPending says that the first of those may have run, and the second has not run since.
 	AfterUpPending bool `json:"afterUpPending,omitempty"`
+	// Reversible is the run's --reversible.
+	Reversible bool `json:"reversible,omitempty"`
+	// Restore is set for a restore in stages.
+	Restore *StagedRestore `json:"restore,omitempty"`
 	// Keep is the run's --keep.
 	Keep int `json:"keep,omitempty"`
 	// UndoCause says why steps are being undone. Once it is set, no further step is carried out.
@@ -91,6 +95,24 @@ func Unfinished(records []*Record) *Record {
 
 // Close sets how the run ended, and forgets the token that only a resumed run would need.
 func (r *Record) Close(outcome Outcome) { r.Outcome, r.Baseline.Token = outcome, "" }
+
+// UncommittedRuns returns the reversible upgrades that have changed something since the last commit, oldest first.
+// It leaves out those after which the node has gone back.
+func UncommittedRuns(records []*Record) (runs []*Record) {
+	for i, r := range records {
+		stands := func(raised *StepState) bool {
+			lowers := func(s *StepState) bool { return s.File == raised.File && s.Result == Done && s.ImageMinors() < 0 }
+			ends := func(later *Record) bool {
+				return later.Kind == KindCommit && later.Outcome == OutcomeDone || later.HasStep(lowers)
+			}
+			return raised.Result == Done && raised.ImageMinors() > 0 && !slices.ContainsFunc(records[i+1:], ends)
+		}
+		if r.Reversible && r.HasStep(stands) {
+			runs = append(runs, r)
+		}
+	}
+	return runs
+}
 
 // Begun reports whether the run may have changed anything.
 func (r *Record) Begun() bool { return r.HasStep((*StepState).Begun) }
@@ -128,6 +150,9 @@ func (r *Record) Describe() []Step {
 func (r *Record) Clone() *Record {
 	clone := *r
 	clone.Steps = nil
+	if r.Restore != nil {
+		clone.Restore = new(*r.Restore)
+	}
 	for _, step := range r.Steps {
 		copied := new(*step)
 		copied.Files = slices.Clone(step.Files)

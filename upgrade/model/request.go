@@ -21,6 +21,7 @@ const (
 	KindEdit       Kind = "edit"
 	KindRestart    Kind = "restart"
 	KindRestore    Kind = "restore"
+	KindCommit     Kind = "commit"
 	KindFinish     Kind = "finish"
 	KindRenewCerts Kind = "renew-certs"
 )
@@ -43,6 +44,10 @@ type Request struct {
 	// Fix adds lint's mechanical repairs to an upgrade.
 	Fix        bool `json:"fix,omitempty"`
 	RenewCerts bool `json:"renewCerts,omitempty"`
+	// Reversible has an upgrade leave the way back open until a commit.
+	Reversible bool `json:"reversible,omitempty"`
+	// Restore is for a restore in stages.
+	Restore RestoreRequest `json:"restore,omitzero"`
 
 	// Run is the ID of the run to roll back, or "" for the last.
 	Run string `json:"run,omitempty"`
@@ -79,6 +84,10 @@ func (r Request) Identity() string {
 		r.Content, r.Files = nil, maps.Clone(r.Files)
 		for path := range r.Files {
 			r.Files[path] = nil
+		}
+	case KindRestore: // every stage continues one run
+		if r.Restore.Stage != "" {
+			r.Etcd, r.Restore = manifest.Version{}, RestoreRequest{Stage: StagePrepare}
 		}
 	case KindApply: // Ansible uploads the file under a new name each time
 		r.Path = ""

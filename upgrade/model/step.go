@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"time"
 
 	"kubestep/manifest"
@@ -19,6 +18,15 @@ const (
 	ActionWrite   Action = "write"   // change a manifest in a way that leaves its pod running
 	ActionRemove  Action = "remove"  // delete a manifest, and see its pod go
 	ActionRestore Action = "restore" // replace etcd's data with a snapshot
+
+	ActionEnableDowngrade Action = "enable-etcd-downgrade" // have etcd keep its data readable by the minor before
+	ActionCancelDowngrade Action = "cancel-etcd-downgrade"
+
+	// These are the steps of a restore in stages.
+	ActionUnpack      Action = "unpack-snapshot"
+	ActionStopAll     Action = "stop-control-plane"
+	ActionReplaceData Action = "replace-etcd-data"
+	ActionStart       Action = "start" // prove a pod whose manifest was hidden
 
 	ActionRenewCerts    Action = "renew-certs"
 	ActionKubeadmConfig Action = "kubeadm-config"
@@ -108,6 +116,8 @@ type StepState struct {
 	EarlierStandIn bool `json:"earlierStandIn,omitempty"`
 	// Source is the snapshot to restore.
 	Source string `json:"source,omitempty"`
+	// Stage is set for the steps of a restore in stages.
+	Stage Stage `json:"stage,omitempty"`
 	KubeadmStep
 
 	Phase Phase `json:"phase,omitempty"`
@@ -138,8 +148,11 @@ func (s *StepState) Undoing() bool { return s.Phase == UndoStopping || s.Phase =
 
 // StartsPod reports whether the step ends with a new pod.
 func (s *StepState) StartsPod() bool {
-	return s.Action == ActionSwap || s.Action == ActionRestart || s.Action == ActionRestore
+	return s.Action == ActionSwap || s.Action == ActionRestart || s.Action == ActionRestore || s.Action == ActionStart
 }
+
+// Restores reports whether the step is part of a restore of either kind.
+func (s *StepState) Restores() bool { return s.Action == ActionRestore || s.Stage != "" }
 
 // StopsPod reports whether the step stops the pod, if there is one.
 func (s *StepState) StopsPod() bool { return s.StartsPod() || s.Action == ActionRemove }
@@ -152,31 +165,33 @@ func (s *StepState) InterruptsAPI() bool {
 // PausesClients reports whether the step stops the node's controller manager and scheduler before its API server.
 // They would otherwise hold their leases while cut off, and their watches would back off for up to a minute.
 func (s *StepState) PausesClients() bool {
-	return s.InterruptsAPI() && s.StartsPod() && s.WasUp && !s.Repairs && !s.StandIn && s.Action != ActionRestore
+	return s.InterruptsAPI() && s.StartsPod() && s.WasUp && !s.Repairs && !s.StandIn && !s.Restores()
 }
 
 // IsRepair reports whether the step brings back something that is down, or may be. A repair needs no API server.
 func (s *StepState) IsRepair() bool {
 	wasDown := s.File != "" && !s.WasUp && (s.Before.Data != nil || s.Component.IsControlPlane())
-	return wasDown || s.Repairs || s.InProgress() || s.Action == ActionRestore
+	return wasDown || s.Repairs || s.InProgress() || s.Restores()
 }
 
-// Minors counts the minor releases by which the step moves its component's image or, failing that, the
-// release that --emulated-version has it behave as. It is 0 when that is unknown.
+// ActsAs returns the release that the component behaves as after the step.
+func (s *StepState) ActsAs() manifest.Version { return s.Version.ActingAs(s.After.EmulatedVersion()) }
+
+// Minors counts the minor releases by which the step moves what its component behaves as. It is 0 when that is unknown.
 func (s *StepState) Minors() int {
-	from := manifest.Image(s.From).Version()
-	if s.File == "" || from.IsZero() || s.Version.IsZero() {
-		return 0
-	}
-	return cmp.Or(s.Version.MinorsAfter(from), s.EmulatedMinors())
+	return s.minorsBetween(manifest.Image(s.From).Version().ActingAs(s.Before.EmulatedVersion()), s.ActsAs())
 }
 
-// EmulatedMinors counts the minor releases by which the step moves what its component behaves as.
-// It is 0 unless --emulated-version is set on one side.
-func (s *StepState) EmulatedMinors() int {
-	before, after := s.Before.EmulatedVersion(), s.After.EmulatedVersion()
-	from, to := cmp.Or(before, manifest.Image(s.From).Version()), cmp.Or(after, s.Version)
-	if before == after || from.IsZero() || to.IsZero() {
+// ImageMinors is like Minors, but ignores --emulated-version.
+func (s *StepState) ImageMinors() int {
+	return s.minorsBetween(manifest.Image(s.From).Version(), s.Version)
+}
+
+// ChangesMinor reports whether either of those is other than 0.
+func (s *StepState) ChangesMinor() bool { return s.Minors() != 0 || s.ImageMinors() != 0 }
+
+func (s *StepState) minorsBetween(from, to manifest.Version) int {
+	if s.File == "" || from.IsZero() || to.IsZero() {
 		return 0
 	}
 	return to.MinorsAfter(from)

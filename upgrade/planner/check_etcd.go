@@ -15,13 +15,16 @@ func (p *planner) checkEtcd() {
 	covered := false // by a snapshot with nothing but etcd's steps since
 	for _, step := range p.unstarted() {
 		switch {
-		case step.Action == model.ActionRestore || !step.StopsPod():
+		case step.Action == model.ActionEnableDowngrade:
+			p.checkEnablingDowngrade(step, members)
+			members = etcdAfter(members, step)
+		case step.Restores() || !step.StopsPod():
 		case step.Component == manifest.Etcd:
 			p.checkEtcdStep(step, members)
 			p.wantSnapshot(step)
 			members, covered = members.After(step.Version), covered || step.TakeSnapshot
 		case step.Component == manifest.APIServer:
-			if step.Minors() != 0 && !covered {
+			if step.ChangesMinor() && !covered {
 				p.wantSnapshot(step)
 			}
 			covered = false
@@ -36,6 +39,18 @@ func (p *planner) checkEtcd() {
 		p.findings = append(p.findings, etcd.Behind(p.req.To, file.Version())...)
 	} else if p.facts.ExternalEtcd {
 		p.findings = append(p.findings, etcd.CheckExternal(p.facts.Etcd, p.req.To)...)
+	}
+}
+
+func (p *planner) checkEnablingDowngrade(step *model.StepState, members etcd.Cluster) {
+	if p.resumed != nil {
+		return // a member may be away; the run looks again before it begins the step
+	}
+	for _, f := range etcd.CheckDowngrade(members, step.Version) {
+		if p.req.Kind == model.KindRollback {
+			f.Hint = p.restoreHint(f.Hint)
+		}
+		p.findings = append(p.findings, f)
 	}
 }
 
@@ -56,19 +71,23 @@ func (p *planner) checkEtcdStep(step *model.StepState, members etcd.Cluster) {
 		}
 		p.findings = append(p.findings, f)
 	}
-	if step.Minors() <= 0 {
+	if step.Minors() <= 0 || p.req.Reversible || !members.Downgrade.IsZero() {
 		return
+	}
+	wayBack := "from then on, the only way back is to restore the snapshot taken before the step"
+	if etcd.HasOnlineDowngrade(to) {
+		wayBack = "`kubestep rollback` can still take it back, but only while every member is healthy; " +
+			"otherwise the way back is the snapshot taken before the step"
 	}
 	switch {
 	case p.opts.Offline:
 		p.findings.Add(lint.Warning, model.RuleNoReturn, manifest.Etcd,
-			"once the last member runs etcd %s, %s refuses the data", to.Series(), from.Series()).
-			Hint("from then on, the only way back is to restore the snapshot taken before the step")
+			"once the last member runs etcd %s, %s refuses the data", to.Series(), from.Series()).Hint("%s", wayBack)
 	case etcd.Raises(members, step.Version):
 		p.findings.Add(lint.Warning, model.RuleNoReturn, manifest.Etcd,
 			"this step raises the cluster's version to %s, after which etcd %s refuses the data",
 			to.Series(), from.Series()).
-			Hint("from then on, the only way back is to restore the snapshot taken before the step")
+			Hint("%s", wayBack)
 	default:
 		p.findings.Add(lint.Info, model.RuleNoReturn, manifest.Etcd,
 			"other members still run %s, so this step can be undone until the last of them is upgraded", from.Series())
@@ -84,7 +103,7 @@ func (p *planner) checkResumedEtcdStep() {
 		onDisk, _ := p.facts.Manifests.Named(step.File)
 		replaced := step.Phase == model.Starting && model.SameContent(onDisk, step.After) &&
 			!slices.Contains(p.facts.Interim, step.File)
-		stopsEtcd := step.Component == manifest.Etcd && step.StopsPod() && step.Action != model.ActionRestore
+		stopsEtcd := step.Component == manifest.Etcd && step.StopsPod() && !step.Restores()
 		if stopsEtcd && step.InProgress() && !replaced {
 			p.findings = append(p.findings, etcd.CheckQuorum(p.facts.Etcd)...)
 		}

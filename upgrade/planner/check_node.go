@@ -16,6 +16,8 @@ func (p *planner) checkNode() {
 		return
 	}
 	switch {
+	case p.steps[0].Stage != "": // it needs no cluster, and takes no lock
+		return
 	case p.inventory != nil:
 		p.checkDrift()
 	case p.beginsWithRepair():
@@ -47,7 +49,7 @@ func (p *planner) working() []manifest.Component {
 
 // beginsWithRepair reports whether the plan begins by bringing back something that is down, or may be.
 func (p *planner) beginsWithRepair() bool {
-	first := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.Pending() && (s.File != "" || s.Repairs) })
+	first := slices.IndexFunc(p.steps, func(s *model.StepState) bool { return s.Pending() && (s.File != "" || s.Repairs || s.Restores()) })
 	if p.resumed != nil {
 		last := p.resumed.LastBegun()
 		apiServerMayBePaused := last != nil && last.Component == manifest.Etcd

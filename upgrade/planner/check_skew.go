@@ -2,8 +2,10 @@ package planner
 
 import (
 	"cmp"
+	"slices"
 
 	"kubestep/cluster/skew"
+	"kubestep/internal/shell"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
@@ -30,19 +32,14 @@ func (p *planner) checkSkew() {
 		}
 	}
 	for i, step := range steps {
-		var from manifest.Version
+		var from manifest.Version // the release that it behaves as
 		for _, m := range members.Members {
 			if m.Node == p.facts.NodeName && m.Component == step.Component {
-				from = m.Version
+				from = m.Version.ActingAs(m.Emulated)
 			}
 		}
-		switch {
-		case step.Begun() || from.IsZero():
-		case step.Version.MinorsAfter(from) < 0:
-			p.refuseDowngrade(step, from, step.Version)
-		case step.EmulatedMinors() < 0:
-			p.refuseDowngrade(step,
-				cmp.Or(step.Before.EmulatedVersion(), from), cmp.Or(step.After.EmulatedVersion(), step.Version))
+		if !step.Begun() && !from.IsZero() && step.ActsAs().MinorsAfter(from) < 0 {
+			p.refuseDowngrade(step, from, step.ActsAs())
 		}
 		members = members.After(moves[i])
 	}
@@ -57,6 +54,20 @@ func (p *planner) refuseDowngrade(step *model.StepState, from, to manifest.Versi
 		"going back from %s to %s is not supported upstream: "+
 			"the newer minor may have stored objects that the older one cannot read, or whose new fields it drops",
 		from.Series(), to.Series()).AtImage(step.Before).
-		Hint("to accept that, pass %s; to undo what was stored too, restore the snapshot from before the upgrade",
-			consent)
+		Hint("to accept that, pass %s; to go back to the data from before the upgrade too, losing every write since, run\n  %s",
+			consent, shell.Join("kubestep", "etcd", "restore", p.snapshotBefore(from), "--with-manifests"))
+}
+
+// snapshotBefore returns the latest snapshot that was taken before this node's API server first behaved as a minor.
+func (p *planner) snapshotBefore(minor manifest.Version) string {
+	for _, r := range slices.Backward(p.facts.Records) {
+		var latest string
+		for _, step := range r.Steps {
+			latest = cmp.Or(step.Snapshot, latest)
+			if step.Component == manifest.APIServer && step.Minors() > 0 && step.ActsAs().MinorsAfter(minor) == 0 && latest != "" {
+				return latest
+			}
+		}
+	}
+	return "FILE"
 }

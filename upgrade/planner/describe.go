@@ -1,8 +1,8 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 
 	"kubestep/manifest"
 	"kubestep/upgrade/model"
@@ -20,7 +20,10 @@ func (p *planner) describe() {
 	standInRuns := false
 	for _, step := range p.unstarted() {
 		note := func(format string, args ...any) { step.Notes = append(step.Notes, fmt.Sprintf(format, args...)) }
-		if step.TakeSnapshot {
+		if step.Stage != "" {
+			continue
+		}
+		if step.TakeSnapshot && !slices.Contains(step.Notes, snapshotNote) {
 			note(snapshotNote)
 		}
 		if step.Action == model.ActionWrite {
@@ -81,10 +84,22 @@ func (p *planner) describe() {
 		if step.Component == manifest.ControllerManager && exists {
 			note("if it was the leader, its lease is freed once it has stopped")
 		}
-		if step.Component == manifest.APIServer && step.Minors() != 0 {
-			note("once proved, it stays at %s even if it or a later step fails",
-				cmp.Or(step.After.EmulatedVersion(), step.Version).Series())
+		if step.Component == manifest.APIServer {
+			p.describeMinor(step, note)
 		}
+	}
+}
+
+func (p *planner) describeMinor(step *model.StepState, note func(string, ...any)) {
+	if step.Minors() != 0 {
+		note("once proved, it stays at %s even if it or a later step fails", step.ActsAs().Series())
+	}
+	switch {
+	case step.ImageMinors() <= 0:
+	case step.Minors() == 0:
+		note("it behaves as %s until `kubestep commit`; until then `kubestep rollback` loses nothing", step.ActsAs().Series())
+	case p.req.Kind == model.KindUpgrade && cannotEmulate(step.Before, step.Before.Version(), step.Version) == nil:
+		note("with --reversible, it would behave as %s until you commit, and could be rolled back safely", step.Before.Version().Series())
 	}
 }
 

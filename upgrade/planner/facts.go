@@ -49,4 +49,8 @@ type Facts struct {
 	Snapshot    etcd.Info
 	SnapshotErr error
 	Authorities []etcd.Authority
+	// ChangedSinceSnapshot is nil if etcd does not answer.
+	ChangedSinceSnapshot []etcd.Stored
+	// Random is text that no other plan has.
+	Random string
 }

@@ -162,13 +162,13 @@ func (p *planner) editOf(step *model.StepState, startedBefore bool) Edit {
 	before, after := lint.Inputs(step.Before, p.facts.Host), lint.Inputs(step.After, p.host())
 	edit := Edit{Before: editcheck.NewSide(step.Before, before, inEffect),
 		After: editcheck.NewSide(step.After, after, next)}
-	if step.IsRepair() && step.Action != model.ActionRestore {
+	if step.IsRepair() && !step.Restores() {
 		good := p.facts.KnownGood[step.File]
 		kept := func(path string) []byte { return good.Files[path] }
 		edit.KnownGood = new(editcheck.NewSide(good.Manifest, lint.Inputs(good.Manifest, p.facts.Host), kept))
 	}
 
-	if step.Action == model.ActionRestore {
+	if step.Restores() {
 		return edit // its undo puts only the data back
 	}
 

@@ -25,14 +25,6 @@ type KubeadmFacts struct {
 	KubeletErr error
 }
 
-func (p *planner) addKubeadmStep(action model.Action, from, to string) *model.StepState {
-	step := &model.StepState{Step: model.Step{
-		Component: manifest.Component(action), From: from, To: to, Result: model.Planned, Action: action,
-	}}
-	p.steps = append(p.steps, step)
-	return step
-}
-
 // nodeVersion returns the release that all of the node's Kubernetes components share, or the zero Version.
 func (p *planner) nodeVersion() manifest.Version {
 	var shared manifest.Version
@@ -72,7 +64,7 @@ func (p *planner) pickKubeadm(version manifest.Version) kubeadm.Binary {
 }
 
 func (p *planner) finishAt(version manifest.Version) {
-	step := p.addKubeadmStep(model.ActionFinish, "", kubeadm.FormatVersion(version))
+	step := p.addStep(model.ActionFinish, "", kubeadm.FormatVersion(version))
 	step.Version, step.Patches, step.Kubeadm = version, p.req.Patches, p.pickKubeadm(version)
 	step.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; "+
 		"rollback does not undo that", version.Series())}
@@ -109,6 +101,7 @@ func (p *planner) finish() {
 	if _, ok := p.find(manifest.APIServer, lint.Error); !ok {
 		return
 	}
+	p.refuseUncommitted("kube-proxy and the kubelet's configuration")
 	version := p.nodeVersion()
 	if version.IsZero() {
 		p.findings.Add(lint.Error, model.RuleFinishEarly, model.AboutKubeadm,
@@ -120,7 +113,7 @@ func (p *planner) finish() {
 	if inv := p.inventory; inv != nil && inv.Config != nil && inv.Config.Version().Compare(version) == 0 &&
 		slices.ContainsFunc(inv.Nodes, finishedHere) {
 		recorded := kubeadm.FormatVersion(version)
-		p.addKubeadmStep(model.ActionFinish, recorded, recorded).Result = model.Unchanged
+		p.addStep(model.ActionFinish, recorded, recorded).Result = model.Unchanged
 		return
 	}
 	p.finishAt(version)

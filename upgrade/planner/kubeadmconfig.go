@@ -18,7 +18,8 @@ func (p *planner) recordVersions() {
 	if p.inventory == nil || p.inventory.Config == nil {
 		return
 	}
-	config := p.inventory.Config
+	config, members := p.inventory.Config, p.plannedEtcd()
+	apiServer, _ := p.manifests.Component(manifest.APIServer)
 	var changes []kubeadm.Change
 	set := func(field kubeadm.Field, to string) {
 		change, _ := config.Change(field, to)
@@ -36,10 +37,9 @@ func (p *planner) recordVersions() {
 		return slices.ContainsFunc(p.steps, func(step *model.StepState) bool { return is(step.Component) })
 	}
 	version := p.nodeVersion()
-	if moved(manifest.Component.IsKubernetes) && !version.IsZero() &&
+	if moved(manifest.Component.IsKubernetes) && !version.IsZero() && !apiServer.Emulates() &&
 		p.inventory.LastToReach(p.facts.NodeName, manifest.APIServer, version) {
 		set(kubeadm.KubernetesVersion, kubeadm.FormatVersion(version))
-		apiServer, _ := p.manifests.Component(manifest.APIServer)
 		if p.req.Repository != "" && p.everywhere(apiServer.Image()) {
 			set(kubeadm.ImageRepository, apiServer.Image().Repository())
 		}
@@ -51,7 +51,9 @@ func (p *planner) recordVersions() {
 		kubernetes = version
 	}
 	ownPin := len(changes) > 0 && p.pinnedEtcd(config.Get(kubeadm.EtcdImageTag))
-	if (moved(isEtcd) || ownPin) && p.facts.Etcd.After(file.Version()).AllRun(file.Version()) {
+	commitsEtcd := p.req.Kind == model.KindCommit && !p.facts.Etcd.Downgrade.IsZero()
+	uncommitted := !members.Downgrade.IsZero() && !commitsEtcd
+	if (moved(isEtcd) || ownPin || commitsEtcd) && !uncommitted && members.After(file.Version()).AllRun(file.Version()) {
 		repository := file.Image().Repository()
 		ownRepository := repository != cmp.Or(p.req.Repository, config.Repository(manifest.APIServer))
 		tag := ""
@@ -89,7 +91,7 @@ func (p *planner) changeConfig(changes []kubeadm.Change) {
 	if len(changes) == 0 {
 		return
 	}
-	step := p.addKubeadmStep(model.ActionKubeadmConfig, changes[0].From, changes[0].To)
+	step := p.addStep(model.ActionKubeadmConfig, changes[0].From, changes[0].To)
 	step.Changes = changes
 	for _, c := range changes {
 		note := fmt.Sprintf("%s: %s -> %s", c.Field, cmp.Or(c.From, "unset"), cmp.Or(c.To, "unset"))

@@ -23,6 +23,8 @@ type Plan struct {
 	Route []Hop
 	// EtcdRoute is set by --etcd auto.
 	EtcdRoute EtcdRoute
+	// Stage is the last one to run of a restore in stages.
+	Stage model.Stage
 	// RollsBack says to undo the resumed run's step in progress.
 	RollsBack bool
 
@@ -32,7 +34,8 @@ type Plan struct {
 	Edits map[*model.StepState]Edit
 	// BeginsWithRepair says that the run can begin without the cluster.
 	BeginsWithRepair bool
-	// Inventory is that of the facts, with this node as its manifests have it. APIServerVersion is this node's.
+	// Inventory is that of the facts, with this node as its manifests have it. APIServerVersion is the release
+	// that this node's behaves as.
 	Inventory        *cluster.Inventory
 	APIServerVersion manifest.Version
 }
@@ -44,6 +47,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 		if err := p.addSteps(); err != nil {
 			return nil, err
 		}
+		p.enableEtcdDowngrades()
 		p.restartForFiles()
 		p.markRepairs()
 		p.checkSuperseded()
@@ -53,6 +57,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 	}
 	p.checkManifests()
 	p.checkSkew()
+	p.checkEmulation()
 	p.checkEtcd()
 	p.checkNode()
 	p.describe()
@@ -62,8 +67,9 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 	apiServer, _ := facts.Manifests.Component(manifest.APIServer)
 	return &Plan{
 		Record: record, Findings: p.findings, Route: p.route, EtcdRoute: p.etcdRoute, RollsBack: p.rollsBack,
+		Stage:     req.Restore.Stage,
 		Unstarted: p.unstarted(), Edits: p.edits, BeginsWithRepair: p.beginsWithRepair(),
-		Inventory: p.inventory, APIServerVersion: p.version(apiServer),
+		Inventory: p.inventory, APIServerVersion: p.version(apiServer).ActingAs(apiServer.EmulatedVersion()),
 	}, nil
 }
 
@@ -89,6 +95,8 @@ func (p *planner) addSteps() error {
 		p.restore()
 	case model.KindRenewCerts:
 		p.renewCerts()
+	case model.KindCommit:
+		p.commit()
 	case model.KindFinish:
 		p.finish()
 	default:
@@ -100,6 +108,9 @@ func (p *planner) addSteps() error {
 func (p *planner) record() *model.Record {
 	if p.resumed != nil {
 		p.resumed.Keep, p.resumed.APIHooks = p.opts.Keep, cmp.Or(p.opts.APIHooks, p.resumed.APIHooks)
+		if p.resumed.Restore != nil && !p.rollsBack {
+			p.resumed.Command = p.opts.Command
+		}
 		return p.resumed
 	}
 	files := p.facts.Manifests
@@ -112,6 +123,11 @@ func (p *planner) record() *model.Record {
 		Worked: p.working(), OnlyAPIServer: p.onlyAPIServer(), Keep: p.opts.Keep, Steps: p.steps,
 	}
 	r.APIHooks, r.AfterUpPending = p.apiHooks()
+	if r.Reversible, r.Restore = p.req.Reversible, p.staged; r.Restore != nil {
+		// Nothing of the present cluster outlasts the run, so only what any cluster can do is checked.
+		r.Worked, r.Baseline.Abilities = nil, []cluster.Ability{cluster.ReadsSecrets}
+		return r
+	}
 	for _, file := range files {
 		changed := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })
 		if p.facts.Health[file.Name()].Current && (changed || files.Role(file).IsControlPlane()) {
@@ -127,7 +143,10 @@ func (p *planner) apiHooks() (hooks model.APIHooks, afterUpPending bool) {
 	if n := len(p.facts.Records); n > 0 && p.facts.Records[n-1].AfterUpPending {
 		leftOver, afterUpPending = p.facts.Records[n-1].APIHooks, true
 	}
-	return cmp.Or(p.opts.APIHooks, leftOver, p.rolledBackHooks), afterUpPending
+	if p.rolledBack != nil {
+		leftOver = cmp.Or(leftOver, p.rolledBack.APIHooks)
+	}
+	return cmp.Or(p.opts.APIHooks, leftOver), afterUpPending
 }
 
 // checkFingerprint refuses a plan other than the approved one, unless that has been run and has left nothing to do.

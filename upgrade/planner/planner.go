@@ -37,8 +37,9 @@ type planner struct {
 	etcdRoute  EtcdRoute
 	resumed    *model.Record
 	rollsBack  bool
-	// rolledBackHooks are those of the run that a rollback reverses.
-	rolledBackHooks model.APIHooks
+	staged     *model.StagedRestore
+	// rolledBack is the run that a rollback reverses.
+	rolledBack *model.Record
 	// supersedes is an unfinished run of another command.
 	supersedes *model.Record
 }
@@ -85,6 +86,15 @@ func (p *planner) change(after manifest.File) *model.StepState {
 		step.Action = model.ActionWrite
 	}
 	p.steps, p.manifests = append(p.steps, step), p.manifests.With(after)
+	return step
+}
+
+// addStep adds a step that changes no manifest.
+func (p *planner) addStep(action model.Action, from, to string) *model.StepState {
+	step := &model.StepState{Step: model.Step{
+		Component: manifest.Component(action), From: from, To: to, Result: model.Planned, Action: action,
+	}}
+	p.steps = append(p.steps, step)
 	return step
 }
 

@@ -20,7 +20,7 @@ func (p *planner) markRepairs() {
 	expired := slices.ContainsFunc(p.facts.Certificates, func(c cluster.Certificate) bool { return c.Expired(p.facts.Now) })
 	for _, step := range p.unstarted() {
 		switch {
-		case !step.StartsPod():
+		case !step.StartsPod() || step.Stage != "":
 		case step.Component == manifest.Etcd && etcd.CuresNoSpace(p.facts.Etcd, step.After):
 			step.Repairs, step.DisarmsAlarm = true, true
 		case step.Component != manifest.APIServer && step.Component != manifest.Etcd:

@@ -26,7 +26,7 @@ func (p *planner) resume() bool {
 	// Only its own run can bring etcd back in the middle of a restore, so edits of other manifests must not end that.
 	restoring := last.HasStep(func(s *model.StepState) bool {
 		return s.Action == model.ActionRestore && s.InProgress() && !slices.Contains(modified, s.File)
-	})
+	}) || last.HidesManifests() || last.Restore != nil && !last.StepFor(model.ActionStopAll).Begun()
 	switch {
 	case len(modified) > 0 && !restoring:
 		p.findings.Add(lint.Warning, model.RuleRunUnfinished, model.AboutKubestep,
@@ -36,6 +36,12 @@ func (p *planner) resume() bool {
 	case sameRequest, restoring && rollsBack:
 		p.resumed, p.rollsBack = last.Clone(), !sameRequest
 		p.steps = p.resumed.Steps
+		if last.Restore != nil {
+			if !p.undoing() {
+				p.checkStage(modified)
+			}
+			return true
+		}
 		p.skipModified(modified)
 		p.renewSharedSnapshots()
 		for _, step := range p.unstarted() {
@@ -45,6 +51,12 @@ func (p *planner) resume() bool {
 				}
 			}
 		}
+		return true
+	case restoring && last.Restore != nil:
+		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubestep,
+			"run %s is restoring etcd in stages, and the next is %s", last.ID, last.NextStage()).
+			Hint("undo it with `kubestep rollback`, or go on with `kubestep etcd restore FILE --stage %s`; it was last run as\n  %s",
+				last.NextStage(), last.Command)
 		return true
 	case restoring:
 		p.findings.Add(lint.Error, model.RuleNodeUnusable, model.AboutKubestep,
@@ -68,7 +80,7 @@ func (p *planner) checkSuperseded() {
 		return
 	}
 	aboutOnePod := slices.Contains([]model.Kind{model.KindApply, model.KindEdit, model.KindRestart}, p.req.Kind)
-	if aboutOnePod && !last.InProgress() && len(p.steps) > 0 && p.steps[0].IsRepair() {
+	if p.staged != nil || aboutOnePod && !last.InProgress() && len(p.steps) > 0 && p.steps[0].IsRepair() {
 		p.findings.Add(lint.Warning, model.RuleRunUnfinished, model.AboutKubestep,
 			"run %s is unfinished, and this repair ends it without its remaining steps", last.ID).
 			Hint("afterwards, `kubestep history %s` shows which steps those were", last.ID)
@@ -96,7 +108,7 @@ func (p *planner) skipModified(modified []string) {
 func (p *planner) renewSharedSnapshots() {
 	taken := false
 	for _, step := range p.steps {
-		crossesMinor := step.Component == manifest.APIServer && step.Action == model.ActionSwap && step.Minors() != 0
+		crossesMinor := step.Component == manifest.APIServer && step.Action == model.ActionSwap && step.ChangesMinor()
 		if taken && crossesMinor && step.Pending() && !step.TakeSnapshot {
 			step.TakeSnapshot, step.Notes = true, append([]string{snapshotNote}, step.Notes...)
 		}
@@ -123,7 +135,8 @@ func modifiedOutsideRun(r *model.Record, files model.Manifests) []string {
 	for _, step := range r.Steps {
 		switch {
 		case step.File == "" || step.Result == model.Skipped:
-		case step.InProgress() && step.Action == model.ActionRestore:
+		case step.InProgress() && step.Action == model.ActionRestore,
+			step.Action == model.ActionStart && r.StepFor(model.ActionStopAll).Begun():
 			possible[step.File] = []manifest.File{step.Before, step.After, {}} // it is hidden for a while
 		case step.InProgress(), step.Result == model.Failed:
 			possible[step.File] = []manifest.File{step.Before, step.After}

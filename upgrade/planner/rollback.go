@@ -21,7 +21,7 @@ func (p *planner) rollback() {
 	if target == nil {
 		return
 	}
-	p.rolledBackHooks = target.APIHooks
+	p.rolledBack = target
 	var changes []kubeadm.Change
 	for i, step := range slices.Backward(target.Steps) {
 		if !step.Begun() || step.Result == model.RolledBack || step.Result == model.Skipped {
@@ -31,12 +31,14 @@ func (p *planner) rollback() {
 		case model.ActionKubeadmConfig:
 			changes = append(changes, step.Changes...)
 		case model.ActionRenewCerts: // renewed certificates do no harm
+		case model.ActionEnableDowngrade, model.ActionCancelDowngrade: // those follow from where etcd's members end up
+		case model.ActionUnpack, model.ActionStopAll:
 		case model.ActionFinish:
 			p.findings.Add(lint.Warning, model.RuleRollbackKeeps, model.AboutKubeadm,
 				"what kubeadm did in run %s is not undone", target.ID).
 				Hint("check the add-ons' versions with `kubestep status`; the kubelet's earlier files are in %s",
 					target.KeptPath(step, ""))
-		case model.ActionRestore:
+		case model.ActionRestore, model.ActionReplaceData, model.ActionStart:
 			p.findings.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
 				"run %s restored etcd, and the cluster has since moved on from that data", target.ID).
 				Hint("restore another snapshot; the data from before is kept inside etcd's data directory")
@@ -48,6 +50,7 @@ func (p *planner) rollback() {
 		}
 	}
 	p.restartPausedAPIServer(target)
+	p.undoEtcdDowngrade(target)
 	p.restoreConfig(changes)
 	if len(p.steps) == 0 && !lint.HasError(p.findings) {
 		p.findings.Add(lint.Info, model.RuleRollbackTarget, model.AboutKubestep,

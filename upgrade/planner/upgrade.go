@@ -22,6 +22,7 @@ func (p *planner) upgrade() {
 	for i, version := range hops {
 		last := i == len(hops)-1
 		p.upgradeKubernetes(version, last)
+		p.keepEtcdReversible()
 		p.recordVersions()
 		if !last {
 			p.finishAt(version)
@@ -106,6 +107,9 @@ func (p *planner) retag(file manifest.File, version manifest.Version, last bool)
 	}
 	after, err := file.WithImage(image)
 	version = cmp.Or(image.Version(), version)
+	if err == nil {
+		after, err = p.withEmulation(file, after, version)
+	}
 	if err == nil && p.req.Fix {
 		var made []lint.Finding
 		after, made, err = lint.Fix(after, lintAt(file.Component(), version))

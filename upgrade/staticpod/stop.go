@@ -2,6 +2,7 @@ package staticpod
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -97,6 +98,36 @@ func (p *Replacer) AwaitRemoval(ctx context.Context, r Replacement) error {
 		return err
 	}
 	return p.restartUnsyncedKubelet(ctx, r, anyContainer)
+}
+
+// AwaitRemovalOfAll is AwaitRemoval for several pods. It stops an API server itself, since one that has lost its etcd
+// holds up the kubelet.
+func (p *Replacer) AwaitRemovalOfAll(ctx context.Context, files []manifest.File) error {
+	if i := slices.IndexFunc(files, func(f manifest.File) bool { return f.Component() == manifest.APIServer }); i >= 0 {
+		if err := p.StopContainers(ctx, unchanged(files[i])); err != nil {
+			return err
+		}
+	}
+	for _, file := range files {
+		state, err := p.awaitTermination(ctx, file.PodID(), file, "", untilGone)
+		if err != nil && !errors.Is(err, errTimedOut) {
+			return err
+		}
+		if state == watch.Gone {
+			continue
+		}
+		errs := []error{p.restartUnsyncedKubelet(ctx, unchanged(file), anyContainer)} // it forgets them all
+		for _, other := range files {
+			errs = append(errs, p.StopContainers(ctx, unchanged(other)))
+		}
+		return errors.Join(errs...)
+	}
+	return nil
+}
+
+// ForgetExited removes the containers of a pod that has gone, so that the kubelet does not back off from its successor.
+func (p *Replacer) ForgetExited(ctx context.Context, pod string) {
+	p.removeExitedContainers(ctx, p.Node.Observe(ctx), pod)
 }
 
 // StopContainers stops whatever the kubelet has left running of the old pod, through the container runtime.

@@ -55,13 +55,18 @@ func (p *Replacer) Verify(ctx context.Context, r Replacement, checks Checks) err
 
 // VerifyUnchanged waits until a pod whose manifest stays as it is has become healthy again, and then monitors it.
 func (p *Replacer) VerifyUnchanged(ctx context.Context, file manifest.File) error {
+	return p.VerifyWith(ctx, file, Checks{})
+}
+
+// VerifyWith is VerifyUnchanged with further checks.
+func (p *Replacer) VerifyWith(ctx context.Context, file manifest.File, checks Checks) error {
 	o, err := p.Look(ctx)
 	if err != nil {
 		return err
 	}
 	goal := p.goalAfter(ctx, file, o)
 	goal.TolerateRestarts = true
-	return p.prove(ctx, unchanged(file), goal, Checks{})
+	return p.prove(ctx, unchanged(file), goal, checks)
 }
 
 // StartStandIn calls create, which shows the kubelet the stand-in's manifest, and waits until that pod is healthy.

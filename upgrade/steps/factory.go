@@ -26,6 +26,10 @@ func (f *Factory) New(state *model.StepState) engine.Step {
 		return &kubeadmStep{f, state}
 	case state.Action == model.ActionWrite, state.Action == model.ActionNone:
 		return &writeStep{f, state}
+	case state.Action == model.ActionEnableDowngrade, state.Action == model.ActionCancelDowngrade:
+		return &downgradeStep{pod}
+	case state.Stage != "":
+		return f.newStageStep(state)
 	case state.Action == model.ActionRestore:
 		return &restoreStep{etcdStep{pod}}
 	case state.Component == manifest.Etcd:
@@ -114,6 +118,13 @@ type Etcd struct {
 	MoveLeader    func(ctx context.Context, access etcd.Access, target manifest.Version) error
 	DisarmNoSpace func(context.Context, etcd.Access) error
 	Data          etcd.DataReader
+
+	EnableDowngrade func(context.Context, etcd.Access, manifest.Version) error
+	CancelDowngrade func(context.Context, etcd.Access) error
+
+	ChangedSince       func(ctx context.Context, access etcd.Access, prefix string, revision int64) ([]etcd.Stored, error)
+	RestoreMember      func(ctx context.Context, snapshot string, access etcd.Access, stagingDir string, r *etcd.ClusterRestore) error
+	CheckOthersStopped func(context.Context, etcd.Access, etcd.ClusterRestore) error
 }
 
 // manifests returns what the manifests directory now holds.

@@ -22,7 +22,7 @@ type podStep struct {
 func (s *podStep) Traits() engine.Traits {
 	traits := engine.Traits{Manifest: s.state.File, Writes: s.writtenFiles(), Irreversible: s.irreversible()}
 	switch component := s.state.Component; {
-	case component.IsKubernetes() && s.state.Minors() > 0:
+	case component.IsKubernetes() && max(s.state.Minors(), s.state.ImageMinors()) > 0:
 		// A client may never be newer than its API server, so it goes back first.
 		traits.DependsOn = s.namesOf(manifest.Etcd)
 	case component != manifest.Etcd:
@@ -128,7 +128,7 @@ func (s *podStep) checkUndo() error {
 	if s.onlyRestarts() && state.Wrote && state.Error != "" && s.Pods.Dir.Equals(state.After) {
 		return errRestartHasNoUndo
 	}
-	if !state.Component.IsKubernetes() || state.Minors() == 0 {
+	if !state.Component.IsKubernetes() || !state.ChangesMinor() {
 		return nil
 	}
 	node := skew.Cluster{Members: cluster.Members(s.NodeName, s.manifests())}

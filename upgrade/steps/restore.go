@@ -29,6 +29,10 @@ func (s *restoreStep) Traits() engine.Traits {
 
 func (s *restoreStep) restoredDataInUse() *model.IrreversibleError {
 	paths, _, _ := s.Record.RestorePaths(s.state)
+	return restoredDataInUse(paths)
+}
+
+func restoredDataInUse(paths model.RestorePaths) *model.IrreversibleError {
 	return &model.IrreversibleError{
 		Reason: "the cluster may have written to the restored data",
 		Hint: "`kubestep doctor` says why a pod is down, and `kubestep etcd restore FILE` restores another snapshot; " +
@@ -43,7 +47,7 @@ func (s *restoreStep) Check(ctx context.Context) error {
 		return err
 	}
 	if members, _ := s.Outside.Etcd.Inspect(ctx, access); members.Source == etcd.FromMembers && len(members.Members) > 1 {
-		return fmt.Errorf("etcd now has %d members, and kubestep restores only a cluster of one", len(members.Members))
+		return fmt.Errorf("etcd now has %d members, which must be restored together, in stages", len(members.Members))
 	}
 	return nil
 }
@@ -173,8 +177,8 @@ func (s *restoreStep) exchangeData(
 const unexpectedData = "unexpected-member-"
 
 // moveData can be repeated, and overwrites nothing.
-func (s *restoreStep) moveData(paths model.RestorePaths, incoming, aside string) error {
-	fs := s.Pods.Dir.FS
+func (f *Factory) moveData(paths model.RestorePaths, incoming, aside string) error {
+	fs := f.Pods.Dir.FS
 	if disk.Exists(incoming) && disk.Exists(paths.Live) {
 		for n := 1; disk.Exists(aside); n++ {
 			aside = filepath.Join(paths.Staging, unexpectedData+strconv.Itoa(n))

@@ -19,7 +19,7 @@ func (s *podStep) takeSnapshot(ctx context.Context) error {
 		return nil
 	}
 	files := s.manifests()
-	if _, ok := files.Component(manifest.Etcd); !ok {
+	if _, ok := files.Component(manifest.Etcd); !ok && state.File != "" {
 		files = files.With(state.After) // if the step repairs etcd's manifest, only that says how to reach the other members
 	}
 	access, err := etcd.Find(files)

@@ -19,6 +19,9 @@ func restoreNote(r *model.Record) []byte {
 # commands as root. After each group, wait until "crictl ps" shows the pod running.
 # Never leave a copy in the manifests directory unless its name starts with a dot.
 `, r.ID)
+	if r.Restore != nil {
+		return []byte(note.String() + undoStagedRestore(r))
+	}
 	for i, step := range slices.Backward(r.Steps) {
 		sameFile := func(other *model.StepState) bool { return other.File == step.File }
 		if step.File == "" || step.Action == model.ActionNone || slices.ContainsFunc(r.Steps[:i], sameFile) {
@@ -50,6 +53,22 @@ func restoreNote(r *model.Record) []byte {
 		fmt.Fprintf(&note, "\n%s\n", group)
 	}
 	return []byte(note.String())
+}
+
+// undoStagedRestore returns the commands that give etcd its data, and then the kubelet its manifests.
+func undoStagedRestore(r *model.Record) string {
+	commands := undoHiding(r, r.StepFor(model.ActionStart))
+	for _, step := range r.Steps {
+		if step.Action == model.ActionStart && step.Component != manifest.Etcd {
+			commands = append(commands, moveUnlessPresent(
+				filepath.Join(r.ManifestsDir, model.HiddenName(step.File)), filepath.Join(r.ManifestsDir, step.File)))
+		}
+	}
+	return "\n" + strings.Join(commands, "\n") + "\n"
+}
+
+func moveUnlessPresent(from, to string) string {
+	return shell.Join("test", "-e", to) + " || " + shell.Join("mv", from, to)
 }
 
 func comment(text string) string { return "# " + strings.ReplaceAll(text, "\n", "\n# ") }
@@ -97,13 +116,10 @@ func putBack(r *model.Record, step *model.StepState) []string {
 // undoHiding returns the commands that give etcd data and a manifest again, if a restore died while it had neither.
 func undoHiding(r *model.Record, step *model.StepState) []string {
 	paths, _, _ := r.RestorePaths(step) // the plan has refused a manifest that names no data directory
-	unlessPresent := func(from, to string) string {
-		return shell.Join("test", "-e", to) + " || " + shell.Join("mv", from, to)
-	}
 	return []string{
 		comment("etcd must not start without data. If the restore got further, the restored data stays,\n" +
 			"and the data from before is in " + paths.Old),
-		unlessPresent(paths.Old, paths.Live),
-		unlessPresent(paths.HiddenManifest, filepath.Join(r.ManifestsDir, step.File)),
+		moveUnlessPresent(paths.Old, paths.Live),
+		moveUnlessPresent(paths.HiddenManifest, filepath.Join(r.ManifestsDir, step.File)),
 	}
 }

@@ -52,7 +52,7 @@ func Retention(records []*model.Record, keep int) map[string]KeepReason {
 			kept = append(kept, r)
 		}
 		upgradedMinor := r.HasStep(func(s *model.StepState) bool {
-			return crossedMinor(s) && s.Minors() > 0
+			return crossedMinor(s) && s.Minors() > 0 && !r.Reversible
 		})
 		sawGood, sawMinorUpgrade = sawGood || good, sawMinorUpgrade || done && upgradedMinor
 	}
@@ -62,7 +62,7 @@ func Retention(records []*model.Record, keep int) map[string]KeepReason {
 // crossedMinor reports whether a step may have let another minor of etcd or the API server write to the data.
 func crossedMinor(s *model.StepState) bool {
 	storesData := s.Component == manifest.Etcd || s.Component == manifest.APIServer
-	return storesData && s.Action == model.ActionSwap && s.Minors() != 0 && s.Wrote && s.Result != model.RolledBack
+	return storesData && s.Action == model.ActionSwap && s.ChangesMinor() && s.Wrote && s.Result != model.RolledBack
 }
 
 // restoresFrom reports whether a run restores a snapshot that lies in another run's directory.

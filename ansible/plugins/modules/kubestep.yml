@@ -50,11 +50,11 @@ DOCUMENTATION:
     after_api_up:
       description:
       - Shell command to run at the end, if this node's API serves. For apply, certs
-        renew, etcd restore, finish, plan, restart, rollback, upgrade.
+        renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     after_step:
       description:
-      - Shell command to run after each step. For apply, certs renew, etcd restore,
+      - Shell command to run after each step. For apply, certs renew, commit, etcd restore,
         finish, plan, restart, rollback, upgrade.
       type: str
     allow_component_removal:
@@ -81,17 +81,18 @@ DOCUMENTATION:
     before_api_down:
       description:
       - Shell command to run before this node's API first stops. For apply, certs renew,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     before_step:
       description:
-      - Shell command to run before each step. For apply, certs renew, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - Shell command to run before each step. For apply, certs renew, commit, etcd
+        restore, finish, plan, restart, rollback, upgrade.
       type: str
     command:
       choices:
       - apply
       - certs renew
+      - commit
       - doctor
       - etcd restore
       - etcd snapshot
@@ -116,15 +117,15 @@ DOCUMENTATION:
       type: list
     drain:
       description:
-      - Kill a terminating API server after this long. For apply, certs renew, etcd
-        restore, finish, plan, restart, rollback, upgrade.
+      - Kill a terminating API server after this long. For apply, certs renew, commit,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     dry_run:
       description:
       - Say what would be deleted, and delete nothing. For history remove.
       - Say where it would go, and save nothing. For etcd snapshot.
-      - Show the plan and change nothing. For apply, certs renew, etcd restore, finish,
-        restart, rollback, upgrade.
+      - Show the plan and change nothing. For apply, certs renew, commit, etcd restore,
+        finish, restart, rollback, upgrade.
       type: bool
     etcd:
       description:
@@ -135,8 +136,8 @@ DOCUMENTATION:
       type: str
     expect_plan:
       description:
-      - Refuse unless the plan has this fingerprint. For apply, certs renew, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+      - Refuse unless the plan has this fingerprint. For apply, certs renew, commit,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     explain:
       description:
@@ -159,7 +160,7 @@ DOCUMENTATION:
     hook_timeout:
       description:
       - How long each of those commands gets (default 4m0s). For apply, certs renew,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     image:
       description:
@@ -173,7 +174,7 @@ DOCUMENTATION:
     keep:
       description:
       - Number of recent runs that the history keeps (default 10). For apply, certs
-        renew, etcd restore, finish, plan, restart, rollback, upgrade.
+        renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     kubeadm:
       description:
@@ -184,7 +185,7 @@ DOCUMENTATION:
     kubeconfig:
       description:
       - File of credentials (default /etc/kubernetes/admin.conf). For apply, certs renew,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, plan, restart, rollback, upgrade.
       - File of credentials for the cluster (default /etc/kubernetes/admin.conf). For
         status.
       - File of credentials, for reading the leases (default /etc/kubernetes/admin.conf).
@@ -202,34 +203,45 @@ DOCUMENTATION:
       description:
       - Minors that a kubelet may lag; 3 at most (default 3). For status.
       type: str
+    member:
+      description:
+      - 'Member of the restored cluster, as NAME=PEER_URL (repeatable; default: the
+        snapshot''s). For etcd restore.'
+      elements: str
+      type: list
     node_name:
       description:
       - This node's name, if not the one found in the kubelet's files.
       type: str
     offline:
       description:
-      - In a dry run, read the manifests and nothing else. For apply, certs renew, etcd
-        restore, finish, plan, restart, rollback, upgrade.
+      - In a dry run, read the manifests and nothing else. For apply, certs renew, commit,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       - Read the named files and nothing else. For lint.
       type: bool
     patches:
       description:
       - Directory for kubeadm's --patches when it finishes. For finish, plan, upgrade.
       type: str
+    prepared:
+      description:
+      - What another node printed when it prepared, as NAME=CODE. For etcd restore.
+      elements: str
+      type: list
     pull:
       description:
-      - In a dry run, pull the images too. For apply, certs renew, etcd restore, finish,
-        plan, restart, rollback, upgrade.
+      - In a dry run, pull the images too. For apply, certs renew, commit, etcd restore,
+        finish, plan, restart, rollback, upgrade.
       type: bool
     rehearse:
       description:
       - First run the planned control plane in isolation (default true). For apply,
-        certs renew, etcd restore, finish, plan, restart, rollback, upgrade.
+        certs renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: bool
     rehearse_data:
       description:
-      - Also rehearse on a copy of the cluster's data. For apply, certs renew, etcd
-        restore, finish, plan, restart, rollback, upgrade.
+      - Also rehearse on a copy of the cluster's data. For apply, certs renew, commit,
+        etcd restore, finish, plan, restart, rollback, upgrade.
       type: bool
     renew_certs:
       description:
@@ -240,6 +252,14 @@ DOCUMENTATION:
       description:
       - Give up the values set by hand in the kubelet's configuration. For finish, plan,
         upgrade.
+      type: bool
+    restore_id:
+      description:
+      - ID that the first node printed when it prepared. For etcd restore.
+      type: str
+    reversible:
+      description:
+      - Behave as the present minor until kubestep commit. For plan, upgrade.
       type: bool
     root:
       description:
@@ -252,17 +272,21 @@ DOCUMENTATION:
     settle:
       description:
       - How long everything must hold after the last step (default 20s). For apply,
-        certs renew, etcd restore, finish, plan, restart, rollback, upgrade.
+        certs renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     skip_check:
       description:
       - Let a rule's findings pass.
       elements: str
       type: list
+    stage:
+      description:
+      - 'Stage to run: prepare, stop, replace or start. For etcd restore.'
+      type: str
     stand_in:
       description:
       - Keep a second API server serving where possible; if given, insist on it (default
-        true). For apply, plan, restart, rollback, upgrade.
+        true). For apply, commit, plan, restart, rollback, upgrade.
       type: bool
     state_dir:
       description:
@@ -271,7 +295,7 @@ DOCUMENTATION:
     timeout:
       description:
       - How long each pod gets to come back (default 4m0s). For apply, certs renew,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     to:
       description:
@@ -289,6 +313,10 @@ DOCUMENTATION:
       type: list
     wait:
       description:
-      - Queue behind another run instead of exiting 6. For apply, certs renew, etcd
-        restore, finish, plan, restart, rollback, upgrade.
+      - Queue behind another run instead of exiting 6. For apply, certs renew, commit,
+        etcd restore, finish, plan, restart, rollback, upgrade.
+      type: bool
+    with_manifests:
+      description:
+      - Also go back to the versions that wrote the snapshot. For etcd restore.
       type: bool

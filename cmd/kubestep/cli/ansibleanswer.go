@@ -39,7 +39,7 @@ func newModuleAnswer(result *envelope, withDiffs bool) moduleAnswer {
 	}
 	for _, step := range result.Steps {
 		// After a refusal or a failure, what is still planned is not going to happen.
-		wouldChange := step.Result == model.Planned && !answer.Failed
+		wouldChange := step.Result == model.Planned && !answer.Failed && !result.ran
 		answer.Changed = answer.Changed || wouldChange
 		if !withDiffs || !wouldChange && step.Result != model.Done {
 			continue

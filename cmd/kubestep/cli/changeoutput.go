@@ -25,6 +25,8 @@ type changeOutput struct {
 	EtcdRoute etcd.Route `json:"etcdRoute,omitempty"`
 	// Rehearsal is set when one was made.
 	Rehearsal *upgrade.Rehearsal `json:"rehearsal,omitempty"`
+	// Restore is set for a restore in stages.
+	Restore *restoreOutput `json:"restore,omitempty"`
 	// Resumes is the ID of the unfinished run that is resumed.
 	Resumes string `json:"resumes,omitempty"`
 	// Run is the ID of the run, for history and rollback.
@@ -50,16 +52,23 @@ func newChangeOutput(plan *upgrade.Plan) *changeOutput {
 	if o.Findings, o.Steps = plan.Findings, stepOutputs(plan.Steps); !plan.Refused() {
 		o.Fingerprint = plan.Fingerprint
 	}
-	if plan.Rehearsal.Result != rehearsal.NotMade {
+	if o.Restore = newRestoreOutput(plan); plan.Rehearsal.Result != rehearsal.NotMade {
 		o.Rehearsal = &plan.Rehearsal
 	}
 	return o
 }
 
 func (o *changeOutput) setRun(run *model.Record) {
-	o.Run, o.Outcome, o.Changed = run.ID, run.Outcome, run.Changed()
+	o.Run, o.Outcome, o.Changed, o.ran = run.ID, run.Outcome, run.Changed(), true
 	o.steps = run.Describe()
 	o.Steps = stepOutputs(o.steps)
+	if o.Restore != nil {
+		o.Restore.setRun(run)
+		// Every stage continues one run, and has changed something only if a step of its own was left.
+		o.Changed = !slices.EqualFunc(o.plan.Steps, o.steps, func(a, b model.Step) bool {
+			return a.Result == b.Result && b.Started.IsZero() == a.Started.IsZero()
+		})
+	}
 }
 
 func (o *changeOutput) print(w *report.Writer, f format) {
@@ -83,6 +92,8 @@ func (o *changeOutput) print(w *report.Writer, f format) {
 		w.Results(o.steps)
 		if o.Outcome == model.OutcomeDone {
 			w.Printf("\nRun %s is done.\n", o.Run)
+		} else if o.Restore != nil {
+			o.Restore.printNext(w)
 		}
 	}
 	if len(o.FollowUps) > 0 {

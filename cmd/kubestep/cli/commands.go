@@ -11,6 +11,7 @@ func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
 		a.planCommand(),
 		a.upgradeCommand(),
+		a.commitCommand(),
 		a.finishCommand(),
 		a.historyCommand(),
 		a.rollbackCommand(),

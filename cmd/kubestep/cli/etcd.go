@@ -13,34 +13,10 @@ import (
 	"kubestep/cmd/kubestep/report"
 	"kubestep/internal/disk"
 	"kubestep/manifest"
-	"kubestep/upgrade/model"
 )
 
 func (a *app) etcdCommand() *cobra.Command {
 	return commandGroup("etcd", "Take and restore etcd snapshots", a.snapshotCommand(), a.restoreCommand())
-}
-
-func (a *app) restoreCommand() *cobra.Command {
-	req, common := model.Request{Kind: model.KindRestore}, &changeFlags{}
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Put a single etcd member back to a snapshot",
-		Long: `Restore verifies the file, stops the API server and etcd, replaces etcd's data and
-proves the control plane back. Every change since the snapshot is lost; the old
-data is kept. With several members it refuses, and prints the procedure.`,
-		Example: "  kubestep etcd restore /var/lib/kubestep/runs/7/1-etcd.db",
-		Args:    cobra.ExactArgs(1),
-		RunE: a.run(func(_ *cobra.Command, args []string) (_ output, err error) {
-			if req.Path, err = filepath.Abs(args[0]); err != nil {
-				return nil, err
-			}
-			return a.change(common, req)
-		}),
-	}
-	cmd.Flags().Var(versionFlag{&req.Etcd}, "etcd",
-		"etcd `version` to start on the data (default: the one that wrote it)")
-	common.addTo(cmd)
-	return cmd
 }
 
 func (a *app) snapshotCommand() *cobra.Command {

@@ -119,7 +119,7 @@ func took(run model.Summary) string {
 func summary(run *model.Record) string {
 	for _, step := range slices.Backward(run.Describe()) {
 		switch {
-		case step.File == "" || step.Result == model.Unchanged || run.Kind == model.KindRestore:
+		case step.File == "" || step.Result == model.Unchanged || run.Kind == model.KindRestore || run.Kind == model.KindCommit:
 		case step.From != step.To && (run.Kind == model.KindUpgrade || run.Kind == model.KindRollback):
 			return fmt.Sprintf("%s %s", run.Kind, report.Change(step))
 		default:

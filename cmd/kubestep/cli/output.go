@@ -62,6 +62,9 @@ type envelope struct {
 	ExitCode      exitCode       `json:"exitCode"`
 	Error         string         `json:"error,omitempty"`
 	Hint          string         `json:"hint,omitempty"`
+
+	// ran says that the steps are those of a run, and not of a plan.
+	ran bool
 }
 
 type stepOutput struct {

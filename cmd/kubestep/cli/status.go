@@ -98,6 +98,8 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 			in.Node.Findings = append(in.Node.Findings, status.NotChecked("the history of runs", err))
 		}
 		in.Node.Unfinished = run
+		records, _ := store.Store{StateDir: a.stateDir}.Load() // an error has been reported
+		in.Node.Reversible = model.UncommittedRuns(records)
 	}
 	client, err := cluster.Connect(options)
 	if err == nil {
@@ -115,7 +117,7 @@ func (a *app) interruptedRun() (*status.UnfinishedRun, error) {
 	if last == nil || live || disk.Locked(a.manifestsDir) {
 		return nil, err
 	}
-	return &status.UnfinishedRun{ID: last.ID, Command: last.Command}, err
+	return &status.UnfinishedRun{ID: last.ID, Command: last.Command, NextStage: last.NextStage()}, err
 }
 
 type statusOutput struct {

@@ -35,6 +35,7 @@ before it touches the next, and undoes a step that fails. If it is interrupted,
 the same command finishes the job.`,
 		Example: `  kubestep upgrade --to v1.34.3
   kubestep upgrade --to v1.34.3 --etcd auto --fix --yes
+  kubestep upgrade --to v1.34.3 --reversible
   kubestep upgrade --via 1.33.4 --to 1.34.3 --kubeadm ./kubeadm-1.33`,
 	})
 }
@@ -53,6 +54,7 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 		"exact image of a component, as `NAME=REF` (repeatable)")
 	flags.StringVar(&req.Repository, "image-repository", "", "`repository` to take the images from")
 	flags.BoolVar(&req.Fix, "fix", false, "add lint's mechanical repairs to the same steps")
+	flags.BoolVar(&req.Reversible, "reversible", false, "behave as the present minor until kubestep commit")
 	renew := flags.Bool("renew-certs", true, "renew the certificates of the upgraded pods; if given, renew them all")
 	addKubeadmFlags(cmd, &req)
 	addStandInFlag(cmd, &req)
@@ -83,6 +85,8 @@ func checkUpgrade(req model.Request) error {
 		return usageErrorf("--via takes the whole node to --to, so it needs that flag and cannot go with --component")
 	case slices.ContainsFunc(req.Via, func(v manifest.Version) bool { return req.To.MinorsAfter(v) <= 0 }):
 		return usageErrorf("each --via must be of a minor before that of --to")
+	case len(req.Via) > 0 && req.Reversible:
+		return usageErrorf("--reversible is for one minor, so it cannot go with --via")
 	case req.EtcdAuto && req.Images[manifest.Etcd] != "":
 		return usageErrorf("--etcd auto cannot go with --image etcd=")
 	case slices.Contains(req.Components, manifest.Etcd) && !movesEtcd:

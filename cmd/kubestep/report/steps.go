@@ -17,7 +17,14 @@ func versions(step model.Step) (from, to string) {
 	if step.File == "" || step.From != step.To && before.Tag() == after.Tag() {
 		return step.From, step.To
 	}
-	return cmp.Or(before.Tag(), step.From), cmp.Or(after.Tag(), step.To)
+	return cmp.Or(before.Tag(), step.From) + emulation(step.Before), cmp.Or(after.Tag(), step.To) + emulation(step.After)
+}
+
+func emulation(file manifest.File) string {
+	if !file.Emulates() {
+		return ""
+	}
+	return " as " + file.EmulatedVersion().Series()
 }
 
 // Change says in a few words what a step does.
@@ -28,6 +35,14 @@ func Change(step model.Step) string {
 		return strings.TrimSpace(to + " unchanged")
 	case step.Action == model.ActionRestore:
 		return "restore the snapshot, on " + to
+	case step.Action == model.ActionUnpack:
+		return "unpack the snapshot"
+	case step.Action == model.ActionStopAll:
+		return "stop this node's control plane"
+	case step.Action == model.ActionReplaceData:
+		return "replace etcd's data"
+	case step.Action == model.ActionStart:
+		return "start, at " + to
 	case step.Action == model.ActionRemove, step.Action == model.ActionRestart:
 		return string(step.Action)
 	case step.Action == model.ActionRenewCerts && to != "":

@@ -23,7 +23,7 @@ func (b *builder) kubeadmConfig() {
 	b.report.KubeadmVersion = config.Version()
 	// While the API servers differ, either of their versions is right.
 	oldest, newest := b.apiServerVersions()
-	if !oldest.IsZero() && oldest.Compare(newest) == 0 && config.Version().Compare(oldest) != 0 {
+	if b.report.Uncommitted == nil && !oldest.IsZero() && oldest.Compare(newest) == 0 && config.Version().Compare(oldest) != 0 {
 		b.add(lint.Finding{
 			Rule: ruleConfigVersion, Severity: lint.Warning, Component: kubeadmTool,
 			Message: fmt.Sprintf(`kubeadm-config says %s but the API servers run %s, `+

@@ -105,6 +105,14 @@ func (n *NodeFacts) describeContainer(pod *StaticPod) {
 
 // Finding returns the run as an error.
 func (run UnfinishedRun) Finding() lint.Finding {
+	if run.NextStage != "" {
+		return lint.Finding{
+			Rule: ruleUnfinished, Severity: lint.Error, Component: "kubestep",
+			Message: fmt.Sprintf("run %s on this node is restoring etcd, and its next stage is %s", run.ID, run.NextStage),
+			Hint: fmt.Sprintf("undo it with \"kubestep rollback\", or go on with --stage %s; it was last run as\n  %s",
+				run.NextStage, run.Command),
+		}
+	}
 	return lint.Finding{
 		Rule: ruleUnfinished, Severity: lint.Error, Component: "kubestep",
 		Message: fmt.Sprintf("run %s on this node was interrupted", run.ID),

@@ -10,6 +10,7 @@ import (
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
 	"kubestep/node/facts"
+	"kubestep/upgrade/model"
 )
 
 // Input is the input of Build.
@@ -31,6 +32,8 @@ type NodeFacts struct {
 	facts.Node
 	// Unfinished is a run that has not ended and that no process is continuing.
 	Unfinished *UnfinishedRun
+	// Reversible are this node's runs that wait for a commit, oldest first.
+	Reversible []*model.Record
 	// Findings go into the report as they are.
 	Findings []lint.Finding
 }
@@ -43,6 +46,8 @@ type UnfinishedRun struct {
 	ID string `json:"id"`
 	// Command resumes it, and is quoted for a shell.
 	Command string `json:"command"`
+	// NextStage is set for a restore in stages.
+	NextStage model.Stage `json:"nextStage,omitempty"`
 }
 
 // Report is the state of a cluster.
@@ -54,6 +59,10 @@ type Report struct {
 	Lock    *cluster.Holder  `json:"lock,omitempty"`
 	// KubeadmVersion is kubernetesVersion in kubeadm-config.
 	KubeadmVersion manifest.Version `json:"kubeadmConfigVersion,omitzero"`
+	// Uncommitted is set while a reversible upgrade waits for its commit.
+	Uncommitted *Uncommitted `json:"uncommitted,omitempty"`
+	// EtcdDowngrade is the minor to which a downgrade of etcd is enabled.
+	EtcdDowngrade manifest.Version `json:"etcdDowngrade,omitzero"`
 	// EndOfLife is the last day of support for the oldest API server, as 2006-01-02.
 	EndOfLife string `json:"endOfLife,omitempty"`
 	// FollowUps is what remains to bring the whole cluster to its newest control-plane version.
@@ -74,6 +83,8 @@ func Build(in Input) (Report, []lint.Finding) {
 	b.health()
 	b.lock()
 	b.progress()
+	b.uncommitted()
+	b.etcdDowngrade()
 	b.kubeadmConfig()
 	b.endOfLife()
 

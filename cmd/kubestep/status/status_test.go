@@ -115,7 +115,7 @@ func TestBuild(t *testing.T) {
 			}
 		}, []string{"warning kubeadm-hand-edit"}, "on cp2, cp3, kubeadm would lose --v=2"},
 		{"an interrupted run here", func(in *Input) {
-			in.Node.Unfinished = &UnfinishedRun{"7", "kubestep upgrade --to 1.34.3"}
+			in.Node.Unfinished = &UnfinishedRun{ID: "7", Command: "kubestep upgrade --to 1.34.3"}
 			in.Inventory.Lock = &cluster.Holder{Node: "cp1", Run: "7", Expired: true}
 		}, []string{"error node-run-unfinished"}, "\n            kubestep upgrade --to 1.34.3\n"},
 		{"an interrupted run elsewhere", func(in *Input) { in.Inventory.Lock = &cluster.Holder{Node: "cp2", Run: "7", Expired: true} },

@@ -59,11 +59,17 @@ rules:
   - name: etcd-downgrade
     severity: error
     skippable: false
-    summary: The new etcd is older than the cluster version.
+    summary: etcd cannot go back to that version.
     explanation: |
-      Once every member has run a minor, etcd raises the cluster version, and older binaries exit on the data. The
-      way back is `kubestep etcd restore` with a snapshot from before. An older patch is allowed, and so is an older
-      minor while another member still runs it.
+      Once every member has run a minor, etcd raises the cluster version, and older binaries exit on the data. From 3.6
+      it can lower that again, by one minor at a time and while every member is healthy. Otherwise the way back is
+      `kubestep etcd restore` with a snapshot from before. An older patch is always allowed.
+  - name: etcd-downgrade-enabled
+    severity: warning
+    summary: A downgrade of etcd is enabled or under way.
+    explanation: |
+      The members keep their data readable by the minor before. It ends by itself once all of them run that minor, and
+      `kubestep commit` cancels it while none does. After `--reversible` this is expected, and only a note.
   - name: etcd-minimum-patch
     severity: error
     summary: A member is below the patch that the next minor requires.
@@ -111,10 +117,17 @@ rules:
   - name: etcd-restore-several-members
     severity: error
     skippable: false
-    summary: kubestep restores only a cluster of one member.
+    summary: A cluster of several members must be restored in stages.
     explanation: |
-      One restored member would serve old data beside the others. All must be stopped and restored from the same
-      file; the finding's hint gives the commands.
+      One restored member would serve old data beside the others. All must be stopped and restored from the same file,
+      with `--stage` or the playbook `kubestep.control_plane.restore`.
+  - name: etcd-restore-mismatch
+    severity: error
+    skippable: false
+    summary: The nodes would not form one cluster from this restore.
+    explanation: |
+      Every member needs the same file, member list, cluster token and revision. The restore's ID carries these from the
+      first node to the others, and `--prepared` shows each node that the others have the same. Nothing has stopped yet.
   - name: etcd-restore-version
     severity: error
     skippable: false

@@ -114,6 +114,32 @@ rules:
     explanation: |
       Upstream does not support that. The newer minor may have stored objects in a version that the older one cannot
       read, and the older one drops fields that it does not know. `rollback` takes `--allow-minor-downgrade`.
+  - name: upgrade-not-reversible
+    severity: error
+    summary: The upgrade cannot be made reversible.
+    explanation: |
+      Upstream does not emulate a release before 1.31, alpha APIs or alpha feature gates, and
+      `--min-compatibility-version` overrides how objects are stored. An upgrade also cannot become reversible once any
+      API server behaves as the new minor.
+  - name: upgrade-uncommitted
+    severity: error
+    summary: A reversible upgrade has not been committed.
+    explanation: |
+      Until `kubestep commit`, the cluster behaves as the older minor, so `finish`, another minor and a plain upgrade of
+      another node are refused. `status` shows it as a warning. kubeadm knows nothing of `--emulated-version`: when it
+      writes a manifest, it drops the flag and so commits the upgrade.
+  - name: commit-too-early
+    severity: error
+    summary: Not every control-plane node has been upgraded.
+    explanation: |
+      A commit lets the cluster store objects that the older binaries may be unable to read. So every node must run the
+      new minor first, and no downgrade of etcd may be under way.
+  - name: commit-no-return
+    severity: warning
+    summary: After this step the upgrade can no longer be rolled back safely.
+    explanation: |
+      The API server stops behaving as the older minor. From then on the way back is `kubestep etcd restore FILE
+      --with-manifests`, with the snapshot taken before the step.
   - name: component-removal
     severity: error
     summary: A rollback would delete the manifest of a control-plane component.
@@ -208,13 +234,27 @@ rules:
     severity: warning
     summary: After this step the older etcd refuses the data.
     explanation: |
-      Once every member runs the new minor, the cluster's version rises. From then on neither a failure nor `rollback`
-      puts the old tag back; the way back is `kubestep etcd restore` with the snapshot taken before the step.
+      Once every member runs the new minor, the cluster's version rises, and a failure no longer puts the old tag back.
+      From 3.6, `kubestep rollback` can still do that, with etcd's online downgrade, while every member is healthy.
+      `--reversible` enables that downgrade in advance.
   - name: etcd-snapshot-impossible
     severity: error
     summary: No etcd member answers, so no snapshot can be taken.
     explanation: |
       One is taken before every change to etcd and every Kubernetes minor. It is a warning for a repair within one minor.
+  - name: etcd-restore-stage
+    severity: error
+    skippable: false
+    summary: This stage of a restore does not follow from the earlier ones on this node.
+    explanation: |
+      The stages are prepare, stop, replace and start, and none can be left out. A node takes part in one restore at a
+      time; `kubestep rollback` gives it up.
+  - name: etcd-restore-manifests
+    severity: error
+    summary: The manifests after the restore are not those that wrote the snapshot.
+    explanation: |
+      `--with-manifests` takes them from this node's history, so it cannot undo an upgrade that another tool made or
+      whose run was removed. Without that flag, the components keep their versions, and this is a warning.
   - name: etcd-snapshot-invalid
     severity: error
     skippable: false

@@ -184,10 +184,39 @@ func (d *Document) Prepend(mapping *yaml.Node, key, value string) (Edit, error) 
 		return Edit{Start: at, End: at, Text: text}, nil
 	}
 	first := mapping.Content[0]
-	lineEnd := "\n"
-	if strings.Contains(d.Text, "\r\n") {
-		lineEnd = "\r\n"
-	}
 	at := d.offset(first)
-	return Edit{Start: at, End: at, Text: key + ": " + value + lineEnd + strings.Repeat(" ", first.Column-1)}, nil
+	return Edit{Start: at, End: at, Text: key + ": " + value + d.lineBreak() + strings.Repeat(" ", first.Column-1)}, nil
+}
+
+func (d *Document) lineBreak() string {
+	if strings.Contains(d.Text, "\r\n") {
+		return "\r\n"
+	}
+	return "\n"
+}
+
+var restOfLine = regexp.MustCompile(`^[^\r\n]*`)
+
+// InsertAfter returns the edit that puts a string into a list, after one of its scalar items.
+func (d *Document) InsertAfter(list *yaml.Node, i int, value string) (Edit, error) {
+	item := Item(list, i)
+	if item == nil {
+		return Edit{}, fmt.Errorf("the list has no item %d", i)
+	}
+	_, end, err := d.Span(item)
+	if err != nil {
+		return Edit{}, err
+	}
+	if Resolve(list).Style&yaml.FlowStyle != 0 {
+		return Edit{Start: end, End: end, Text: ", " + quote(value)}, nil
+	}
+	lead := d.Text[d.lineStarts[item.Line-1]:d.offset(item)]
+	if strings.TrimSpace(lead) != "-" {
+		return Edit{}, fmt.Errorf("line %d: the item does not start its line", item.Line)
+	}
+	if !isPlain(value, false) {
+		value = quote(value)
+	}
+	end += len(restOfLine.FindString(d.Text[end:])) // a comment stays with its item
+	return Edit{Start: end, End: end, Text: d.lineBreak() + lead + value}, nil
 }
