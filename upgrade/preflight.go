@@ -84,6 +84,12 @@ func (s *Session) checkEtcdData(facts *planner.Facts, plan *planner.Plan) (found
 	}
 	if record := plan.Record; plan.RollsBack &&
 		steps.RestoredDataHasWrites(s.deps.Etcd, record, cmp.Or(record.StepFor(model.ActionStart), record.LastBegun())) {
+		if record.Restore != nil { // it must be possible to end the run, whatever has become of the other members
+			found.Add(lint.Warning, model.RuleRollbackKeeps, manifest.Etcd,
+				"the cluster has written to the data that run %s restored, so that data stays; "+
+					"this only puts the manifests back and ends the run", record.ID)
+			return found
+		}
 		found.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
 			"the cluster has written to the data that run %s restored, "+
 				"and undoing the restore would lose those writes", record.ID).

@@ -43,7 +43,8 @@ func TestAReversibleMinorIsRolledBackWithoutConsent(t *testing.T) {
 			n.failf("a second run has something to do")
 		}
 		n.wantRefused(n.run(model.Request{Kind: model.KindFinish}), model.RuleUncommitted)
-		n.wantRefused(n.run(with(to("1.35.0"), func(r *model.Request) { r.Reversible = true })), model.RuleUncommitted)
+		n.wantRefused(n.run(to("1.35.0")), model.RuleUncommitted)
+		n.wantRefused(n.run(apply(strings.Replace(before, "v1.33.4", "v1.34.3", 1))), model.RuleCommitFinal)
 		n.wantDone(n.run(rollback))
 		n.wantAtRest(startTags)
 		n.wantText(n.text(manifest.APIServer), before)
@@ -120,6 +121,16 @@ func TestEtcdGoesBackOnlyWhileEveryMemberIsHealthy(t *testing.T) {
 	})
 }
 
+func TestARestoreIsNotContinuedWithAnotherFile(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		snapshot := n.run(etcdTo("3.5.33")).Steps[0].Snapshot
+		prepare := with(restore(snapshot), func(r *model.Request) { r.Restore.Stage = model.StagePrepare })
+		n.run(prepare)
+		n.do(func() { n.dataAt(snapshot).revision++ })
+		n.wantRefused(n.run(prepare), model.RuleRestoreStage)
+	})
+}
+
 func TestTheStagesOfARestore(t *testing.T) {
 	stage := func(snapshot string, stage model.Stage) model.Request {
 		return with(restore(snapshot), func(r *model.Request) { r.Restore.Stage = stage })
@@ -143,6 +154,9 @@ func TestTheStagesOfARestore(t *testing.T) {
 				n.wantText(string(n.run(rollback).Outcome), "undone")
 			}
 			n.wantAtRest("3.5.33-0 v1.33.4 v1.33.4 v1.33.4")
+			if again := n.command(stage(snapshot, model.StagePrepare), model.Options{DryRun: true}); done == len(model.Stages()) {
+				n.wantRefused(again, model.RuleRestoreRepeated)
+			}
 			if restored := ask(n, n.openedData).revision > 1e9; restored != (done == len(model.Stages())) {
 				n.failf("after %d stages, the data is restored: %t", done, restored)
 			}

@@ -309,7 +309,7 @@ func TestAnEditOfTheEmulatedVersionIsAChangeOfMinor(t *testing.T) {
 		emulate := func(release string) model.Request {
 			return apply(strings.Replace(plain, "--etcd-servers", "--emulated-version="+release+", --etcd-servers", 1))
 		}
-		consent := model.Options{Skip: []lint.Rule{model.RuleDowngrade}}
+		consent := model.Options{Skip: []lint.Rule{model.RuleDowngrade, model.RuleCommitFinal}}
 		n.wantRefused(n.command(emulate("1.32"), consent), "skew-controller")
 		n.wantRefused(n.run(emulate("1.33")), model.RuleDowngrade)
 		for _, req := range []model.Request{emulate("1.33"), apply(plain)} {

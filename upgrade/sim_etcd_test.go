@@ -239,7 +239,7 @@ func (n *simNode) verifySnapshot(path string) (etcd.Info, error) {
 		return etcd.Info{}, fmt.Errorf("%s is no snapshot", path)
 	}
 	info := etcd.Info{
-		Path: path, Taken: data.taken, Needs: data.version, Kubernetes: true,
+		Path: path, Checksum: fmt.Sprint(data.revision), Taken: data.taken, Needs: data.version, Kubernetes: true,
 		Members: []etcd.Member{{Name: simNodeName, PeerURLs: []string{"http://127.0.0.1:2380"}}},
 	}
 	return info, nil

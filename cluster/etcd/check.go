@@ -117,6 +117,8 @@ func membersDown(members []Member) []lint.Finding {
 func checkVersions(cluster Cluster, from, to manifest.Version) []lint.Finding {
 	// The data decides what can start. A stopped member's tag may be the very mistake under repair.
 	floor := series(cmp.Or(cluster.settledVersion(), cluster.oldestKnown(), from))
+	followsNewer := cluster.Downgrade == series(to) ||
+		slices.ContainsFunc(cluster.others(), func(m Member) bool { return m.Version.MinorsAfter(to) > 0 })
 	switch distance := to.MinorsAfter(floor); {
 	case to.IsZero() || floor.IsZero():
 		return refusal(ruleVersionUnknown,
@@ -136,11 +138,11 @@ func checkVersions(cluster Cluster, from, to manifest.Version) []lint.Finding {
 		return refusal(ruleMinorSkipped,
 			fmt.Sprintf("etcd moves one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
 			fmt.Sprintf("bring every member to %s first; --etcd auto picks the next safe version", next.Series()))
-	case cluster.Downgrade == series(to) && to.MinorsAfter(from) < 0 && to.Compare(minors[to.Series()].minimum) < 0:
+	case followsNewer && to.Compare(from) < 0 && to.Compare(minors[to.Series()].minimum) < 0:
 		return refusal(ruleMinimumPatch,
-			fmt.Sprintf("etcd %s is too old to follow %s on the same data; the oldest that can is %s",
-				to, from.Series(), minors[to.Series()].minimum),
-			fmt.Sprintf("go back to %s, and from there to the older patch", Preferred(to)))
+			fmt.Sprintf("etcd %s is too old to share data with %s; the oldest release that can is %s",
+				to, shift(to, 1).Series(), minors[to.Series()].minimum),
+			fmt.Sprintf("first run `kubestep upgrade --etcd %s` on every control-plane node", Preferred(to)))
 	case distance == 1 && to.MinorsAfter(from) > 0:
 		return checkMinimum(cluster, from, floor, to)
 	}

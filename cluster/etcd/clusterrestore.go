@@ -21,6 +21,8 @@ import (
 type ClusterRestore struct {
 	ID      RestoreID `json:"id"`
 	Members []Member  `json:"members"`
+	// LeftOut are the present members that are not among those.
+	LeftOut []Member `json:"leftOut,omitempty"`
 	// Revision is the one at which the restored cluster begins.
 	Revision int64 `json:"revision"`
 }
@@ -95,8 +97,16 @@ func PlanClusterRestore(info Info, target Target, request RestoreRequest) (Clust
 		r.ID = own
 	}
 	r.Revision = info.Revision + r.ID.Bump
+	for _, present := range target.Cluster.Members {
+		if !present.Local && !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Name == present.Name }) {
+			r.LeftOut = append(r.LeftOut, Member{ID: present.ID, Name: present.Name, ClientURLs: present.ClientURLs})
+		}
+	}
 	return r, slices.Concat(r.checkAgreement(own), r.checkMembers(target))
 }
+
+// IsOf reports whether the restore is of that snapshot.
+func (r ClusterRestore) IsOf(info Info) bool { return r.ID.Snapshot == digest(info.Checksum) }
 
 func (r ClusterRestore) checkAgreement(own RestoreID) []lint.Finding {
 	switch {
@@ -131,12 +141,10 @@ func (r ClusterRestore) checkMembers(target Target) (findings []lint.Finding) {
 			fmt.Sprintf("this node's member, %s=%s, is not among those to restore: %s",
 				target.Member.Name, strings.Join(target.Member.PeerURLs, ","), r.initialCluster()), hint)
 	}
-	for _, present := range target.Cluster.Members {
-		if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Name == present.Name }) {
-			findings = append(findings, finding(ruleRestoreMismatch, lint.Warning,
-				fmt.Sprintf("etcd member %s will not be part of the restored cluster", present),
-				"stop the control plane on its node, and join that node again afterwards; or "+hint))
-		}
+	for _, present := range r.LeftOut {
+		findings = append(findings, finding(ruleRestoreMismatch, lint.Warning,
+			fmt.Sprintf("etcd member %s will not be part of the restored cluster, and must be stopped before the data is replaced", present),
+			"stop the control plane on its node, and join that node again afterwards; or "+hint))
 	}
 	return findings
 }
@@ -202,7 +210,7 @@ func CheckOthersStopped(ctx context.Context, access Access, r ClusterRestore) er
 	if err != nil {
 		return err
 	}
-	for _, m := range r.Members {
+	for _, m := range slices.Concat(r.Members, r.LeftOut) {
 		isOld := func(a memberStatus) bool { return a.answered() && a.clusterID != restored }
 		if m.Name != access.Member.Name && slices.ContainsFunc(d.probeAll(ctx, m.ClientURLs), isOld) {
 			return fmt.Errorf("etcd member %s still runs on its old data", m)

@@ -55,7 +55,7 @@ func restore(ctx context.Context, snapshotPath string, access Access, stagingDir
 	case cluster == nil:
 		present, _ := Inspect(ctx, access) // it may show no revision
 		config.RevisionBump = uint64(bumpFor(info, present))
-	case digest(info.Checksum) != cluster.ID.Snapshot:
+	case !cluster.IsOf(info):
 		return errors.New("the file has been replaced since the restore was planned")
 	default:
 		config.InitialCluster, config.InitialClusterToken = cluster.initialCluster(), cluster.token()

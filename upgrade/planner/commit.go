@@ -16,6 +16,11 @@ func (p *planner) commit() {
 	if !ok {
 		return
 	}
+	if p.inventory == nil && !p.opts.Offline {
+		p.findings.Add(lint.Error, model.RuleCommitEarly, model.AboutKubestep,
+			"the other nodes cannot be checked: %v", p.facts.Unreachable).
+			Hint("repair the cluster first; `kubestep doctor` says how")
+	}
 	members := p.skewCluster()
 	p.checkAllUpgraded(members, apiServer.Version())
 	for _, component := range manifest.Components() {

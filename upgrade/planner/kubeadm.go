@@ -64,6 +64,7 @@ func (p *planner) pickKubeadm(version manifest.Version) kubeadm.Binary {
 }
 
 func (p *planner) finishAt(version manifest.Version) {
+	p.refuseUncommitted("kube-proxy and the kubelet's configuration")
 	step := p.addStep(model.ActionFinish, "", kubeadm.FormatVersion(version))
 	step.Version, step.Patches, step.Kubeadm = version, p.req.Patches, p.pickKubeadm(version)
 	step.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; "+
@@ -101,7 +102,6 @@ func (p *planner) finish() {
 	if _, ok := p.find(manifest.APIServer, lint.Error); !ok {
 		return
 	}
-	p.refuseUncommitted("kube-proxy and the kubelet's configuration")
 	version := p.nodeVersion()
 	if version.IsZero() {
 		p.findings.Add(lint.Error, model.RuleFinishEarly, model.AboutKubeadm,

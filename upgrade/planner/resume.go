@@ -26,7 +26,7 @@ func (p *planner) resume() bool {
 	// Only its own run can bring etcd back in the middle of a restore, so edits of other manifests must not end that.
 	restoring := last.HasStep(func(s *model.StepState) bool {
 		return s.Action == model.ActionRestore && s.InProgress() && !slices.Contains(modified, s.File)
-	}) || last.HidesManifests() || last.Restore != nil && !last.StepFor(model.ActionStopAll).Begun()
+	}) || last.HidesManifests() || last.Restore != nil && (last.UndoCause != "" || !last.StepFor(model.ActionStopAll).Begun())
 	switch {
 	case len(modified) > 0 && !restoring:
 		p.findings.Add(lint.Warning, model.RuleRunUnfinished, model.AboutKubestep,

@@ -100,10 +100,14 @@ func (p *planner) checkEmulation() {
 		switch emulating := p.otherAPIServer(skew.Member.Emulates); {
 		case step.Minors() <= 0:
 		case step.ImageMinors() == 0:
-			p.findings.Add(lint.Warning, model.RuleCommitFinal, step.Component,
+			severity, hint := lint.Error, "run `kubestep commit`, which checks that every node is ready for that"
+			if p.req.Kind == model.KindCommit {
+				severity = lint.Warning
+				hint = "afterwards, the only way back is the snapshot taken before the step, which loses every later write"
+			}
+			p.findings.Add(severity, model.RuleCommitFinal, step.Component,
 				"this is the point of no return: from this step on, the cluster stores objects that %s may be unable to read",
-				step.Before.EmulatedVersion().Series()).
-				Hint("afterwards, the only way back is the snapshot taken before the step, which loses every later write")
+				step.Before.EmulatedVersion().Series()).Hint("%s", hint)
 		case emulating != nil:
 			p.findings.Add(lint.Error, model.RuleUncommitted, step.Component,
 				"the upgrade on %s is reversible, and an API server that behaves as %s here would commit it",
@@ -129,11 +133,7 @@ func (p *planner) checkEmulation() {
 
 func (p *planner) checkEmulatingStep(step *model.StepState) {
 	if step.Before.Emulates() {
-		severity := lint.Warning
-		if p.req.Reversible {
-			severity = lint.Error
-		}
-		p.findings.Add(severity, model.RuleUncommitted, step.Component,
+		p.findings.Add(lint.Error, model.RuleUncommitted, step.Component,
 			"%s behaves as %s because of --emulated-version, and would still do so at %s",
 			step.Component, step.ActsAs().Series(), step.Version).AtImage(step.Before).
 			Hint("first run `kubestep commit` on every control-plane node")

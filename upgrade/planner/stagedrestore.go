@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -78,6 +79,15 @@ func (p *planner) beginsRestore() bool {
 		}
 		return false
 	}
+	for _, r := range p.facts.Records {
+		if request.Stage == model.StagePrepare && request.ID == (etcd.RestoreID{}) && r.Restore != nil && p.facts.SnapshotErr == nil &&
+			r.Restore.IsOf(p.facts.Snapshot) && r.StepFor(model.ActionReplaceData).Result == model.Done {
+			p.findings.Add(lint.Error, model.RuleRestoreRepeated, manifest.Etcd,
+				"run %s has already restored this snapshot here, and restoring it again would lose every write since", r.ID).
+				Hint("`kubestep status` shows whether the cluster works; to restore it again, pass --skip-check %s",
+					model.RuleRestoreRepeated)
+		}
+	}
 	if request.Stage != "" && request.Stage != model.StagePrepare {
 		p.findings.Add(lint.Error, model.RuleRestoreStage, manifest.Etcd,
 			"this node has not prepared a restore of %s", p.req.Path).Hint("first run the same command with --stage prepare")
@@ -96,6 +106,9 @@ func (p *planner) checkStage(modified []string) {
 	switch next := p.resumed.NextStage(); {
 	case request.ID != etcd.RestoreID{} && request.ID != restore.ID:
 		refuse("run %s has prepared another restore here, %s", p.resumed.ID, restore.ID).Hint(beginAgain)
+	case p.facts.SnapshotErr == nil && !restore.IsOf(p.facts.Snapshot):
+		refuse("run %s has prepared the restore of another snapshot than the one that is now at %s", p.resumed.ID, p.req.Path).
+			Hint("put the earlier file back; or " + beginAgain)
 	case request.Stage == model.StagePrepare && p.restoreSettings() != restore.Settings:
 		refuse("run %s has prepared this restore with other options", p.resumed.ID).Hint(beginAgain)
 	case len(modified) > 0:
@@ -114,7 +127,7 @@ func (p *planner) versionChangesSinceSnapshot(name string) (steps []*model.StepS
 	for _, r := range slices.Backward(p.facts.Records) {
 		for _, step := range slices.Backward(r.Steps) {
 			tookEffect := step.Result == model.Done || step.Wrote && step.Result != model.RolledBack
-			isLater := step.Ended.IsZero() || step.Ended.After(p.facts.Snapshot.Taken)
+			isLater := cmp.Or(step.Ended, step.Since, r.Started).After(p.facts.Snapshot.Taken)
 			if step.File == name && tookEffect && isLater && step.Before.Pod != nil && (step.From != step.To || step.Minors() != 0) {
 				steps = append(steps, step)
 			}
@@ -143,7 +156,13 @@ func (p *planner) checkVersionsOfSnapshot() {
 	apiServer, _ := p.manifests.Component(manifest.APIServer)
 	recorded, acting := p.facts.Snapshot.KubernetesVersion, apiServer.Version().ActingAs(apiServer.EmulatedVersion())
 	switch {
-	case recorded.IsZero() || acting.IsZero() || acting.MinorsAfter(recorded) <= 0:
+	case recorded.IsZero() || acting.IsZero() || acting.MinorsAfter(recorded) == 0:
+	case acting.MinorsAfter(recorded) < 0:
+		p.findings.Add(lint.Error, model.RuleRestoreKeeps, manifest.APIServer,
+			"the snapshot is from Kubernetes %s, and an API server that behaves as %s may be unable to read it",
+			recorded.Series(), acting.Series()).
+			Hint("use an earlier snapshot, or first upgrade to %s; to accept the risk, pass --skip-check %s",
+				recorded.Series(), model.RuleRestoreKeeps)
 	case !p.req.Restore.WithManifests:
 		p.findings.Add(lint.Warning, model.RuleRestoreKeeps, manifest.APIServer,
 			"the snapshot is from Kubernetes %s, and the control plane stays at %s", recorded.Series(), acting.Series()).

@@ -203,12 +203,17 @@ func (s *replaceDataStep) Undo(ctx context.Context) error {
 	if err := s.stop(ctx, s.pods[:1]); err != nil {
 		return &model.ResumableError{Err: err}
 	}
-	if !disk.Exists(s.paths.Staged) && (!disk.Exists(s.paths.Old) || s.Outside.Etcd.Data.ReadData(s.access.Member).HasWrites) {
+	inPlace, hadData := !disk.Exists(s.paths.Staged), disk.Exists(s.paths.Old)
+	// With other members, this node's API server must not start on the restored data, since its writes would reach theirs.
+	if inPlace && (!hadData && len(s.Record.Restore.Members) == 1 || s.Outside.Etcd.Data.ReadData(s.access.Member).HasWrites) {
 		if err := s.unhideAll(ctx, func(pod *model.StepState) manifest.File { return pod.After }); err != nil {
 			return &model.ResumableError{Err: err}
 		}
 		return &model.IrreversibleError{Hint: fixByEditHint,
 			Reason: "the restored data stays, since it has been written to, or there was no earlier data"}
+	}
+	if !hadData {
+		return writeError("etcd's data directory", disk.Move(s.Pods.Dir.FS, s.paths.Live, s.paths.Staged))
 	}
 	return writeError("etcd's data directory", s.moveData(s.paths, s.paths.Old, s.paths.Staged))
 }

@@ -135,9 +135,10 @@ rules:
       A commit lets the cluster store objects that the older binaries may be unable to read. So every node must run the
       new minor first, and no downgrade of etcd may be under way.
   - name: commit-no-return
-    severity: warning
+    severity: error
     summary: After this step the upgrade can no longer be rolled back safely.
     explanation: |
+      For `kubestep commit` this is a warning. Any other command that removes or raises `--emulated-version` is refused.
       The API server stops behaving as the older minor. From then on the way back is `kubestep etcd restore FILE
       --with-manifests`, with the snapshot taken before the step.
   - name: component-removal
@@ -249,6 +250,12 @@ rules:
     explanation: |
       The stages are prepare, stop, replace and start, and none can be left out. A node takes part in one restore at a
       time; `kubestep rollback` gives it up.
+  - name: etcd-restore-repeated
+    severity: error
+    summary: This node has already restored this snapshot in stages.
+    explanation: |
+      A playbook that is run again after its restore has ended would otherwise begin another, and lose every write
+      since the first.
   - name: etcd-restore-manifests
     severity: error
     summary: The manifests after the restore are not those that wrote the snapshot.
