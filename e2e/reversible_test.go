@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"kubestep/e2e/lab"
 )
 
@@ -79,8 +81,8 @@ func reversibleIsRolledBack(t *testing.T, cluster *lab.Cluster, first *lab.Node)
 		wantVersion(t, node, "etcd", "3.5.32")
 	}
 	wantNoWriteLost(t, load)
-	if read := readEveryKind(first); read != written || allManifests(cluster) != before {
-		t.Errorf("the objects were\n%s\nand are\n%s\nThe manifests were\n%s\nand are\n%s", written, read, before, allManifests(cluster))
+	if difference := cmp.Diff(before+written, allManifests(cluster)+readEveryKind(first)); difference != "" {
+		t.Errorf("the manifests or the objects have changed:\n%s", difference)
 	}
 	first.Must("kubectl", "delete", "node", "kinds")
 }
@@ -107,10 +109,11 @@ func writeEveryKind(t *testing.T, node *lab.Node) string {
 	return readEveryKind(node)
 }
 
-// readEveryKind leaves out what controllers go on writing.
+// readEveryKind leaves out what controllers go on writing. It also leaves out null, which 1.33 prints for an unset time
+// and 1.34 does not.
 func readEveryKind(node *lab.Node) string {
 	return node.MustSh(`kubectl get "$(kubectl api-resources --verbs=create,list -o name | paste -sd,)" -l every=kind -o json |
-		jq -cS '.items[] | del(.status, .metadata.resourceVersion, .spec.taints)'`)
+		jq -cS '.items[] | del(.status, .metadata.resourceVersion, .spec.taints) | del(.. | nulls)'`)
 }
 
 func reversibleIsCommitted(t *testing.T, cluster *lab.Cluster, first *lab.Node) {

@@ -7,7 +7,7 @@ items:
 - {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: b}}
 - {apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: b}}
 - {apiVersion: v1, kind: Service, metadata: {name: a}, spec: {ports: [{port: 80}]}}
-- {apiVersion: v1, kind: Endpoints, metadata: {name: b}, subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]}
+- {apiVersion: v1, kind: Endpoints, metadata: {name: a, labels: {endpointslice.kubernetes.io/skip-mirror: "true"}}, subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]}
 - {apiVersion: v1, kind: Event, metadata: {name: a}, involvedObject: {kind: Pod, name: a, namespace: default}, reason: Test}
 - {apiVersion: v1, kind: LimitRange, metadata: {name: a}, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Ti}}]}}
 - {apiVersion: v1, kind: ResourceQuota, metadata: {name: a}, spec: {hard: {services.loadbalancers: "9"}}}
