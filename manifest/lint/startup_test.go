@@ -69,6 +69,7 @@ var startUpCases = []flagCase{
 
 // lateCases fail only in a whole control plane. TestLintAgreesWithTheRehearsal in e2e tries such cases on a node.
 var lateCases = []flagCase{
+	{api, "1.34.3", "--emulated-version=1.33 | --runtime-config=resource.k8s.io/v1=true", "error api-version-unknown: newer than 1.33"},
 	{api, "1.34.3", "--tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384", "error flag-value: HTTP/2"},
 	{api, "1.34.3", "--tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384 | --tls-min-version=VersionTLS13", ""},
 	{api, "1.33.4", "--feature-gates=MutatingAdmissionPolicy=true | --runtime-config=admissionregistration.k8s.io/v1alpha1=true", ""},
