@@ -42,16 +42,18 @@ func (a *app) lintCommand() *cobra.Command {
 		Long: `Lint checks manifests, or directories of them, at their own version or at the
 one given. With no PATH it checks the manifests directory. On a node it also
 checks the files that flags name, and rehearses the control plane. It exits 3
-if it finds an error.`,
+if it finds an error. -o sarif and -o github annotate a pull request.`,
 		Example: `  kubestep lint --to 1.34.3
   kubestep lint --offline --fix --to 1.34.3 --etcd 3.6.5 ./manifests
   kubestep lint --offline --root ./node ./node/etc/kubernetes/manifests
   kubestep lint --explain flag-removed`,
 		RunE: a.run(func(cmd *cobra.Command, paths []string) (output, error) {
-			switch {
+			switch explains := cmd.Flags().Changed("explain"); {
+			case (list || explains) && (a.format == formatSARIF || a.format == formatGitHub):
+				return nil, usageErrorf("-o %s is for findings, so it cannot go with --explain or --list-rules", a.format)
 			case list:
 				return &lintOutput{Rules: rulebook.All()}, nil
-			case cmd.Flags().Changed("explain"):
+			case explains:
 				entry, err := rulebook.Lookup(lint.Rule(explain))
 				if err != nil {
 					return nil, usageErrorf("%w", err)
@@ -59,7 +61,7 @@ if it finds an error.`,
 				return &lintOutput{Rules: []rulebook.Entry{entry}}, nil
 			}
 			return a.lint(cmd.Context(), paths, request)
-		}),
+		}, formatSARIF, formatGitHub),
 	}
 	flags := cmd.Flags()
 	flags.Var(versionFlag{&request.options.Kubernetes}, "to", "judge the Kubernetes components at this `version`")
@@ -170,8 +172,12 @@ func readLintGroup(path string) (lintGroup, error) {
 	return lintGroup{files, path}, err
 }
 
-func (o *lintOutput) print(w *report.Writer, _ format) {
+func (o *lintOutput) print(w *report.Writer, f format) {
 	switch {
+	case f == formatSARIF:
+		w.SARIF(o.Findings, describeBinary().Version)
+	case f == formatGitHub:
+		w.GitHub(o.Findings)
 	case len(o.Rules) == 1:
 		w.Printf("%s", o.Rules[0].Explain())
 	case len(o.Rules) > 1:

@@ -19,6 +19,9 @@ const (
 	formatJSON     format = "json"
 	formatDiff     format = "diff"
 	formatMarkdown format = "markdown"
+	formatSARIF format = "sarif"
+	formatGitHub format = "github"
+	formatPrometheus format = "prometheus"
 )
 
 func (f *format) Type() string          { return "format" }

@@ -31,7 +31,8 @@ life, drift from kubeadm-config and an upgrade that stopped part of the way.
 On a control-plane node, as root, it adds what is on disk against what runs,
 etcd's health, certificates and an unfinished run.
 
-It changes nothing, and exits 3 if it finds an error.`,
+It changes nothing, and exits 3 if it finds an error. With -o prometheus it exits
+0 whatever it finds, since the errors are among the metrics.`,
 		Example: `  kubestep status
   kubestep status --kubeconfig ~/.kube/config -o markdown
   kubectl get nodes,pods -A -o json | kubestep status --from -`,
@@ -53,8 +54,11 @@ It changes nothing, and exits 3 if it finds an error.`,
 			out := &statusOutput{}
 			out.Report, out.Findings = status.Build(in)
 			out.Findings = rulebook.Skip(out.Findings, a.skip)
+			if a.format == formatPrometheus {
+				return out, nil
+			}
 			return out, verdict(out.Findings)
-		}, formatMarkdown),
+		}, formatMarkdown, formatPrometheus),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&kubeconfig, "kubeconfig", cluster.AdminKubeconfig, "`file` of credentials for the cluster")
@@ -126,9 +130,12 @@ type statusOutput struct {
 }
 
 func (o *statusOutput) print(w *report.Writer, f format) {
-	if f == formatMarkdown {
+	switch f {
+	case formatMarkdown:
 		o.Markdown(w, o.Findings)
-	} else {
+	case formatPrometheus:
+		o.Prometheus(w, o.Findings)
+	default:
 		o.Text(w, o.Findings)
 	}
 }
