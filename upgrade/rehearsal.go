@@ -79,7 +79,7 @@ func notTried(plan *planner.Plan, request rehearsal.Request, err error) (found m
 		what = "the rehearsal on the cluster's data"
 	}
 	found.Add(severity, model.RuleImageNotTried, model.AboutKubestep, "%s could not be made: %v", what, err).
-		Hint("mend that; or, to rely on lint and on the undo alone, pass --skip-check %s", model.RuleImageNotTried)
+		Hint("fix that; or, to rely on lint and on the undo alone, pass --skip-check %s", model.RuleImageNotTried)
 	return found
 }
 
@@ -196,7 +196,7 @@ func missingCopies(plan *planner.Plan, verdicts []rehearsal.Verdict, refused boo
 			outcome = "the new content works in the rehearsal"
 		case len(verdicts) > 0 && step.After.Component().IsControlPlane() && !refused:
 			severity, outcome = lint.Error, "the rehearsal did not show that the new content works"
-			hint = "put the earlier content back; to restart the pod all the same, pass --skip-check " +
+			hint = "put the earlier content back; to restart the pod anyway, pass --skip-check " +
 				string(model.RuleFileNoCopy)
 		}
 		found.Add(severity, model.RuleFileNoCopy, step.Component,
