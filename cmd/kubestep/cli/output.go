@@ -15,12 +15,12 @@ import (
 type format string
 
 const (
-	formatText     format = "text"
-	formatJSON     format = "json"
-	formatDiff     format = "diff"
-	formatMarkdown format = "markdown"
-	formatSARIF format = "sarif"
-	formatGitHub format = "github"
+	formatText       format = "text"
+	formatJSON       format = "json"
+	formatDiff       format = "diff"
+	formatMarkdown   format = "markdown"
+	formatSARIF      format = "sarif"
+	formatGitHub     format = "github"
 	formatPrometheus format = "prometheus"
 )
 
