@@ -15,13 +15,10 @@ import (
 // finishedAnnotation on a Node holds the version for which Finish last ran there.
 const finishedAnnotation = "kubestep/finished"
 
-var addonPaths = []struct {
-	addon kubeadm.Addon
-	path  string
-}{
-	{kubeadm.CoreDNS, "/apis/apps/v1/namespaces/kube-system/deployments/coredns"},
-	{kubeadm.KubeProxy, "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy"},
-}
+const (
+	coreDNSPath            = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
+	clusterInfoBindingPath = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-public/rolebindings/kubeadm:bootstrap-signer-clusterinfo"
+)
 
 // FinishOptions works out how kubeadm is to finish the upgrade to a version on
 // a node. It changes nothing. The caller may add Kubeconfig and Patches.
@@ -31,16 +28,16 @@ func (c *Client) FinishOptions(
 	applied := slices.ContainsFunc(inv.ControlPlane(), func(n Node) bool { return n.Finished.Compare(version) == 0 })
 	recorded := inv.Config != nil && inv.Config.Version().Compare(version) == 0
 	o := kubeadm.FinishOptions{Version: version, Apply: !applied || !recorded}
-	for _, a := range addonPaths {
-		present, err := c.exists(ctx, a.path)
-		if err != nil {
-			return o, err
-		}
-		if !present {
-			o.Absent = append(o.Absent, a.addon)
-		}
+	isPublic, err := c.exists(ctx, clusterInfoBindingPath)
+	if err != nil {
+		return o, err
 	}
-	return o, nil
+	o.ClusterInfoIsPrivate = !isPublic
+	if o.HasCoreDNS, err = c.exists(ctx, coreDNSPath); err != nil {
+		return o, err
+	}
+	o.Proxy, err = c.readKubeProxy(ctx)
+	return o, err
 }
 
 // Finish runs kubeadm's remaining phases on this node, records that on its Node object, and returns kubeadm's output.
@@ -54,6 +51,9 @@ func (c *Client) Finish(
 	}
 	if output, err = binary.Finish(ctx, o); err != nil {
 		return output, err
+	}
+	if err := c.upgradeKubeProxy(ctx, o.Version); err != nil {
+		return output, fmt.Errorf("kubeadm has finished, but kube-proxy's image could not be changed: %w", err)
 	}
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, finishedAnnotation, o.Version)
 	err = c.do(ctx, func(ctx context.Context, s *server) error {

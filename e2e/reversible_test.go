@@ -128,7 +128,7 @@ func reversibleIsCommitted(t *testing.T, cluster *lab.Cluster, first *lab.Node) 
 		change(t, node, exitDone, "commit", unrehearsed, "--stand-in=false")
 	}
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.34.3")
-	first.MustSh(`kubectl get deviceclasses; ! grep emulat /etc/kubernetes/manifests/*; ! kubestep status | grep -E 'uncommitted|downgrade'`)
+	first.MustSh(`kubectl get deviceclasses; ! grep emulat /etc/kubernetes/manifests/* || exit 1; ! kubestep status | grep -E 'uncommitted|downgrade'`)
 	if change(t, first, exitDone, "commit").Changed {
 		t.Error("a second commit changed something")
 	}

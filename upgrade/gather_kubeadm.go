@@ -20,6 +20,7 @@ func (s *Session) gatherKubeadm(ctx context.Context, g *gathered, req model.Requ
 		onNode := g.ReadFile(kubeadm.KubeletConfigPath).Data
 		facts.Kubelet, facts.KubeletErr = steps.KubeletChange(ctx,
 			s.cluster.api, onNode, req.Patches, req.ResetKubeletConfig)
+		facts.Finish, _ = s.cluster.api.FinishOptions(ctx, g.Inventory, req.To) // only for the plan's notes; the step asks again
 	}
 	return facts
 }

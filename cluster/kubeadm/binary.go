@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -57,7 +58,7 @@ func identify(ctx context.Context, path string) (Binary, error) {
 	if err != nil {
 		return Binary{}, err
 	}
-	output, err := run(ctx, []string{path, "version", "--output=short"})
+	output, err := run(ctx, []string{path, "version", "--output=short"}, os.Environ())
 	if err != nil {
 		return Binary{}, err
 	}

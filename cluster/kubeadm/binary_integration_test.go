@@ -43,11 +43,11 @@ func TestFind(t *testing.T) {
 func TestKubeadmKnowsTheFlagsAndPhases(t *testing.T) {
 	for _, release := range labtest.KubeVersions() {
 		binary := Binary{labtest.Kube(t, release, "kubeadm"), v(release)}
-		o := FinishOptions{Version: binary.Version, Absent: []Addon{CoreDNS, KubeProxy}, Kubeconfig: "k", Patches: "p"}
+		o := FinishOptions{Version: binary.Version, ClusterInfoIsPrivate: true, Kubeconfig: "k", Patches: "p"}
 		apply := o
 		apply.Apply = true
 		for _, argv := range [][]string{binary.FinishCommand(o), binary.FinishCommand(apply)} {
-			help, err := run(t.Context(), append(argv, "--help"))
+			help, err := run(t.Context(), append(argv, "--help"), nil)
 			must(t, err)
 			for _, arg := range argv {
 				list, found := strings.CutPrefix(arg, "--skip-phases=")

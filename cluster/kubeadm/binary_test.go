@@ -6,8 +6,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"kubestep/manifest"
 )
@@ -74,5 +77,13 @@ func TestFailureCarriesCommandAndOutput(t *testing.T) {
 	_, err = binary.Finish(t.Context(), FinishOptions{Version: v("1.33.4")})
 	if _, ok := errors.AsType[*UnusableError](err); !ok {
 		t.Errorf("kubeadm of another minor was run: %v", err)
+	}
+}
+
+func TestKubeProxyKeepsItsOwnProxyVariables(t *testing.T) {
+	proxy := &Proxy{Env: []corev1.EnvVar{{Name: "NODE_NAME"}, {Name: "no_proxy", Value: "10.0.0.0/8"}}}
+	got := environmentFor(proxy, []string{"PATH=/bin", "HTTPS_PROXY=http://user:password@proxy", "no_proxy=a", "A=b_proxy"})
+	if want := []string{"PATH=/bin", "A=b_proxy", "no_proxy=10.0.0.0/8"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -24,8 +24,9 @@ func (e *CommandError) Error() string {
 
 func (e *CommandError) Unwrap() error { return e.Err }
 
-func run(ctx context.Context, argv []string) (string, error) {
+func run(ctx context.Context, argv, environment []string) (string, error) {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Env = environment
 	// kubeadm handles no signals, so a Ctrl-C or a hang-up meant for kubestep must not reach it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second

@@ -24,12 +24,31 @@ type FinishOptions struct {
 	// Apply selects "upgrade apply", which one node runs for the whole cluster.
 	// The others run "upgrade node", which reads the version from kubeadm-config.
 	Apply bool
-	// Absent lists add-ons that the cluster does not have, and that kubeadm must not install.
-	Absent []Addon
+	// HasCoreDNS is false, and Proxy is nil, for an add-on that the cluster does not have and kubeadm must not install.
+	HasCoreDNS bool
+	Proxy      *Proxy
+	// ClusterInfoIsPrivate says that the RoleBinding which lets anonymous users read cluster-info has been removed.
+	ClusterInfoIsPrivate bool
 	// Kubeconfig and Patches are kubeadm's flags of those names; either may be empty.
 	Kubeconfig, Patches string
 	// HandSet are the values that kubeadm is to keep in the kubelet's configuration.
 	HandSet KubeletConfig
+}
+
+// Notes say what is kept from kubeadm, and why.
+func (o FinishOptions) Notes() (notes []string) {
+	if o.Proxy != nil && o.Proxy.Edited {
+		const edited = "kube-proxy's DaemonSet or ConfigMap has been edited, so kubeadm does not replace them; "
+		if o.Proxy.HasVersionTag() {
+			notes = append(notes, edited+"the last node changes only the image's tag")
+		} else {
+			notes = append(notes, edited+"its image has a digest or no version, so change it with `kubectl -n kube-system set image`")
+		}
+	}
+	if o.ClusterInfoIsPrivate {
+		notes = append(notes, "kubeadm's bootstrap-token phase is skipped, because it would let anonymous users read cluster-info again")
+	}
+	return notes
 }
 
 // FinishCommand returns the arguments that Finish runs, program first.
@@ -41,8 +60,14 @@ func (b Binary) FinishCommand(o FinishOptions) []string {
 	// Preflight pulls every image and runs a Job, so it needs a registry and a schedulable node.
 	// Manifests and certificates are written by the control-plane phase alone.
 	skip := []string{"preflight", "control-plane"}
-	for _, addon := range o.Absent {
-		skip = append(skip, "addon/"+string(addon))
+	if !o.HasCoreDNS {
+		skip = append(skip, "addon/"+string(CoreDNS))
+	}
+	if o.Proxy == nil || o.Proxy.Edited {
+		skip = append(skip, "addon/"+string(KubeProxy))
+	}
+	if o.Apply && o.ClusterInfoIsPrivate {
+		skip = append(skip, "bootstrap-token")
 	}
 	argv = append(argv, "--skip-phases="+strings.Join(skip, ","), "--certificate-renewal=false", "--etcd-upgrade=false")
 	if o.Kubeconfig != "" {
@@ -68,5 +93,5 @@ func (b Binary) Finish(ctx context.Context, o FinishOptions) (output string, err
 			return "", fmt.Errorf("the kubelet's own settings could not be given to kubeadm: %w", err)
 		}
 	}
-	return run(ctx, b.FinishCommand(o))
+	return run(ctx, b.FinishCommand(o), environmentFor(o.Proxy, os.Environ()))
 }

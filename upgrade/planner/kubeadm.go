@@ -23,6 +23,8 @@ type KubeadmFacts struct {
 	// Kubelet is what kubeadm would do to the kubelet's configuration.
 	Kubelet    kubeadm.KubeletChange
 	KubeletErr error
+	// Finish is how kubeadm would be run, if the cluster could be asked.
+	Finish kubeadm.FinishOptions
 }
 
 // nodeVersion returns the release that all of the node's Kubernetes components share, or the zero Version.
@@ -69,6 +71,7 @@ func (p *planner) finishAt(version manifest.Version) {
 	step.Version, step.Patches, step.Kubeadm = version, p.req.Patches, p.pickKubeadm(version)
 	step.Notes = []string{fmt.Sprintf("kubeadm %s upgrades the add-ons, the kubelet's configuration and RBAC; "+
 		"rollback does not undo that", version.Series())}
+	step.Notes = append(step.Notes, p.facts.Finish.Notes()...)
 	step.ResetKubeletConfig = p.req.ResetKubeletConfig
 	if p.inventory != nil {
 		p.describeKubeletChange(step)
