@@ -174,9 +174,7 @@ func (s *etcdStep) pauseAPIServer(ctx context.Context, r staticpod.Replacement) 
 	if !ok {
 		return nil
 	}
-	if s.stopRedirect == nil {
-		s.RemoveStandIn(ctx) // that of an earlier step; etcd would wait for its connections to close
-	}
+	s.removeUnusedStandIn(ctx) // etcd would wait for its connections to close
 	if err := s.pauseClients(ctx, r, s.Traits().PausesClients); err != nil {
 		return err
 	}

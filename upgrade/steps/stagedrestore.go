@@ -140,7 +140,7 @@ func (s *stopAllStep) Apply(ctx context.Context) error {
 	if err := s.Pods.Recorder.Advance(s.state, model.Stopping); err != nil {
 		return err
 	}
-	s.RemoveStandIn(ctx) // one that a killed run has left would go on serving the old data from its cache
+	s.removeUnusedStandIn(ctx) // it would go on serving the old data from its cache
 	return s.stop(ctx, s.pods)
 }
 

@@ -145,7 +145,7 @@ func (f *Factory) releaseService(ctx context.Context, limit time.Duration) error
 func (f *Factory) CleanUp(ctx context.Context, clusterWorks bool) {
 	f.RemoveStandIn(ctx)
 	if clusterWorks && f.API != nil && ctx.Err() == nil {
-		_ = f.releaseService(ctx, time.Second) // RemoveStandIn has said so if there is one to release
+		_ = f.releaseService(ctx, time.Second) // a hold that stays names this node's own address, and the next run releases it
 	}
 }
 
@@ -159,6 +159,18 @@ func (f *Factory) StopSteering() {
 
 // RemoveStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
 func (f *Factory) RemoveStandIn(ctx context.Context) {
+	f.removeStandInPod(ctx, func() error { return f.releaseService(ctx, 15*time.Second) })
+}
+
+// removeUnusedStandIn removes the stand-in of an earlier step, or of a run that died. It leaves the hold on the Service
+// to CleanUp, because the API may be down.
+func (f *Factory) removeUnusedStandIn(ctx context.Context) {
+	if f.stopRedirect == nil {
+		f.removeStandInPod(ctx, func() error { return nil })
+	}
+}
+
+func (f *Factory) removeStandInPod(ctx context.Context, before func() error) {
 	f.StopSteering()
 	link, target := f.standInPaths()
 	if !disk.Exists(link) && !disk.Exists(target) || ctx.Err() != nil {
@@ -166,7 +178,7 @@ func (f *Factory) RemoveStandIn(ctx context.Context) {
 	}
 	f.Progress.Activityf("removing the stand-in")
 	file, fs := manifest.Read(target), f.Pods.Dir.FS
-	errs := []error{f.releaseService(ctx, 15*time.Second), disk.Delete(fs, link)}
+	errs := []error{before(), disk.Delete(fs, link)}
 	if file.Pod != nil && !disk.Exists(link) {
 		errs = append(errs, f.Pods.AwaitStandInRemoval(ctx, file))
 	}
