@@ -180,7 +180,7 @@ func (e *UnreachableError) Error() string {
 	for i, cause := range e.Causes {
 		causes[i] = cause.Error()
 	}
-	return "the cluster cannot be asked: " + strings.Join(causes, "; ")
+	return "the cluster's state cannot be read: " + strings.Join(causes, "; ")
 }
 
 func (e *UnreachableError) Unwrap() []error { return e.Causes }

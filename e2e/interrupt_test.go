@@ -32,7 +32,7 @@ var (
 	sighup = interruption{"SIGHUP", "stopping kube-", func(node *lab.Node, run *lab.Process) bool {
 		return node.Sh(fmt.Sprint("kill -HUP ", run.PID)).Code == 0
 	}}
-	sigkill = interruption{"SIGKILL", "waiting for the kubelet to clear", func(node *lab.Node, run *lab.Process) bool {
+	sigkill = interruption{"SIGKILL", "waiting for the kubelet to remove", func(node *lab.Node, run *lab.Process) bool {
 		node.Sh(fmt.Sprint("kill -KILL ", run.PID))
 		return run.Wait().Code == exitKilled
 	}}
@@ -40,7 +40,7 @@ var (
 		node.Reboot()
 		return run.Wait().Code == exitKilled
 	}}
-	kubeletRestart    = interruption{"kubelet restart", "waiting for the kubelet to clear", restarting("kubelet")}
+	kubeletRestart    = interruption{"kubelet restart", "waiting for the kubelet to remove", restarting("kubelet")}
 	containerdRestart = interruption{"containerd restart", "starting kube-", restarting("containerd")}
 )
 

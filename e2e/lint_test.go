@@ -57,7 +57,7 @@ func lintOnANode(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 
 	t.Run("fix refuses a live file", func(t *testing.T) {
 		result := node.With(t).Kubestep("lint", "--fix", "--manifests-dir", "/root/elsewhere", lab.Manifest("etcd"))
-		if result.Code != exitUsage || !strings.Contains(result.Stderr, "is live") {
+		if result.Code != exitUsage || !strings.Contains(result.Stderr, "that the kubelet reads") {
 			t.Errorf("%v", result)
 		}
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 // Component returns the control-plane program that the pod runs, whatever the file and the pod are called. For any
-// other pod it returns the pod's name, and for a file that does not decode it returns "".
+// other pod it returns the pod's name, and for a file that cannot be parsed it returns "".
 func (f File) Component() Component {
 	if f.Pod == nil {
 		return ""

@@ -118,7 +118,7 @@ func (s *Session) lockNode(_ context.Context, g *gathered) {
 		if last := s.store.Unfinished(); last != nil {
 			holder = fmt.Sprintf("run %s by %s (%s)", last.ID, last.Who, last.Command)
 		}
-		g.block(model.RuleNodeLocked, model.AboutKubestep, "%s holds this node", holder).
+		g.block(model.RuleNodeLocked, model.AboutKubestep, "%s is already changing this node", holder).
 			Hint("try again when it has ended, or queue behind it with --wait")
 	} else if err != nil {
 		g.block(model.RuleNodeUnusable, model.AboutKubestep, "the node cannot be locked: %v", err).Hint(offlineHint)
@@ -162,7 +162,7 @@ func (s *Session) openNode(ctx context.Context, g *gathered) {
 }
 
 func (s *Session) askCluster(ctx context.Context, g *gathered, req model.Request) {
-	s.progress.Activityf("asking the cluster")
+	s.progress.Activityf("reading the state of the cluster")
 	if s.cluster == nil {
 		s.cluster = &clusterLock{opts: s.opts, nodeName: s.kubelet.NodeName, progress: s.progress}
 		s.cluster.api, s.cluster.connectErr = s.deps.connect(cluster.Options{Kubeconfig: s.opts.Kubeconfig,

@@ -212,7 +212,7 @@ func (p *Proof) checkHealth(o Observation) (healthy []string, missing string) {
 		case !ok && len(p.exits) > 0 && p.latest.Name == want.Name:
 			return nil, describeExit(p.latest)
 		case !ok && len(p.uids) == 0:
-			return nil, "the kubelet has not begun the pod"
+			return nil, "the kubelet has not started the pod"
 		case !ok:
 			return nil, fmt.Sprintf("container %s has not started", want.Name)
 		case want.Differs(c) != "":

@@ -55,9 +55,9 @@ func TestWhatIsNoProof(t *testing.T) {
 		{"a silent runtime", []Observation{up, up, {Err: "refused"}}, Waiting, "does not answer"},
 		{"an exit after the proof", []Observation{up, up, up, {Pods: []Pod{healthy(exited)}}}, Failed, "but then"},
 		{"a silent runtime after the proof", []Observation{up, up, up, {Err: "refused"}}, Waiting, "does not answer"},
-		{"the old pod's crash loop", []Observation{{Events: []Event{{At: start, Cause: PullFailed, Pod: "ns/p", UID: "old"}}}}, Waiting, "not begun"},
-		{"another file's syntax", []Observation{{Events: []Event{{At: start, Cause: Unparsable, File: "/m/q.yaml"}}}}, Waiting, "not begun"},
-		{"an error from before the write", []Observation{{Events: []Event{{At: start.Add(-1), Cause: Unparsable, File: "/m/p.yaml"}}}}, Waiting, "not begun"},
+		{"the old pod's crash loop", []Observation{{Events: []Event{{At: start, Cause: PullFailed, Pod: "ns/p", UID: "old"}}}}, Waiting, "not started the pod"},
+		{"another file's syntax", []Observation{{Events: []Event{{At: start, Cause: Unparsable, File: "/m/q.yaml"}}}}, Waiting, "not started the pod"},
+		{"an error from before the write", []Observation{{Events: []Event{{At: start.Add(-1), Cause: Unparsable, File: "/m/p.yaml"}}}}, Waiting, "not started the pod"},
 	} {
 		proof := NewProof(goal)
 		var verdict Verdict

@@ -81,7 +81,7 @@ func checkQuorumWithout(local Member, cluster Cluster) []lint.Finding {
 	need := (len(voters)+1)/2 + 1
 	switch {
 	case local.Learner:
-		return refusal(ruleMembership, fmt.Sprintf("%s is still a learner, so its return cannot be proved", local),
+		return refusal(ruleMembership, fmt.Sprintf("%s is still a learner, so kubestep cannot check that it comes back", local),
 			fmt.Sprintf("let `kubeadm join` finish, or run `etcdctl member promote %s`", local.ID))
 	case local.Health == Stopped:
 		// Replacing a member that is not running takes nothing from the quorum.

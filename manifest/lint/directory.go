@@ -61,7 +61,7 @@ func stem(file manifest.File) string { return strings.TrimSuffix(file.Name(), fi
 
 var podLike = regexp.MustCompile(`\bkind["']?\s*:\s*["']?(?i:pod)\b`)
 
-// isStray reports whether a file that does not decode was never meant to be a manifest, such as a note or a damaged
+// isStray reports whether a file that cannot be parsed was never meant to be a manifest, such as a note or a damaged
 // copy of a valid manifest.
 func (c *checker) isStray() bool {
 	if len(c.directory) == 1 {

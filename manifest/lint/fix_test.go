@@ -108,7 +108,7 @@ func checkAndFix(t *testing.T, file manifest.File) {
 		}
 	}
 	if file.Err != nil && !lint.HasError(before) {
-		t.Errorf("no error for a file that does not decode: %v", file.Err)
+		t.Errorf("no error for a file that cannot be parsed: %v", file.Err)
 	}
 	fixed, made, err := lint.Fix(file, opts)
 	if err != nil || len(made) == 0 {

@@ -134,7 +134,7 @@ func TestHealth(t *testing.T) {
 		"running another image":  {file, containers{other}, Health{Up: true, Why: "container c runs other, not present"}},
 		"down":                   {file, containers{crashed("1")}, Health{Why: "it is not running"}},
 		"down without its image": {pod("p.yaml", "absent"), nil, Health{Why: "it is not running", NeverRan: true}},
-		"a broken manifest":      {manifest.Parse("p.yaml", []byte("[")), nil, Health{Why: "its manifest does not decode"}},
+		"a broken manifest":      {manifest.Parse("p.yaml", []byte("[")), nil, Health{Why: "its manifest cannot be parsed"}},
 	} {
 		n := Node{ImageIDs: map[manifest.Image]string{"present": "id"}, Observed: watch.Observation{
 			Pods:   []watch.Pod{{ID: "ns/p", Containers: test.containers}},

@@ -25,7 +25,7 @@ type Health struct {
 // Health returns the state of a manifest's pod, from what ReadPods observed.
 func (n *Node) Health(file manifest.File) Health {
 	if file.Pod == nil {
-		return Health{Why: "its manifest does not decode"}
+		return Health{Why: "its manifest cannot be parsed"}
 	}
 	observed := n.Observed
 	observed.Events = nil

@@ -25,7 +25,7 @@ var asynchronous = map[string]string{
 }
 
 // substituteServices points an API server at the helper for the services that it cannot work without.
-// A file that does not decode stays as it is, for the program to refuse.
+// A file that cannot be parsed stays as it is, for the program to refuse.
 func (s *setup) substituteServices(p *program) {
 	for _, flag := range slices.Sorted(maps.Keys(asynchronous)) {
 		if p.flag(flag) != "" {
@@ -88,7 +88,7 @@ const encryptionFlag = "encryption-provider-config"
 func (p *program) kmsProviders() (all []*apiserver.KMSConfiguration) {
 	data, _ := p.content(encryptionFlag)
 	var config apiserver.EncryptionConfiguration
-	_ = yaml.Unmarshal(data, &config) // the program refuses a file that does not decode
+	_ = yaml.Unmarshal(data, &config) // the program refuses a file that cannot be parsed
 	for _, resource := range config.Resources {
 		for _, provider := range resource.Providers {
 			if provider.KMS != nil {

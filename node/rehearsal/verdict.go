@@ -140,7 +140,7 @@ func (v Verdict) Disprove(findings []lint.Finding) []lint.Finding {
 		})
 		if at >= 0 && f.Severity != lint.Info && CanDisprove(f) && (v.Outcome == Passed || v.Outcome == Remembered) {
 			findings[i].Severity, findings[i].Hint = lint.Info, ""
-			findings[i].Message += fmt.Sprintf(", says the catalog; %s accepts it", v.worked[at].Image())
+			findings[i].Message += fmt.Sprintf(", according to the catalog, but %s accepts it", v.worked[at].Image())
 		}
 	}
 	return findings

@@ -96,6 +96,6 @@ func TestCheck(t *testing.T) {
 	}
 
 	if findings := Check(apiServer(t), manifest.Parse("x.yaml", []byte("{"))); len(findings) != 1 || findings[0].Rule != ruleManifest {
-		t.Errorf("for a file that does not decode, got %v", findings)
+		t.Errorf("for a file that cannot be parsed, got %v", findings)
 	}
 }

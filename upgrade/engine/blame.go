@@ -16,14 +16,14 @@ func (e *engine) forwardOrUndo(ctx context.Context) error {
 	const maxRestarts = 2
 	err := e.forward(ctx)
 	if err != nil && e.record.HidesManifests() && !model.Is[*model.ResumableError](err) {
-		return &model.ResumableError{Err: err, Hint: "`kubestep doctor` says why a pod is down"}
+		return &model.ResumableError{Err: err, Hint: "run `kubestep doctor` to see why a pod is down"}
 	}
 	for range maxRestarts {
 		failure, ok := errors.AsType[*model.Failure](err)
 		if !ok || !failure.WasProved || !e.causeIsIrreversible(failure) || e.Steps.OutsideCause(ctx) != nil {
 			break
 		}
-		e.Progress.Noticef("%s: %s; the step is not undone, and the pod must prove itself again", failure.Pod,
+		e.Progress.Noticef("%s: %s; the step is not undone, and kubestep waits for the pod to be healthy again", failure.Pod,
 			failure.Reason)
 		err = e.verifyAgain(ctx, failure.File)
 		if err == nil {
@@ -53,7 +53,7 @@ func (e *engine) blameOutsideCause(ctx context.Context, cause *model.BrokenError
 	if ok && failure.Pod != "" {
 		seen = failure.Pod + ": " + seen
 	}
-	e.record.UndoCause = fmt.Sprintf("%s\nThe steps that were proved stay. This is how it showed: %s", cause.Reason, seen)
+	e.record.UndoCause = fmt.Sprintf("%s\nThe finished steps have not been undone. The first error was: %s", cause.Reason, seen)
 	if last := e.record.LastBegun(); ok && last != nil {
 		last.Log, last.Journal = failure.Log, failure.Journal
 	}

@@ -125,14 +125,14 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		record.Outcome, record.Error, record.Hint = model.OutcomeUndone, "", ""
 	case allBack && causeUndone:
 		record.Outcome = model.OutcomeUndone
-		record.Hint = strings.TrimSpace("the step has been undone and the undo proved; earlier steps stay, " +
-			"and `kubestep rollback` undoes those\n" + failure.afterUndo)
+		record.Hint = strings.TrimSpace("the step has been undone, and the old pod is healthy again; " +
+			"to undo the earlier steps too, run `kubestep rollback`\n" + failure.afterUndo)
 	case !record.Begun():
-		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "`kubestep doctor` says why a pod is down")
+		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "run `kubestep doctor` to see why a pod is down")
 	default:
 		record.Outcome = model.OutcomeFailed
 		record.Hint = cmp.Or(failure.hint,
-			"`kubestep doctor` says why a pod is down, and `kubestep edit` fixes it; "+e.wayBack())
+			"run `kubestep doctor` to see why a pod is down, and `kubestep edit` to fix it; "+e.wayBack())
 	}
 	for _, state := range record.Steps {
 		for _, file := range state.Files {
@@ -157,5 +157,5 @@ func (e *engine) wayBack() string {
 }
 
 func (e *engine) resumeHint() string {
-	return "`kubestep rollback` undoes the run; to finish it, run the same command again:\n  " + e.record.Command
+	return "to undo the run, run `kubestep rollback`; to finish it, run the same command again:\n  " + e.record.Command
 }

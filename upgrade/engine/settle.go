@@ -82,7 +82,7 @@ func (e *engine) awaitClusterProof(ctx context.Context) error {
 		if ended, _ := proof.Result(); ended {
 			break
 		}
-		e.Progress.Activityf("proving that the cluster takes a write and has leaders")
+		e.Progress.Activityf("checking that the cluster accepts a write and has leaders")
 		if _, err := e.Pods.Observe(ctx); err != nil {
 			return err
 		}

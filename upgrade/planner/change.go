@@ -41,7 +41,7 @@ func (p *planner) apply() {
 	p.change(manifest.Parse(filepath.Join(p.opts.ManifestsDir, name), given.Data))
 }
 
-// errorsOf says why a file does not decode. Lint would only warn of one that looks like no pod at all.
+// errorsOf says why a file cannot be parsed. Lint would only warn of one that looks like no pod at all.
 func errorsOf(file manifest.File) []lint.Finding {
 	found := model.Findings(lint.Check([]manifest.File{file}, lint.Options{}))
 	if !lint.HasError(found) {
@@ -66,7 +66,7 @@ func (p *planner) changeNamed(name manifest.Component) {
 	case after.Err != nil:
 		p.findings = append(p.findings, errorsOf(after)...)
 		if hint := p.facts.KnownGood[file.Name()].ApplyHint(); hint != "" && file.Err != nil {
-			p.findings.Add(lint.Info, model.RuleComponentDown, name, "%s does not decode", file.Name()).Hint("%s", hint)
+			p.findings.Add(lint.Info, model.RuleComponentDown, name, "%s cannot be parsed", file.Name()).Hint("%s", hint)
 		}
 	case p.req.Kind == model.KindRestart:
 		p.restart(file)

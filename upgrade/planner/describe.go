@@ -50,8 +50,8 @@ func (p *planner) describe() {
 			note("a second API server (%s, a link into /run) is started on the other members, "+
 				"and takes new connections until the real one is back", model.StandInFile)
 		default:
-			note("the new API server is first proved as a second pod (%s, a link into /run), "+
-				"which takes new connections during the swap and is then removed", model.StandInFile)
+			note("the new API server is first started and checked as a second pod (%s, a link into /run), "+
+				"which takes new connections while the real one is replaced", model.StandInFile)
 		}
 		standInRuns = step.StandIn && step.Component == manifest.Etcd
 		label := watch.InterimLabels()[0]
@@ -72,7 +72,7 @@ func (p *planner) describe() {
 			note("%s is moved aside, to %s, while the data is replaced; if the run is interrupted then, "+
 				"etcd stays down until the same command is run again", step.File, model.HiddenName(step.File))
 			note("the present data is kept inside etcd's data directory")
-			note("once etcd is proved on the restored data, the restore is not undone")
+			note("once etcd is healthy on the restored data, the restore is not undone")
 		case !exists && step.Component.IsControlPlane():
 			note("if the pod fails, its manifest is not deleted")
 		case exists && labelled:
@@ -92,7 +92,7 @@ func (p *planner) describe() {
 
 func (p *planner) describeMinor(step *model.StepState, note func(string, ...any)) {
 	if step.Minors() != 0 {
-		note("once proved, it stays at %s even if it or a later step fails", step.ActsAs().Series())
+		note("once it is healthy, it stays at %s even if it or a later step fails", step.ActsAs().Series())
 	}
 	switch {
 	case step.ImageMinors() <= 0:

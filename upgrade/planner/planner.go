@@ -147,7 +147,7 @@ func (p *planner) find(component manifest.Component, severity lint.Severity) (ma
 	if _, missing := errors.AsType[manifest.NotFoundError](err); missing {
 		p.findings.Add(severity, model.RuleComponentMissing, component, "%v in %s", err, p.opts.ManifestsDir).
 			Hint("%s", cmp.Or(p.facts.KnownGood[string(component)+".yaml"].ApplyHint(),
-				"check the name and --manifests-dir; `kubestep lint` shows files that do not decode"))
+				"check the name and --manifests-dir; `kubestep lint` shows files that cannot be parsed"))
 	} else if err != nil {
 		p.findings.Add(lint.Error, model.RuleComponentMissing, component, "%v", err).
 			Hint("name the main one %s, or change it with `kubestep edit POD`", component)

@@ -40,7 +40,7 @@ func (p *planner) rollback() {
 					target.KeptPath(step, ""))
 		case model.ActionRestore, model.ActionReplaceData, model.ActionStart:
 			p.findings.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,
-				"run %s restored etcd, and the cluster has since moved on from that data", target.ID).
+				"run %s restored etcd, and the cluster has written to that data since", target.ID).
 				Hint("restore another snapshot; the data from before is kept inside etcd's data directory")
 			return
 		default:
@@ -108,7 +108,7 @@ func (p *planner) reverse(r *model.Record, step *model.StepState) {
 			Hint("%s", p.wayBack(r, step))
 	case back.Data != nil && back.Err != nil:
 		p.findings.Add(lint.Error, model.RuleRollbackTarget, step.Component,
-			"before run %s, %s did not decode: %v", r.ID, step.File, back.Err).
+			"before run %s, %s could not be parsed: %v", r.ID, step.File, back.Err).
 			Hint("%s", p.wayBack(r, step))
 	case back.Data != nil && !step.WasUp && !model.SameContent(current, back) && step.Result == model.Done:
 		p.findings.Add(lint.Warning, model.RuleRollbackTarget, step.Component,

@@ -49,7 +49,7 @@ func (p *planner) tooFar(hops []manifest.Version) bool {
 			via = append(via, "--via "+hop.Series+".PATCH")
 		}
 		if p.onlyAPIServer() {
-			refusal.Hint("go one minor at a time, or have a single control-plane node walk the route with\n  %s --to %s",
+			refusal.Hint("go one minor at a time, or, with a single control-plane node, go through every minor with\n  %s --to %s",
 				strings.Join(via, " "), p.req.To)
 		}
 	}

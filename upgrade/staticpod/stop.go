@@ -84,7 +84,7 @@ func (p *Replacer) awaitTermination(
 			return watch.Waiting, fmt.Errorf("%w after %s waiting for the old pod to go; last seen: %s", errTimedOut,
 				limit, verdict.Reason)
 		case allExited:
-			p.Progress.Activityf("waiting for the kubelet to clear the old pod away")
+			p.Progress.Activityf("waiting for the kubelet to remove the old pod")
 		}
 		leaving := running(o, pod, func(p watch.Pod, _ watch.Container) bool { return label == "" || p.Interim != label })
 		p.Node.Wait(ctx, min(waitLimit(verdict), p.killAfterShutdownTimeout(ctx, timer, leaving)))

@@ -36,7 +36,7 @@ func (p *Replacer) Verify(ctx context.Context, r Replacement, checks Checks) err
 	case r.To.Data == nil:
 		return p.AwaitRemoval(ctx, r)
 	case r.To.Pod == nil:
-		return fmt.Errorf("its manifest is as it was, which does not decode: %w", r.To.Err)
+		return fmt.Errorf("its manifest is as it was, which cannot be parsed: %w", r.To.Err)
 	}
 	o, err := p.Look(ctx)
 	if err != nil {

@@ -42,11 +42,11 @@ func (s *podStep) allExcept(excluded []string) []string {
 	return names
 }
 
-const fixByEditHint = "`kubestep doctor` says why the pod is down, and `kubestep edit` fixes its manifest"
+const fixByEditHint = "run `kubestep doctor` to see why the pod is down, and `kubestep edit` to fix its manifest"
 
 var errRestartHasNoUndo = &model.IrreversibleError{
 	Reason: "a restart changes no manifest, and no file is known to have changed",
-	Hint: "`kubestep doctor` says why the pod is down; fix the cause, such as a file that the pod reads, " +
+	Hint: "run `kubestep doctor` to see why the pod is down; fix the cause, such as a file that the pod reads, " +
 		"and run the same command again",
 }
 

@@ -87,7 +87,7 @@ func (f *Factory) blameFor(err *cluster.ProofError, files model.Manifests) error
 	return &model.Failure{File: file.Name(), Pod: staticpod.PodName(file), Reason: err.Error()}
 }
 
-const stillDownHint = "the steps stay; `kubestep doctor` says what else is wrong, and how to repair it"
+const stillDownHint = "the steps have not been undone; run `kubestep doctor` to see what else is wrong, and how to repair it"
 
 // CheckUntouchedPods looks at the control-plane pods that were down before the run and have had no step.
 func (f *Factory) CheckUntouchedPods(ctx context.Context) error {

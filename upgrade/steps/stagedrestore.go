@@ -150,7 +150,7 @@ func (s *stopAllStep) Undo(ctx context.Context) error {
 		return &model.ResumableError{Err: err}
 	}
 	if len(s.Record.Restore.Members) > 1 {
-		s.Progress.Noticef("this node has its earlier manifests and data again, but its pods have not been proved; " +
+		s.Progress.Noticef("this node has its earlier manifests and data again, but its pods have not been checked; " +
 			"run `kubestep rollback` on the other nodes too, and then `kubestep status`")
 		return nil
 	}

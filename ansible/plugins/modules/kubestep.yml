@@ -151,7 +151,7 @@ DOCUMENTATION:
     fix:
       description:
       - Add lint's mechanical repairs to the same steps. For plan, upgrade.
-      - Make the mechanical repairs, in files that are not live. For lint.
+      - Make the mechanical repairs, in copies of the manifests. For lint.
       type: bool
     from:
       description:

@@ -17,7 +17,7 @@ func parameterText(value json.RawMessage) (string, error) {
 	}
 	var number json.Number
 	if json.Unmarshal(value, &number) != nil {
-		return "", fmt.Errorf("want a single string, got %s", value)
+		return "", fmt.Errorf("expected a single string, got %s", value)
 	}
 	if _, err := number.Int64(); err != nil {
 		return "", fmt.Errorf(`YAML turned it into the number %s, as it turns 1.30 into 1.3; `+
@@ -33,7 +33,7 @@ func parameterSwitch(value json.RawMessage) (string, error) {
 	case "false", "no", "off", "n", "f", "0":
 		return "false", nil
 	}
-	return "", fmt.Errorf("want true or false, got %s", value)
+	return "", fmt.Errorf("expected true or false, got %s", value)
 }
 
 // parameterList takes a list, a single value, or a mapping, whose entries become NAME=VALUE.

@@ -23,7 +23,7 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 		flags.BoolVar(&f.DryRun, "dry-run", false, "show the plan and change nothing")
 	}
 	flags.Var(durationFlag{&f.Timeout, false}, "timeout", "how long each pod gets to come back")
-	flags.Var(durationFlag{&f.Settle, true}, "settle", "how long everything must hold after the last step")
+	flags.Var(durationFlag{&f.Settle, true}, "settle", "how long every pod must stay healthy after the last step")
 	flags.StringVar(&f.BeforeStep, "before-step", "", "shell `command` to run before each step")
 	flags.StringVar(&f.AfterStep, "after-step", "", "shell `command` to run after each step")
 	flags.StringVar(&f.APIHooks.BeforeDown, "before-api-down", "", "shell `command` to run before this node's API first stops")
@@ -70,7 +70,7 @@ func (f durationFlag) String() string { return f.value.String() }
 
 func (f durationFlag) Set(text string) (err error) {
 	if *f.value, err = time.ParseDuration(text); err != nil {
-		return errors.New("want a number with a unit, such as 30s or 5m")
+		return errors.New("expected a number with a unit, such as 30s or 5m")
 	}
 	if *f.value < 0 || *f.value == 0 && !f.mayBeZero {
 		return errors.New("that is too short")

@@ -89,7 +89,7 @@ back before it touches the next, and undoes a step that fails.`,
 	flags.StringVar(&a.node.NodeName, "node-name", "", "this node's `name`, if not the one found in the kubelet's files")
 	flags.VarP(&a.format, "output", "o", "`format`: text or json; see the command for more")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "do not ask before changing anything")
-	flags.Var(listFlag[lint.Rule]{&a.skip, parseSkippable}, "skip-check", "let a `rule`'s findings pass (repeatable)")
+	flags.Var(listFlag[lint.Rule]{&a.skip, parseSkippable}, "skip-check", "do not refuse because of this `rule` (repeatable)")
 	flags.BoolVar(&a.verbose, "verbose", false, "print each decision and outside call to standard error")
 	root.AddCommand(a.commands()...)
 	return root

@@ -39,7 +39,7 @@ func (a *app) removeRun(id string, dryRun bool) (output, error) {
 		unlock, err := disk.Lock(a.manifestsDir)
 		if errors.Is(err, disk.ErrLocked) {
 			return nil, &exitError{code: exitLocked, hint: "try again when it has ended",
-				err: errors.New("another kubestep holds this node; nothing was deleted")}
+				err: errors.New("another kubestep is already changing this node; nothing was deleted")}
 		} else if err != nil {
 			return nil, &exitError{code: exitRefused, err: fmt.Errorf("the node cannot be locked: %w", err),
 				hint: "run it as root, and check --manifests-dir"}

@@ -64,11 +64,11 @@ if it finds an error. -o sarif and -o github annotate a pull request.`,
 		}, formatSARIF, formatGitHub),
 	}
 	flags := cmd.Flags()
-	flags.Var(versionFlag{&request.options.Kubernetes}, "to", "judge the Kubernetes components at this `version`")
-	flags.Var(versionFlag{&request.options.Etcd}, "etcd", "judge etcd at this `version`")
+	flags.Var(versionFlag{&request.options.Kubernetes}, "to", "check the Kubernetes components at this `version`")
+	flags.Var(versionFlag{&request.options.Etcd}, "etcd", "check etcd at this `version`")
 	flags.BoolVar(&request.offline, "offline", false, "read the named files and nothing else")
 	flags.StringVar(&request.root, "root", "", "with --offline, read the files that flags name from this `directory`")
-	flags.BoolVar(&request.fix, "fix", false, "make the mechanical repairs, in files that are not live")
+	flags.BoolVar(&request.fix, "fix", false, "make the mechanical repairs, in copies of the manifests")
 	flags.StringVar(&explain, "explain", "", "describe a `rule`")
 	flags.BoolVar(&list, "list-rules", false, "list every rule")
 	return cmd

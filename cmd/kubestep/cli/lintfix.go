@@ -27,7 +27,7 @@ func (a *app) refuseLiveFiles(groups []lintGroup) error {
 			if file, ok := findSameFile(groups, live); ok {
 				return &exitError{
 					code: exitUsage,
-					err:  fmt.Errorf("%s is live in %s, and lint --fix does not change live manifests", file.Path, dir),
+					err:  fmt.Errorf("%s is in %s, and lint --fix does not change manifests that the kubelet reads", file.Path, dir),
 					hint: "use `kubestep upgrade --fix`, which proves the result; or fix a copy and `kubestep apply` it",
 				}
 			}

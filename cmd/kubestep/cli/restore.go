@@ -62,7 +62,7 @@ func (f stageFlag) String() string { return string(*f.value) }
 
 func (f stageFlag) Set(text string) error {
 	if *f.value = model.Stage(text); !slices.Contains(model.Stages(), *f.value) {
-		return fmt.Errorf("want one of %s", listFlag[model.Stage]{values: new(model.Stages())})
+		return fmt.Errorf("expected one of %s", listFlag[model.Stage]{values: new(model.Stages())})
 	}
 	return nil
 }
@@ -70,7 +70,7 @@ func (f stageFlag) Set(text string) error {
 func parseMember(text string) (etcd.Member, error) {
 	name, url, _ := strings.Cut(text, "=")
 	if name == "" || url == "" {
-		return etcd.Member{}, errors.New("want NAME=PEER_URL, such as cp1=https://192.0.2.1:2380")
+		return etcd.Member{}, errors.New("expected NAME=PEER_URL, such as cp1=https://192.0.2.1:2380")
 	}
 	return etcd.Member{Name: name, PeerURLs: []string{url}}, nil
 }

@@ -35,7 +35,7 @@ func catchSignals(progress *report.Progress) *interrupts {
 		close(i.stop)
 		if i.running.Load() {
 			progress.Show(model.Event{Kind: model.Notice,
-				Text: "stopping once this step is finished or undone; interrupt again to leave at once"})
+				Text: "stopping once this step is finished or undone; interrupt again to exit immediately"})
 			<-signals
 		}
 	}()

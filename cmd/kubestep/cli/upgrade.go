@@ -121,7 +121,7 @@ func parseComponent(text string) (manifest.Component, error) {
 	if component := fullName(text); component.IsControlPlane() {
 		return component, nil
 	}
-	return "", fmt.Errorf("want one of %s", listFlag[manifest.Component]{values: new(manifest.Components())})
+	return "", fmt.Errorf("expected one of %s", listFlag[manifest.Component]{values: new(manifest.Components())})
 }
 
 type exactImage struct {
@@ -132,7 +132,7 @@ type exactImage struct {
 func parseExactImage(text string) (i exactImage, err error) {
 	name, reference, ok := strings.Cut(text, "=")
 	if !ok {
-		return i, errors.New("want NAME=REF, such as kube-apiserver=example.com/kube-apiserver:v1.34.3")
+		return i, errors.New("expected NAME=REF, such as kube-apiserver=example.com/kube-apiserver:v1.34.3")
 	}
 	if i.component, err = parseComponent(name); err == nil {
 		i.image, err = manifest.ParseImage(reference)

@@ -26,7 +26,7 @@ const (
 
 // Pod is the diagnosis of one static pod.
 type Pod struct {
-	// Name is the pod's name or, for a file that does not decode, the file's without its extension.
+	// Name is the pod's name or, for a file that cannot be parsed, the file's without its extension.
 	Name string `json:"name"`
 	// File is empty for a pod that has no manifest.
 	File  string `json:"file,omitempty"`

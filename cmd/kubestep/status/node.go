@@ -121,7 +121,7 @@ func (run UnfinishedRun) Finding() lint.Finding {
 }
 
 // unusableFiles returns the lint errors that would make this node's table misleading:
-// a manifest that does not decode, and two manifests for one pod.
+// a manifest that cannot be parsed, and two manifests for one pod.
 func unusableFiles(files []manifest.File) []lint.Finding {
 	return slices.DeleteFunc(lint.Check(files, lint.Options{}), func(f lint.Finding) bool {
 		return f.Rule != "manifest-invalid" && f.Rule != "pod-duplicate"

@@ -283,7 +283,7 @@ rules:
     skippable: false
     summary: There is no such run, or it cannot be undone.
     explanation: |
-      A finished restore of etcd cannot, nor can the repair of a manifest that did not decode.
+      A finished restore of etcd cannot, nor can the repair of a manifest that could not be parsed.
   - name: rollback-conflict
     severity: error
     skippable: false
