@@ -50,16 +50,19 @@ func (p *planner) commit() {
 	}
 }
 
+// checkAllUpgraded leaves out the controller managers and schedulers of other nodes. Their versions come from mirror pods,
+// which are behind just after an upgrade, and the skew policy lets them be a minor older.
 func (p *planner) checkAllUpgraded(members skew.Cluster, version manifest.Version) {
 	var behind []string
 	for _, m := range members.Members {
-		if m.Component.IsKubernetes() && !m.Version.IsZero() && m.Version.MinorsAfter(version) != 0 && !slices.Contains(behind, m.Node) {
+		isCurrent := m.Component == manifest.APIServer || m.Component.IsKubernetes() && m.Node == p.facts.NodeName
+		if isCurrent && !m.Version.IsZero() && m.Version.MinorsAfter(version) != 0 && !slices.Contains(behind, m.Node) {
 			behind = append(behind, m.Node)
 		}
 	}
 	if len(behind) > 0 {
 		p.findings.Add(lint.Error, model.RuleCommitEarly, model.AboutKubestep,
-			"the control plane on %s does not all run %s", cluster.NodeList(behind), version.Series()).
+			"the control plane on %s has not been upgraded to %s", cluster.NodeList(behind), version.Series()).
 			Hint("first upgrade every control-plane node with --reversible; `kubestep status` shows the commands")
 	}
 }
