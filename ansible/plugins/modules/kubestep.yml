@@ -129,10 +129,10 @@ DOCUMENTATION:
       type: bool
     etcd:
       description:
+      - Check etcd at this version. For lint.
       - 'Etcd version to start on the data (default: the one that wrote it). For etcd
         restore.'
       - Etcd version to upgrade to, or auto. For plan, upgrade.
-      - Judge etcd at this version. For lint.
       type: str
     expect_plan:
       description:
@@ -271,12 +271,12 @@ DOCUMENTATION:
       type: str
     settle:
       description:
-      - How long everything must hold after the last step (default 20s). For apply,
-        certs renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
+      - How long every pod must stay healthy after the last step (default 20s). For
+        apply, certs renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
       type: str
     skip_check:
       description:
-      - Let a rule's findings pass.
+      - Do not refuse because of this rule.
       elements: str
       type: list
     stage:
@@ -299,7 +299,7 @@ DOCUMENTATION:
       type: str
     to:
       description:
-      - Judge the Kubernetes components at this version. For lint.
+      - Check the Kubernetes components at this version. For lint.
       - Kubernetes version to upgrade to. For plan, upgrade.
       type: str
     verbose:
