@@ -62,3 +62,25 @@ func TestDemo(t *testing.T) {
 		t.Errorf("want the server to go from 1.34.0 to 1.34.3:\n%s", shown)
 	}
 }
+
+// TestTutorial runs each command of the tutorial. It must print the lines that the page shows, apart from their numbers.
+func TestTutorial(t *testing.T) {
+	node := lab.Start(t, oneNode).Nodes[0]
+	page, err := os.ReadFile(filepath.Join(lab.Repository(t), "docs/tutorial.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	withoutNumbers := func(text string) string { return regexp.MustCompile(`[\d\s]+`).ReplaceAllString(text, " ") }
+	for _, section := range strings.Split(string(page), "\ncp1# ")[1:] {
+		section, _, _ = strings.Cut(section, "\n```")
+		command, shown, _ := strings.Cut(section, "\n")
+		printed := node.Sh("cd /root; exec 2>&1; " + command).Stdout
+		t.Logf("cp1# %s\n%s", command, printed)
+		for line := range strings.SplitSeq(shown, "\n") {
+			if line != "..." && !strings.Contains(withoutNumbers(printed), strings.TrimSpace(withoutNumbers(line))) {
+				t.Errorf("%s did not print %q", command, line)
+			}
+		}
+	}
+	node.RequireKubernetes("1.34.0")
+}
