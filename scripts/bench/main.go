@@ -17,6 +17,7 @@ type settings struct {
 	tools     []tool
 	runs      int
 	file      string
+	picture   string
 }
 
 func main() {
@@ -41,6 +42,7 @@ func parseFlags() (settings, error) {
 	toolNames := flag.String("tool", "kubeadm,kubestep", "the tools to run")
 	flag.IntVar(&s.runs, "n", 3, "runs of each tool in each scenario")
 	flag.StringVar(&s.file, "results", "bin/bench.jsonl", "raw results; runs found here are not repeated")
+	flag.StringVar(&s.picture, "picture", "", "also draw the timelines into this SVG file")
 	flag.Parse()
 	if s.runs < 1 || flag.NArg() > 0 {
 		return s, errors.New("want -n of 1 or more, and no arguments but flags")
@@ -93,6 +95,11 @@ func run(s settings) error {
 				}
 				done = append(done, r)
 			}
+		}
+	}
+	if s.picture != "" {
+		if err := os.WriteFile(s.picture, []byte(picture(s, done)), 0o644); err != nil {
+			return err
 		}
 	}
 	return report(os.Stdout, s, done)
