@@ -33,9 +33,11 @@ func (c *Client) FinishOptions(
 		return o, err
 	}
 	o.ClusterInfoIsPrivate = !isPublic
-	if o.HasCoreDNS, err = c.exists(ctx, coreDNSPath); err != nil {
+	coreDNS, found, err := c.readAddonObject(ctx, coreDNSPath)
+	if err != nil {
 		return o, err
 	}
+	o.HasCoreDNS, o.CoreDNSIsEdited = found, found && isEdited(coreDNS.Metadata)
 	o.Proxy, err = c.readKubeProxy(ctx)
 	return o, err
 }

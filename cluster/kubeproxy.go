@@ -51,7 +51,8 @@ func (c *Client) readAddonObject(ctx context.Context, path string) (object addon
 	return object, err == nil, err
 }
 
-// isEdited is false only if the API server has recorded kubeadm as the author of every field but the status.
+// isEdited is false only if the API server has recorded kubeadm as the author of every field. It leaves out the status and
+// the number of replicas, which are set through subresources and which kubeadm keeps.
 func isEdited(object metav1.ObjectMeta) bool {
 	return len(object.ManagedFields) == 0 || slices.ContainsFunc(object.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Subresource == "" && entry.Manager != "kubeadm"

@@ -30,6 +30,7 @@ func TestFinishKeepsTheKubeletsSettings(t *testing.T) {
 func TestFinishKeepsWhatKubesprayAndOperatorsChange(t *testing.T) {
 	const (
 		daemonSet   = "kubectl -n kube-system get daemonset kube-proxy -o yaml"
+		coreDNS     = "kubectl -n kube-system get deployment coredns -o yaml"
 		rollout     = "kubectl -n kube-system rollout status daemonset kube-proxy --timeout=2m"
 		binding     = "rolebinding -n kube-public kubeadm:bootstrap-signer-clusterinfo"
 		localServer = "server: https://127.0.0.1:6443"
@@ -43,6 +44,7 @@ func TestFinishKeepsWhatKubesprayAndOperatorsChange(t *testing.T) {
 	}
 
 	node.MustSh("FTP_PROXY=http://user:password@proxy.invalid kubestep finish --yes --settle=0s " + upgrade("1.34.0"))
+	node.MustSh(coreDNS + " | grep coredns:v1.12.1")
 	node.MustSh(rollout + "; kubectl get " + binding)
 	if text := node.MustSh(daemonSet); !strings.Contains(text, "kube-proxy:v1.34.0") || strings.Contains(text, "password") {
 		t.Errorf("kube-proxy has the old image, or the operator's proxy:\n%s", text)
@@ -51,8 +53,10 @@ func TestFinishKeepsWhatKubesprayAndOperatorsChange(t *testing.T) {
 
 	node.MustSh(`kubectl -n kube-system get configmap kube-proxy -o yaml | sed 's|server: .*|` + localServer + `|' | kubectl replace -f -
 		kubectl -n kube-system set resources daemonset kube-proxy --requests=memory=33Mi
+		kubectl -n kube-system set resources deployment coredns --limits=memory=333Mi
 		kubectl delete ` + binding)
-	change(t, node, exitDone, "finish", upgrade("1.34.3")).says("has been edited", "bootstrap-token")
+	change(t, node, exitDone, "finish", upgrade("1.34.3")).says("only the image's tag", "CoreDNS is not upgraded", "bootstrap-token")
+	node.MustSh(coreDNS + " | grep 333Mi")
 	node.MustSh(rollout + "; kubectl -n kube-system get configmap kube-proxy -o yaml | grep '" + localServer + "'; ! kubectl get " + binding)
 	if text := node.MustSh(daemonSet); !strings.Contains(text, "kube-proxy:v1.34.3") || !strings.Contains(text, "33Mi") {
 		t.Errorf("kube-proxy has the old image, or has lost the edit:\n%s", text)

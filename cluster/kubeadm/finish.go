@@ -27,6 +27,8 @@ type FinishOptions struct {
 	// HasCoreDNS is false, and Proxy is nil, for an add-on that the cluster does not have and kubeadm must not install.
 	HasCoreDNS bool
 	Proxy      *Proxy
+	// CoreDNSIsEdited says that something other than kubeadm has changed its Deployment, which kubeadm would replace.
+	CoreDNSIsEdited bool
 	// ClusterInfoIsPrivate says that the RoleBinding which lets anonymous users read cluster-info has been removed.
 	ClusterInfoIsPrivate bool
 	// Kubeconfig and Patches are kubeadm's flags of those names; either may be empty.
@@ -45,6 +47,10 @@ func (o FinishOptions) Notes() (notes []string) {
 			notes = append(notes, edited+"its image has a digest or no version, so change it with `kubectl -n kube-system set image`")
 		}
 	}
+	if o.CoreDNSIsEdited {
+		notes = append(notes, "CoreDNS is not upgraded, because its Deployment has been edited and kubeadm would replace it; "+
+			"upgrade it in the way that it was edited, to the image that `kubeadm config images list` names")
+	}
 	if o.ClusterInfoIsPrivate {
 		notes = append(notes, "kubeadm's bootstrap-token phase is skipped, because it would let anonymous users read cluster-info again")
 	}
@@ -60,7 +66,7 @@ func (b Binary) FinishCommand(o FinishOptions) []string {
 	// Preflight pulls every image and runs a Job, so it needs a registry and a schedulable node.
 	// Manifests and certificates are written by the control-plane phase alone.
 	skip := []string{"preflight", "control-plane"}
-	if !o.HasCoreDNS {
+	if !o.HasCoreDNS || o.CoreDNSIsEdited {
 		skip = append(skip, "addon/"+string(CoreDNS))
 	}
 	if o.Proxy == nil || o.Proxy.Edited {
