@@ -104,7 +104,8 @@ func TestAnUndoWaitsForThePodsThatTheStepDisrupted(t *testing.T) {
 				scheduler.restartAt = n.kubelet.now.Add(40 * time.Second) // the kubelet backs off
 			})
 		})
-		n.want(n.run(to("1.33.91", manifest.APIServer)), model.OutcomeUndone, model.RolledBack)
+		// Without a stand-in, the step would have stopped the scheduler itself.
+		n.want(n.run(with(to("1.33.91", manifest.APIServer), func(r *model.Request) { r.StandIn = true })), model.OutcomeUndone, model.RolledBack)
 		if serves := ask(n, func() bool { return n.kubelet.serves(manifest.Scheduler) }); !exited || !serves {
 			n.failf("want the scheduler to have exited (%t), and to serve again when the run ends (%t)", exited, serves)
 		}
