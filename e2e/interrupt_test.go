@@ -80,7 +80,7 @@ func interruptAPIServerStep(t *testing.T, node *lab.Node, kind interruption, arg
 	}
 }
 
-// TestSoak interrupts whole upgrades at random instants, every third one behind a stand-in. All rounds use one
+// TestSoak interrupts whole upgrades at random instants, every third one without a stand-in. All rounds use one
 // node, since what earlier rounds leave on it is part of the test.
 func TestSoak(t *testing.T) {
 	seed := *soakSeed
