@@ -69,6 +69,9 @@ var unattended = []string{"--yes", "--settle=0s", "-o", "json"}
 // unrehearsed lets a fault that the rehearsal would find reach the real pod.
 const unrehearsed = "--rehearse=false"
 
+// withoutStandIn lets a fault that the stand-in would show reach the real API server.
+const withoutStandIn = "--stand-in=false"
+
 // change runs a command unattended, and fails the test on another exit code.
 func change(t *testing.T, node *lab.Node, code int, args ...string) answer {
 	t.Helper()

@@ -52,7 +52,7 @@ func hooksDrainTheBalancer(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 		}
 	}
 	start := time.Now()
-	args := []string{"upgrade", "--to=1.34.3", "--etcd=3.6.12", "--stand-in=false"}
+	args := []string{"upgrade", "--to=1.34.3", "--etcd=3.6.12", withoutStandIn}
 	run := node.StartKubestep(slices.Concat(args, unattended, []string{"--before-api-down", hook("maint"), "--after-api-up", hook("ready")})...)
 	run.WaitForOutput("stopping etcd")
 	kill(t, run)
@@ -60,7 +60,7 @@ func hooksDrainTheBalancer(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	change(t, node, exitDone, args...)
 	wantState("UP")
 
-	run = node.StartKubestep(slices.Concat([]string{"rollback", "--stand-in=false"}, unattended)...)
+	run = node.StartKubestep(slices.Concat([]string{"rollback", withoutStandIn}, unattended)...)
 	run.WaitForOutput("stopping kube-apiserver")
 	wantState("MAINT")
 	readAnswer(t, run.Wait(), exitDone)

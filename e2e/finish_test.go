@@ -39,7 +39,7 @@ func TestFinishKeepsWhatKubesprayAndOperatorsChange(t *testing.T) {
 	node := cluster.Nodes[0]
 	cluster.StartProxy()
 	upgrade := func(version string) string {
-		change(t, node, exitDone, "upgrade", "--to="+version, unrehearsed, "--stand-in=false")
+		change(t, node, exitDone, "upgrade", "--to="+version, unrehearsed, withoutStandIn)
 		return "--kubeadm=/opt/kube/" + version + "/bin/kubeadm"
 	}
 

@@ -101,7 +101,7 @@ func TestSoak(t *testing.T) {
 		kind, version := kinds[round%len(kinds)], []string{"1.34.3", "1.34.0"}[attempt%2]
 		args, span := []string{"upgrade", "--to=" + version}, 36*time.Second
 		if round%3 == 2 {
-			args, span = append(args, "--stand-in=false"), 26*time.Second
+			args, span = append(args, withoutStandIn), 26*time.Second
 		}
 		delay := time.Duration(random.Int64N(int64(span))).Round(time.Millisecond)
 		t.Logf("round %d: %s at %s into %q", round+1, kind.name, delay, args)

@@ -24,7 +24,7 @@ func TestKindsOfNode(t *testing.T) {
 			cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
 			change(t, node, exitRefused, "upgrade", "--to=1.34.9", "--component=kube-apiserver").
 				finds("error", "image-rejects").says(lab.CrashMessage)
-			change(t, node, exitUndone, "upgrade", unrehearsed, "--to=1.34.9", "--component=kube-apiserver").
+			change(t, node, exitUndone, "upgrade", unrehearsed, withoutStandIn, "--to=1.34.9", "--component=kube-apiserver").
 				results("apiserver rolled-back").says(lab.CrashMessage)
 			wantProcesses(t, node, "1.34.0")
 

@@ -80,9 +80,9 @@ func reachesNoExternalEtcd(t *testing.T, node *lab.Node) {
 }
 
 func predictsTheOutage(t *testing.T, node *lab.Node) {
-	expected := change(t, node, exitDone, "plan", "--to=1.34.0", "--stand-in=false", "--rehearse-data").rehearsed("passed").Rehearsal.OutageSeconds
+	expected := change(t, node, exitDone, "plan", "--to=1.34.0", withoutStandIn, "--rehearse-data").rehearsed("passed").Rehearsal.OutageSeconds
 	load := node.StartLoad()
-	change(t, node, exitDone, "upgrade", "--to=1.34.0", "--stand-in=false").rehearsed("remembered")
+	change(t, node, exitDone, "upgrade", "--to=1.34.0", withoutStandIn).rehearsed("remembered")
 	measured := load.Stop().LongestGap.Seconds()
 	t.Logf("an outage of %.1f s was expected, and %.1f s measured", expected, measured)
 	if math.Abs(expected-measured) > 0.3*measured {
@@ -178,7 +178,7 @@ func refusedProbes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 		{"etcd", "path: /livez", "path: /alive", "404"},
 	} {
 		node.WriteFile(editedManifest, strings.ReplaceAll(node.ReadFile(lab.Manifest(edit.component)), edit.from, edit.to))
-		change(t, node, exitUndone, "apply", editedManifest, "--skip-check=probe-refused", unrehearsed).
+		change(t, node, exitUndone, "apply", editedManifest, "--skip-check=probe-refused", unrehearsed, withoutStandIn).
 			says("refuses its own probes", edit.status)
 	}
 }

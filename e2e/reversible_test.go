@@ -58,7 +58,7 @@ func reversibleIsRolledBack(t *testing.T, cluster *lab.Cluster, first *lab.Node)
 		if i > 0 {
 			change(t, first, exitRefused, "commit").finds("error", "commit-too-early")
 			change(t, node, exitRefused, "upgrade", "--to=1.34.3").finds("error", "upgrade-uncommitted")
-			args = append(slices.Clone(args), unrehearsed, "--stand-in=false")
+			args = append(slices.Clone(args), unrehearsed, withoutStandIn)
 		}
 		change(t, node, exitDone, args...)
 		node.RequireKubernetes("1.34.3")
@@ -75,7 +75,7 @@ func reversibleIsRolledBack(t *testing.T, cluster *lab.Cluster, first *lab.Node)
 			killAndRepeat(t, node, "stopping etcd", "rollback")
 		} else {
 			readAnswer(t, node.Kubestep("status", "-o", "json"), exitDone).finds("warning", "etcd-downgrade-enabled")
-			change(t, node, exitDone, "rollback", unrehearsed, "--stand-in=false")
+			change(t, node, exitDone, "rollback", unrehearsed, withoutStandIn)
 		}
 		node.RequireKubernetes("1.33.4")
 		wantVersion(t, node, "etcd", "3.5.32")
@@ -118,14 +118,14 @@ func readEveryKind(node *lab.Node) string {
 
 func reversibleIsCommitted(t *testing.T, cluster *lab.Cluster, first *lab.Node) {
 	for _, node := range cluster.Nodes {
-		change(t, node, exitDone, append(slices.Clone(reversibleUpgrade), unrehearsed, "--stand-in=false")...)
+		change(t, node, exitDone, append(slices.Clone(reversibleUpgrade), unrehearsed, withoutStandIn)...)
 	}
 	writeObject(t, first, "before-the-commit")
 	change(t, first, exitDone, "commit", "--dry-run", unrehearsed).finds("warning", "commit-no-return")
 	snapshot := killAndRepeat(t, first, "stopping kube-scheduler", "commit").step(apiServer).Snapshot
 	for _, node := range cluster.Nodes[1:] {
 		wantInKubeadmConfig(t, first, "kubernetesVersion: v1.33.4")
-		change(t, node, exitDone, "commit", unrehearsed, "--stand-in=false")
+		change(t, node, exitDone, "commit", unrehearsed, withoutStandIn)
 	}
 	wantInKubeadmConfig(t, first, "kubernetesVersion: v1.34.3")
 	first.MustSh(`kubectl get deviceclasses; ! grep emulat /etc/kubernetes/manifests/* || exit 1; ! kubestep status | grep -E 'uncommitted|downgrade'`)

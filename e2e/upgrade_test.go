@@ -62,7 +62,7 @@ func crashingImage(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 	cluster.Image("registry.k8s.io/kube-apiserver:v1.34.9", lab.Crash)
 	before := manifestsOf(node)
 	change(t, node, exitRefused, "upgrade", "--to=1.34.9", "--component=kube-apiserver").finds("error", "image-rejects").says(lab.CrashMessage)
-	a := change(t, node, exitUndone, "upgrade", unrehearsed, "--to=1.34.9", "--component=kube-apiserver", "--renew-certs=false").
+	a := change(t, node, exitUndone, "upgrade", unrehearsed, withoutStandIn, "--to=1.34.9", "--component=kube-apiserver", "--renew-certs=false").
 		results("apiserver rolled-back")
 	if a.Changed || !strings.Contains(strings.Join(a.Steps[0].Log, "\n"), lab.CrashMessage) {
 		t.Errorf("want no change, and the component's own log: %v", a.result)
