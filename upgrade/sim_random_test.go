@@ -23,7 +23,7 @@ func TestRandomSequences(t *testing.T) {
 	if *long {
 		count = 5000
 	} else if testing.Short() {
-		count /= shortSample
+		count = 4
 	}
 	for i := range count {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {

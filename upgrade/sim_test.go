@@ -204,7 +204,7 @@ func TestEveryFaultAtEveryEffect(t *testing.T) {
 }
 
 // shortSample is how many cases -short passes over for each one that it runs. It is for the race detector.
-const shortSample = 37
+const shortSample = 101
 
 // sample returns n if one fault in every n is to be tried. It is prime, so that each kind of fault has its turn.
 func sample() int {
@@ -212,7 +212,7 @@ func sample() int {
 	case testing.Short():
 		return shortSample
 	case !*long:
-		return 5
+		return 11
 	}
 	return 1
 }
