@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -58,11 +57,7 @@ func (c *Client) Finish(
 		return output, fmt.Errorf("kubeadm has finished, but kube-proxy's image could not be changed: %w", err)
 	}
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, finishedAnnotation, o.Version)
-	err = c.do(ctx, func(ctx context.Context, s *server) error {
-		return s.request(http.MethodPatch, nodesPath+"/"+node).
-			SetHeader("Content-Type", string(types.MergePatchType)).Body(patch).Do(ctx).Error()
-	})
-	if err != nil {
+	if err := c.patch(ctx, nodesPath+"/"+node, types.MergePatchType, patch); err != nil {
 		return output, fmt.Errorf("recording on the node that kubeadm finished: %w", err)
 	}
 	return output, nil

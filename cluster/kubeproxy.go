@@ -76,8 +76,5 @@ func (c *Client) upgradeKubeProxy(ctx context.Context, version manifest.Version)
 	version.Suffix = "" // the suffix of the API server's image need not be that of kube-proxy's
 	patch := fmt.Appendf(nil, `{"spec": {"template": {"spec": {"containers": [{"name": %q, "image": %q}]}}}}`,
 		kubeadm.KubeProxy, proxy.Image.WithVersion(version))
-	return c.do(ctx, func(ctx context.Context, s *server) error {
-		return s.request(http.MethodPatch, kubeProxyPath).
-			SetHeader("Content-Type", string(types.StrategicMergePatchType)).Body(patch).Do(ctx).Error()
-	})
+	return c.patch(ctx, kubeProxyPath, types.StrategicMergePatchType, patch)
 }

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/pager"
 	clientretry "k8s.io/client-go/util/retry"
 
@@ -29,6 +30,12 @@ func (c *Client) get(ctx context.Context, path string, into runtime.Object) erro
 func (c *Client) send(ctx context.Context, verb, path string, object runtime.Object) error {
 	return c.do(ctx, func(ctx context.Context, s *server) error {
 		return s.request(verb, path).Body(object).Do(ctx).Error()
+	})
+}
+
+func (c *Client) patch(ctx context.Context, path string, kind types.PatchType, patch []byte) error {
+	return c.do(ctx, func(ctx context.Context, s *server) error {
+		return s.request(http.MethodPatch, path).SetHeader("Content-Type", string(kind)).Body(patch).Do(ctx).Error()
 	})
 }
 

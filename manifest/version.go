@@ -58,6 +58,9 @@ func (v Version) MinorsAfter(other Version) int {
 	return (v.Major-other.Major)*100_000 + v.Minor - other.Minor
 }
 
+// AddMinors returns the minor release that comes n after that of v, with no patch.
+func (v Version) AddMinors(n int) Version { return Version{Major: v.Major, Minor: v.Minor + n} }
+
 // MarshalText writes an unknown version as the empty string.
 func (v Version) MarshalText() ([]byte, error) {
 	if v.IsZero() {

@@ -65,7 +65,7 @@ func Raises(cluster Cluster, to manifest.Version) bool {
 	if !cluster.Downgrade.IsZero() || to.MinorsAfter(cmp.Or(cluster.settledVersion(), cluster.oldestKnown())) <= 0 {
 		return false
 	}
-	_, held := cluster.heldAt(shift(to, -1))
+	_, held := cluster.heldAt(to.AddMinors(-1))
 	return !held
 }
 
@@ -124,24 +124,24 @@ func checkVersions(cluster Cluster, from, to manifest.Version) []lint.Finding {
 		return refusal(ruleVersionUnknown,
 			fmt.Sprintf("etcd would go from version %s to version %s, which cannot be checked", from, to),
 			"use an image whose tag is etcd's version")
-	case distance < -1 && HasOnlineDowngrade(floor) && HasOnlineDowngrade(shift(to, 1)):
+	case distance < -1 && HasOnlineDowngrade(floor) && HasOnlineDowngrade(to.AddMinors(1)):
 		return refusal(ruleDowngrade,
 			fmt.Sprintf("etcd goes back one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
-			fmt.Sprintf("first run `kubestep upgrade --etcd %s` on every control-plane node", Preferred(shift(floor, -1))))
+			fmt.Sprintf("first run `kubestep upgrade --etcd %s` on every control-plane node", Preferred(floor.AddMinors(-1))))
 	case distance < 0:
 		return refusal(ruleDowngrade,
 			fmt.Sprintf("etcd %s refuses this cluster's data, which is at version %s", to, floor.Series()),
 			fmt.Sprintf("stay on %s, or restore a snapshot taken on %s with `kubestep etcd restore FILE`",
 				floor.Series(), to.Series()))
 	case distance > 1:
-		next := shift(floor, 1)
+		next := floor.AddMinors(1)
 		return refusal(ruleMinorSkipped,
 			fmt.Sprintf("etcd moves one minor at a time, and the cluster is at %s, too far from %s", floor.Series(), to),
 			fmt.Sprintf("bring every member to %s first; --etcd auto picks the next safe version", next.Series()))
 	case followsNewer && to.Compare(from) < 0 && to.Compare(minors[to.Series()].minimum) < 0:
 		return refusal(ruleMinimumPatch,
 			fmt.Sprintf("etcd %s is too old to share data with %s; the oldest release that can is %s",
-				to, shift(to, 1).Series(), minors[to.Series()].minimum),
+				to, to.AddMinors(1).Series(), minors[to.Series()].minimum),
 			fmt.Sprintf("first run `kubestep upgrade --etcd %s` on every control-plane node", Preferred(to)))
 	case distance == 1 && to.MinorsAfter(from) > 0:
 		return checkMinimum(cluster, from, floor, to)

@@ -48,9 +48,6 @@ func release(major, minor, patch int) manifest.Version {
 
 func series(v manifest.Version) manifest.Version { return release(v.Major, v.Minor, 0) }
 
-// shift returns v's minor plus an offset.
-func shift(v manifest.Version, by int) manifest.Version { return release(v.Major, v.Minor+by, 0) }
-
 // newer returns the newer of two versions. An unknown version counts as the oldest.
 func newer(a, b manifest.Version) manifest.Version {
 	if b.Compare(a) > 0 {

@@ -46,7 +46,7 @@ func PlanRoute(kubernetes manifest.Version, cluster Cluster, images Images) (Rou
 	last := series(newer(usual, newest))
 
 	var route Route
-	for oldest, minor := versions[0], series(versions[0]); minor.Compare(last) <= 0; minor = shift(minor, 1) {
+	for oldest, minor := versions[0], series(versions[0]); minor.Compare(last) <= 0; minor = minor.AddMinors(1) {
 		var running manifest.Version // the newest release of this minor that a member runs
 		for _, version := range versions {
 			if version.MinorsAfter(minor) == 0 {

@@ -29,11 +29,10 @@ func (e *engine) beforeAPIDown(ctx context.Context, state *model.StepState) erro
 // afterAPIUp runs the hook if it is due and this node's API serves, with no step left that is about to stop it.
 func (e *engine) afterAPIUp(ctx context.Context) error {
 	record := e.record
-	stopsAPI := func(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
 	if !record.AfterUpPending || e.scratch.triedAfterAPIUp {
 		return nil
 	}
-	if record.Unfinished() && record.HasStep(stopsAPI) || !e.Steps.APIServes(ctx) {
+	if record.Unfinished() && record.HasStep(isInterruptingAPI) || !e.Steps.APIServes(ctx) {
 		e.Progress.Noticef("--after-api-up has not run, since this node's API is not known to serve; " +
 			"the next run that finds it serving does that")
 		e.scratch.triedAfterAPIUp = true

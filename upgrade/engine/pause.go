@@ -32,13 +32,14 @@ func (e *engine) unpause(ctx context.Context) error {
 		return err
 	}
 	// The clients are of no use before the pods that they wait for.
-	stopsAPI := func(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
 	waiting := func(name string) bool { return !e.isPausedClient(name) }
-	if slices.ContainsFunc(e.scratch.paused, waiting) || e.record.HasStep(stopsAPI) {
+	if slices.ContainsFunc(e.scratch.paused, waiting) || e.record.HasStep(isInterruptingAPI) {
 		return nil
 	}
 	return e.unpauseTogether(ctx, slices.Clone(e.scratch.paused))
 }
+
+func isInterruptingAPI(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
 
 func (e *engine) isPausedClient(name string) bool {
 	return slices.Contains(e.scratch.pausedClients, name)

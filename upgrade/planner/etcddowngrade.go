@@ -20,20 +20,16 @@ func downgradeStep(action model.Action, from, to manifest.Version, note string) 
 }
 
 func enableDowngrade(to manifest.Version, why string) *model.StepState {
-	return downgradeStep(model.ActionEnableDowngrade, shiftMinor(to, 1), to,
+	return downgradeStep(model.ActionEnableDowngrade, to.AddMinors(1), to,
 		fmt.Sprintf("every etcd member keeps its data readable by %s, %s; no pod restarts", to.Series(), why))
 }
 
 func (p *planner) cancelEtcdDowngrade() *model.StepState {
 	from := p.facts.Etcd.Downgrade
-	step := downgradeStep(model.ActionCancelDowngrade, from, shiftMinor(from, 1),
+	step := downgradeStep(model.ActionCancelDowngrade, from, from.AddMinors(1),
 		"etcd's cluster version rises to that of its members; no pod restarts")
 	p.steps = append(p.steps, step)
 	return step
-}
-
-func shiftMinor(v manifest.Version, by int) manifest.Version {
-	return manifest.Version{Major: v.Major, Minor: v.Minor + by}
 }
 
 // etcdAfter returns the members as a step leaves them.
@@ -89,7 +85,7 @@ func (p *planner) keepEtcdReversible() {
 	raisedEarlier := slices.ContainsFunc(model.UncommittedRuns(p.facts.Records), func(r *model.Record) bool { return r.HasStep(raised) })
 	if p.req.Reversible && members.Downgrade.IsZero() && etcd.HasOnlineDowngrade(members.Version) &&
 		(raisedEarlier || slices.ContainsFunc(p.steps, raised)) {
-		p.steps = append(p.steps, enableDowngrade(shiftMinor(members.Version, -1), "until `kubestep commit`"))
+		p.steps = append(p.steps, enableDowngrade(members.Version.AddMinors(-1), "until `kubestep commit`"))
 	}
 }
 

@@ -15,15 +15,16 @@ import (
 // restoreInStages plans every stage of a restore. The engine stops after the one that the request names.
 func (p *planner) restoreInStages(member manifest.File, target etcd.Target) {
 	request := p.req.Restore
-	restore, found := etcd.PlanClusterRestore(p.facts.Snapshot, target, etcd.RestoreRequest{
+	wanted := etcd.RestoreRequest{
 		ID: request.ID, Random: p.facts.Random, Members: request.Members, Options: fmt.Sprint(request.WithManifests),
-	})
+	}
 	if request.Stage == "" {
 		// Without stages the cluster has one member, whatever the snapshot was taken from.
-		restore, found = etcd.PlanClusterRestore(p.facts.Snapshot, target, etcd.RestoreRequest{
+		wanted = etcd.RestoreRequest{
 			Random: p.facts.Random, Members: []etcd.Member{{Name: target.Member.Name, PeerURLs: target.Member.PeerURLs}},
-		})
+		}
 	}
+	restore, found := etcd.PlanClusterRestore(p.facts.Snapshot, target, wanted)
 	p.findings = append(p.findings, found...)
 	p.staged = &model.StagedRestore{ClusterRestore: restore, Member: target.Member.Name, Settings: p.restoreSettings()}
 

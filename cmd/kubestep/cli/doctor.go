@@ -64,7 +64,7 @@ func (a *app) runFindings() []doctor.Finding {
 		return []doctor.Finding{doctor.RunUnderWay()}
 	}
 	var findings []doctor.Finding
-	run, err := a.interruptedRun()
+	_, run, err := a.readRuns()
 	if run != nil {
 		findings = append(findings, doctor.Finding{Finding: run.Finding()})
 	}

@@ -97,13 +97,11 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 	options := cluster.Options{Kubeconfig: kubeconfig}
 	if in.Node != nil {
 		options.LocalServer = cluster.ServerURL(in.Node.Files)
-		run, err := a.interruptedRun()
+		runs, interrupted, err := a.readRuns()
 		if err != nil {
 			in.Node.Findings = append(in.Node.Findings, status.NotChecked("the history of runs", err))
 		}
-		in.Node.Unfinished = run
-		records, _ := store.Store{StateDir: a.stateDir}.Load() // an error has been reported
-		in.Node.Reversible = model.UncommittedRuns(records)
+		in.Node.Unfinished, in.Node.Reversible = interrupted, model.UncommittedRuns(runs)
 	}
 	client, err := cluster.Connect(options)
 	if err == nil {
@@ -112,16 +110,16 @@ func (a *app) readLiveStatus(ctx context.Context, kubeconfig string, in *status.
 	in.Unreachable = err
 }
 
-// interruptedRun returns the run that has not ended and that no process is continuing, if there is one.
-func (a *app) interruptedRun() (*status.UnfinishedRun, error) {
+// readRuns returns the history, and the run that has not ended and that no process is continuing, if there is one.
+func (a *app) readRuns() ([]*model.Record, *status.UnfinishedRun, error) {
 	// The lock is checked before and after the read, so that a run that starts or ends meanwhile is not reported.
 	live := disk.Locked(a.manifestsDir)
 	runs, err := store.Store{StateDir: a.stateDir}.Load()
 	last := model.Unfinished(runs)
 	if last == nil || live || disk.Locked(a.manifestsDir) {
-		return nil, err
+		return runs, nil, err
 	}
-	return &status.UnfinishedRun{ID: last.ID, Command: last.Command, NextStage: last.NextStage()}, err
+	return runs, &status.UnfinishedRun{ID: last.ID, Command: last.Command, NextStage: last.NextStage()}, err
 }
 
 type statusOutput struct {
