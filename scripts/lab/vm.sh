@@ -9,6 +9,10 @@ VM_CPU=max,erms=off,fsrm=off,la57=off,smap=off,pku=off,avx=off,avx2=off
 # The kernel would otherwise read the time from an emulated device, which Go programs do all the time.
 VM_KERNEL_OPTIONS='clocksource=tsc tsc=reliable mitigations=off init_on_alloc=0'
 
+# Emulation runs the control plane about twenty times slower, so that it would miss its own deadlines and lose its leases.
+# The guest's clock is slowed by this factor, by telling its kernel that the processor's counter runs that much faster.
+VM_CLOCK_FACTOR=4
+
 is_vm() { [[ $KIND == vm-* && $1 == cp1 ]]; }
 
 vm_stamp() {
@@ -51,9 +55,12 @@ create_vm_disks() {
 }
 
 become_vm() {
-	local state=$LAB_HOME/nodes/$1 root=$LAB_HOME/vm/root security='' accelerator=tcg mac
+	local state=$LAB_HOME/nodes/$1 root=$LAB_HOME/vm/root security='' accelerator=kvm:tcg clock='' mac
 	# Some hosts have a /dev/kvm in which no guest boots.
-	! grep -qwE 'vmx|svm' /proc/cpuinfo || accelerator=kvm:tcg
+	if ! grep -qwE 'vmx|svm' /proc/cpuinfo; then
+		accelerator=tcg
+		clock=$(awk -v factor=$VM_CLOCK_FACTOR '/^cpu MHz/ {printf "tsc_early_khz=%d", $4 * 1000 * factor; exit}' /proc/cpuinfo)
+	fi
 	[[ $KIND != vm-selinux ]] || security='security=selinux enforcing=1'
 	# The node's address passes from its network namespace to the guest.
 	mac=$(hardware_address "$1")
@@ -67,7 +74,7 @@ become_vm() {
 	END
 	exec qemu-system-x86_64 -machine "q35,accel=$accelerator" -cpu "$VM_CPU" -smp 2 -m 4G -nodefaults -display none -serial stdio \
 		-kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 $VM_KERNEL_OPTIONS $security" \
+		-append "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 $VM_KERNEL_OPTIONS $clock $security" \
 		-drive "file=$state/root.qcow2,if=virtio" -drive "file=$state/store.qcow2,if=virtio" -device virtio-rng-pci \
 		-netdev tap,id=lab,ifname=tap0,script=no,downscript=no -device "virtio-net-pci,netdev=lab,mac=$mac,romfile=" \
 		-virtfs "local,path=$LAB_HOME/share,mount_tag=share,security_model=none" \
@@ -97,7 +104,7 @@ vm_serving() {
 	"${kubectl[@]}" get --raw=/readyz || return
 	for lease in kube-scheduler kube-controller-manager; do
 		renewed=$("${kubectl[@]}" get lease "$lease" -o 'jsonpath={.spec.renewTime}') || return
-		[[ -n $renewed ]] && (($(date +%s) - $(date -d "$renewed" +%s) < 8)) || die "$lease has no leader"
+		[[ -n $renewed ]] && (($(on "$1" date +%s) - $(date -d "$renewed" +%s) < 8)) || die "$lease has no leader"
 	done
 	"${kubectl[@]}" wait --timeout=5s --for=condition=Ready "node/$1" &&
 		"${kubectl[@]}" wait --timeout=5s '--for=jsonpath={.status.phase}=Running' \
