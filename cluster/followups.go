@@ -82,15 +82,18 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	if !kubeadm.HasPhases(version) {
 		finish = "kubeadm upgrade apply " + kubeadm.FormatVersion(version)
 	}
+	if all := inv.ControlPlane(); proxyBehind && len(unfinished) == 0 && len(all) > 0 {
+		unfinished = []string{all[0].Name}
+	}
 	add("upgrade the add-ons and the kubelet's configuration", unfinished,
 		fmt.Sprintf("# install kubeadm %s", version.Series()), finish)
 	release := fmt.Sprintf("%s.%d", version.Series(), version.Patch)
-	const restart = "systemctl daemon-reload && systemctl restart kubelet"
-	add("upgrade the control plane's kubelets", kubelets,
-		"# drain the node, and install kubelet and kubectl "+release, restart, "# uncordon the node")
+	add("upgrade the control plane's kubelets", kubelets, "# install kubelet and kubectl "+release, "kubestep kubelet")
+	if !kubeadm.HasPhases(version) {
+		finish = "kubeadm upgrade node"
+	}
 	add("upgrade the workers", workers,
-		"# drain the node, and install kubeadm and kubelet "+release,
-		"kubeadm upgrade node", restart, "# uncordon the node")
+		"# install kubeadm and kubelet "+release, finish, "kubestep kubelet --kubeconfig ADMIN_KUBECONFIG")
 	return tasks
 }
 

@@ -37,7 +37,11 @@ type Node struct {
 	ControlPlane bool
 	Kubelet      manifest.Version
 	// Finished is the version for which Client.Finish last ran there.
-	Finished manifest.Version
+	Finished        manifest.Version
+	Ready, Cordoned bool
+	// Patches is its directory for kubeadm's flag of that name, and Patched is what RecordPatches was given with it.
+	Patches string
+	Patched []string
 	// Images are those that the kubelet of a control-plane node reports, which are by default its 50 largest.
 	Images  []manifest.Image
 	address string

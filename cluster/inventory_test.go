@@ -150,15 +150,12 @@ func testFinish(t *testing.T, h halfway) {
 	}
 
 	output, err := h.client.Finish(t.Context(), "cp1", binary, options())
-	if err != nil || !strings.HasPrefix(output, "upgrade apply") || !strings.Contains(output, "addon/coredns,addon/kube-proxy") {
+	if err != nil || !strings.HasPrefix(output, "upgrade apply") || !strings.Contains(output, "control-plane,addon") {
 		t.Errorf("the first node ran %q, %v", output, err)
 	}
 	_, err = h.client.SetConfig(t.Context(), kubeadm.Change{Field: kubeadm.KubernetesVersion, To: kubeadm.FormatVersion(version)})
 	if must(t, err); options().Apply {
 		t.Error(`the second node would run "upgrade apply" too`)
-	}
-	if err := h.client.checkMirrorPods(t.Context(), "cp2", version); err == nil || !strings.Contains(err.Error(), "on cp2 runs 1.33") {
-		t.Errorf("a node that was not upgraded may finish: %v", err)
 	}
 }
 
@@ -166,9 +163,6 @@ func testStaleMirror(t *testing.T, h halfway) {
 	h.Kubectl("-n", "kube-system", "set", "image", "pod/kube-apiserver-cp2", "kube-apiserver=registry.k8s.io/kube-apiserver:v1.31.0")
 	if got := h.inventory(t).Of(manifest.APIServer)[1]; got.Version.String() != h.second.Version {
 		t.Errorf("the mirror pod was believed: %+v", got.Member)
-	}
-	if err := h.client.checkMirrorPods(t.Context(), "cp1", v(h.Server.Version)); err == nil || !strings.Contains(err.Error(), "mirror pod still shows") {
-		t.Errorf("kubeadm may finish: %v", err)
 	}
 }
 

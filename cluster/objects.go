@@ -14,8 +14,14 @@ import (
 	"kubestep/manifest"
 )
 
-func (inv *Inventory) addNode(object *corev1.Node) {
-	node := Node{Name: object.Name}
+func (inv *Inventory) addNode(object *corev1.Node) { inv.Nodes = append(inv.Nodes, newNode(object)) }
+
+func newNode(object *corev1.Node) Node {
+	node := Node{Name: object.Name, Cordoned: object.Spec.Unschedulable, Patches: object.Annotations[patchesAnnotation]}
+	node.Patched = slices.Collect(strings.FieldsSeq(object.Annotations[patchedAnnotation]))
+	node.Ready = slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 	for _, role := range []string{"control-plane", "master"} {
 		if _, ok := object.Labels["node-role.kubernetes.io/"+role]; ok {
 			node.ControlPlane = true
@@ -36,7 +42,7 @@ func (inv *Inventory) addNode(object *corev1.Node) {
 			}
 		}
 	}
-	inv.Nodes = append(inv.Nodes, node)
+	return node
 }
 
 func (inv *Inventory) addPod(pod *corev1.Pod) {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,9 +60,10 @@ func retryOnConflict(attempt func() error) error {
 	return clientretry.OnError(backoff, isConflict, attempt)
 }
 
-// eachItem calls visit for each object at path. Every page is decoded into a copy of emptyList, and may come from
+// eachItem calls visit for each object at path, which may end with a label selector. Every page is decoded into a copy of emptyList, and may come from
 // a different API server. The pager buffers no pages, which keeps the memory low in a large cluster.
 func eachItem[T any](ctx context.Context, c *Client, path string, emptyList runtime.Object, visit func(T) error) error {
+	path, selector, _ := strings.Cut(path, "?labelSelector=")
 	pages := pager.ListPager{PageSize: c.pageSize}
 	pages.PageFn = func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
 		err = c.do(ctx, func(ctx context.Context, s *server) error {
@@ -75,7 +77,7 @@ func eachItem[T any](ctx context.Context, c *Client, path string, emptyList runt
 		})
 		return page, err
 	}
-	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })
+	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(item runtime.Object) error { return visit(item.(T)) })
 }
 
 // defaultWait is how long a wait lasts when its context has no deadline.

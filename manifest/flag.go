@@ -9,6 +9,7 @@ import (
 
 	"kubestep/manifest/argv"
 	"kubestep/manifest/internal/source"
+	"kubestep/manifest/merge"
 )
 
 var errFlagsInScript = errors.New("its flags are in a shell script")
@@ -29,7 +30,7 @@ func (f File) WithFlag(name, value string) (File, error) {
 	}
 	edited, err := f.edit(
 		func(d *source.Document) (source.Edit, error) {
-			return d.InsertAfter(source.Get(f.containerNode(d), string(last.Field)), last.Index, text)
+			return d.InsertAfter(source.Get(f.containerNode(d), string(last.Field)), last.Index, "", merge.String(text).JSON())
 		},
 		func(pod *corev1.Pod) {
 			items := f.argumentsIn(pod, last.Field)

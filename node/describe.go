@@ -41,16 +41,20 @@ func (n *Node) Describe(ctx context.Context) Description {
 	d := Description{
 		Name: n.Config.NodeName, Runtime: runtime.Name, RuntimeVersion: runtime.Version,
 		RuntimeEndpoint: n.Config.RuntimeEndpoint, CgroupDriver: cmp.Or(runtime.CgroupDriver, n.Config.CgroupDriver),
-		CgroupVersion: 1, KubeletConfig: n.Config.ConfigFile, Security: securityModule(),
-	}
-	if disk.Exists(filepath.Join(n.cgroupRoot, "cgroup.controllers")) {
-		d.CgroupVersion = 2
+		CgroupVersion: n.cgroupVersion(), KubeletConfig: n.Config.ConfigFile, Security: securityModule(),
 	}
 	d.Tested = support.EvidenceFor(support.Node{
 		Runtime: d.Runtime, Version: d.RuntimeVersion, CgroupDriver: string(d.CgroupDriver),
 		CgroupVersion: d.CgroupVersion, Security: d.Security,
 	})
 	return d
+}
+
+func (n *Node) cgroupVersion() int {
+	if disk.Exists(filepath.Join(n.cgroupRoot, "cgroup.controllers")) {
+		return 2
+	}
+	return 1
 }
 
 func securityModule() support.Security {

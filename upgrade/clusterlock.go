@@ -21,6 +21,8 @@ type clusterLock struct {
 	// api is nil if no client could be made, and connectErr says why.
 	api        clusterClient
 	connectErr error
+	// onWorker says that the node has no control plane, and so needs no lock.
+	onWorker bool
 
 	// lease is nil until it has been acquired.
 	lease lease
@@ -32,6 +34,11 @@ type clusterLock struct {
 func (l *clusterLock) join(ctx context.Context) (*cluster.Inventory, error) {
 	if l.api == nil {
 		return nil, l.connectErr
+	}
+	if l.onWorker && l.opts.Kubeconfig == "" {
+		return l.api.NodeInventory(ctx, l.nodeName)
+	} else if l.onWorker {
+		return l.api.Inventory(ctx)
 	}
 	if l.lease == nil && !l.opts.DryRun {
 		var err error
@@ -80,7 +87,7 @@ func (l *clusterLock) Require(ctx context.Context, record *model.Record, step *m
 	switch {
 	case l.lease != nil && !l.lease.Held():
 		return &model.ResumableError{Err: cluster.ErrLockLost}
-	case l.Ready(), step.IsRepair(), slices.Contains(l.opts.Skip, cluster.RuleUnreachable):
+	case l.Ready(), l.onWorker, step.IsRepair(), slices.Contains(l.opts.Skip, cluster.RuleUnreachable):
 		return nil
 	}
 	l.progress.Activityf("waiting for the cluster to answer")

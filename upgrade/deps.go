@@ -11,6 +11,7 @@ import (
 	"kubestep/internal/disk"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/merge"
 	"kubestep/node"
 	"kubestep/node/kubelet"
 	"kubestep/node/rehearsal"
@@ -29,11 +30,12 @@ type deps struct {
 
 	sshConnection string
 
-	openNode    func() (nodeClient, kubelet.Config, error)
-	connect     func(cluster.Options) (clusterClient, error)
-	findKubeadm func(ctx context.Context, paths ...string) ([]kubeadm.Binary, error)
-	journal     func(systemd.Priority, string, systemd.Fields) error
-	runHook     func(ctx context.Context, command string, env []string) (output string, err error)
+	openNode      func() (nodeClient, kubelet.Config, error)
+	connect       func(cluster.Options) (clusterClient, error)
+	findKubeadm   func(ctx context.Context, paths ...string) ([]kubeadm.Binary, error)
+	newerDefaults func(kubeadm.Binary, context.Context, kubeadm.Inputs, manifest.File) (merge.Result, error)
+	journal       func(systemd.Priority, string, systemd.Fields) error
+	runHook       func(ctx context.Context, command string, env []string) (output string, err error)
 }
 
 // nodeClient is implemented by node.Node.
@@ -44,6 +46,8 @@ type nodeClient interface {
 	CheckDetection(ctx context.Context, files []manifest.File) []lint.Finding
 	ImageRisks(ctx context.Context, images []manifest.Image) []lint.Finding
 	KubeletAge() time.Duration
+	KubeletHost(ctx context.Context) kubelet.Host
+	ReadKubeletBinaries(ctx context.Context, path string) (node.KubeletBinaries, error)
 	StandInFacts(apiServer manifest.File) standin.Facts
 	Close()
 }
@@ -52,6 +56,9 @@ type nodeClient interface {
 type clusterClient interface {
 	steps.API
 	Check(ctx context.Context, inv *cluster.Inventory, node string, from, to manifest.Version) []lint.Finding
+	NodeInventory(ctx context.Context, node string) (*cluster.Inventory, error)
+	ReadObject(ctx context.Context, path string) (*merge.Value, error)
+	RecordPatches(ctx context.Context, node, dir string, checksums []string) error
 	TokenKeys(ctx context.Context) ([]string, error)
 	acquire(ctx context.Context, node, who string) (lease, error)
 }
@@ -74,7 +81,7 @@ func (c realCluster) acquire(ctx context.Context, node, who string) (lease, erro
 	return lock, nil
 }
 
-func defaultDeps(overrides kubelet.Overrides) deps {
+func defaultDeps(overrides kubelet.Overrides, drainer steps.Drainer) deps {
 	return deps{
 		Outside: steps.Outside{
 			Etcd: steps.Etcd{
@@ -89,7 +96,7 @@ func defaultDeps(overrides kubelet.Overrides) deps {
 			ConnectService: func(kubeconfig, server string) (steps.Service, error) {
 				return standin.ConnectService(kubeconfig, server)
 			},
-			ServedExpiry: cluster.ServedExpiry, Dial: steer.Direct,
+			ServedExpiry: cluster.ServedExpiry, Dial: steer.Direct, Drainer: drainer,
 		},
 		fs: disk.OS{}, sshConnection: os.Getenv("SSH_CONNECTION"),
 		openNode: func() (nodeClient, kubelet.Config, error) {
@@ -106,8 +113,9 @@ func defaultDeps(overrides kubelet.Overrides) deps {
 			}
 			return realCluster{client}, nil
 		},
-		findKubeadm: kubeadm.Find,
-		journal:     systemd.Log,
-		runHook:     engine.RunShell,
+		findKubeadm:   kubeadm.Find,
+		newerDefaults: kubeadm.Binary.NewerDefaults,
+		journal:       systemd.Log,
+		runHook:       engine.RunShell,
 	}
 }

@@ -19,10 +19,13 @@ func (s *Session) FollowUps(ctx context.Context) ([]cluster.FollowUp, error) {
 	if err != nil {
 		return nil, err
 	}
-	inventory, err := s.cluster.api.Inventory(ctx)
 	apiServer, _ := files.Component(manifest.APIServer)
 	node, version := s.kubelet.NodeName, apiServer.Version()
-	if err != nil || version.IsZero() {
+	if version.IsZero() {
+		return nil, nil
+	}
+	inventory, err := s.cluster.api.Inventory(ctx)
+	if err != nil {
 		return nil, err
 	}
 	inventory.Override(cluster.LocalMembers(node, files)...)

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,6 +25,7 @@ import (
 // gathered is the facts for a plan, and what came up while they were read.
 type gathered struct {
 	planner.Facts
+	request  model.Request
 	node     *facts.Node
 	findings model.Findings
 	// blocked says that the findings leave nothing to plan, and locked that another run is the reason.
@@ -37,14 +39,14 @@ func (g *gathered) block(rule lint.Rule, component manifest.Component, format st
 }
 
 func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, error) {
-	g := &gathered{Facts: planner.Facts{Now: time.Now(), ReadFile: readingOnce(s.deps.ReadFile)}}
+	g := &gathered{Facts: planner.Facts{Now: time.Now(), ReadFile: readingOnce(s.deps.ReadFile)}, request: req}
 	if s.opts.Offline {
 		s.readManifests(ctx, g)
 		g.Members, g.Etcd = cluster.Members("", g.Manifests), etcdByTag(withGivenEtcd(g.Manifests, req))
 		return g, nil
 	}
 	for _, stage := range []func(context.Context, *gathered){s.lockNode, s.readManifests, s.readHistory, s.openNode,
-		s.readHealth, func(ctx context.Context, g *gathered) { s.askCluster(ctx, g, req) }} {
+		s.readHealth, s.askCluster} {
 		stage(ctx, g)
 		if g.blocked || ctx.Err() != nil {
 			return g, ctx.Err()
@@ -54,6 +56,7 @@ func (s *Session) gather(ctx context.Context, req model.Request) (*gathered, err
 	var asking sync.WaitGroup
 	asking.Go(func() { g.node.ReadEtcd(ctx, withGivenEtcd(g.Manifests, req), s.deps.Etcd.Inspect) })
 	asking.Go(func() { g.KubeadmFacts = s.gatherKubeadm(ctx, g, req) })
+	g.KubeletFacts = s.gatherKubelet(ctx, g, req)
 	if apiServer, ok := g.Manifests.Component(manifest.APIServer); ok && (req.StandIn || req.StandInByDefault) {
 		g.StandIn = s.node.StandInFacts(apiServer)
 	}
@@ -161,17 +164,27 @@ func (s *Session) openNode(ctx context.Context, g *gathered) {
 	}
 }
 
-func (s *Session) askCluster(ctx context.Context, g *gathered, req model.Request) {
+// aboutKubelet reports whether the request restarts the kubelet, or rolls back a run that was doing so.
+func (g *gathered) aboutKubelet() bool {
+	last := model.Unfinished(g.Records)
+	return g.request.Kind == model.KindKubelet || g.request.Kind == model.KindRollback && last != nil && last.Kind == model.KindKubelet
+}
+
+func (s *Session) askCluster(ctx context.Context, g *gathered) {
 	s.progress.Activityf("reading the state of the cluster")
 	if s.cluster == nil {
 		s.cluster = &clusterLock{opts: s.opts, nodeName: s.kubelet.NodeName, progress: s.progress}
-		s.cluster.api, s.cluster.connectErr = s.deps.connect(cluster.Options{Kubeconfig: s.opts.Kubeconfig,
-			LocalServer: cluster.ServerURL(g.Manifests)})
+		s.cluster.onWorker = !g.Manifests.HasControlPlane() && (g.request.SuitsWorker() || g.aboutKubelet())
+		options := cluster.Options{Kubeconfig: s.opts.Kubeconfig, LocalServer: cluster.ServerURL(g.Manifests)}
+		if s.cluster.onWorker {
+			options.Kubeconfig = cmp.Or(options.Kubeconfig, s.kubelet.Kubeconfig)
+		}
+		s.cluster.api, s.cluster.connectErr = s.deps.connect(options)
 	}
 	if last := model.Unfinished(g.Records); last != nil && last.Restore != nil {
 		g.Unreachable = errors.New("etcd is being restored")
 		return
-	} else if req.Restore.InStages() {
+	} else if g.request.Restore.InStages() {
 		g.Inventory, g.Unreachable = s.cluster.look(ctx)
 	} else {
 		g.Inventory, g.Unreachable = s.cluster.join(ctx)

@@ -27,7 +27,10 @@ func (s *Session) readHealth(ctx context.Context, g *gathered) {
 		kubeletTimeout = bootTime
 	}
 	for start := time.Now(); ctx.Err() == nil; s.node.Wait(ctx, 250*time.Millisecond) {
-		kubeletDown := s.node.KubeletDown(ctx)
+		var kubeletDown string
+		if !g.aboutKubelet() { // that command is how a kubelet is repaired
+			kubeletDown = s.node.KubeletDown(ctx)
+		}
 		g.node.ReadPods(ctx, s.node)
 		runtimeDown, waited := g.node.Observed.Err, time.Since(start)
 		switch {

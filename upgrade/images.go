@@ -20,7 +20,7 @@ func (s *Session) stageImages(
 ) (found model.Findings, present bool) {
 	pull := s.mayPull(earlier)
 	starting := slices.DeleteFunc(slices.Concat(plan.Unstarted, plan.EtcdRoute.Later),
-		func(step *model.StepState) bool { return !step.StartsPod() })
+		func(step *model.StepState) bool { return !step.StartsPod() && step.Action != model.ActionAddon })
 	ofStep, absent := make([]model.Findings, len(starting)), make([]bool, len(starting))
 	var staging sync.WaitGroup
 	var images []manifest.Image
@@ -68,6 +68,9 @@ func (s *Session) stageImagesOf(
 ) (found model.Findings, absent bool) {
 	before, after := step.Before, step.After
 	images := after.Images()
+	if step.Action == model.ActionAddon {
+		images = []manifest.Image{manifest.Image(step.To)} // the other nodes pull it during the rollout
+	}
 	newImages := len(images)
 	if step.WasUp {
 		listed := func(image manifest.Image) bool { return slices.Contains(images, image) }

@@ -43,7 +43,7 @@ func (s *Session) preflight(
 }
 
 func (s *Session) checkCluster(ctx context.Context, facts *planner.Facts, plan *planner.Plan) model.Findings {
-	if plan.Inventory == nil || len(plan.Unstarted) == 0 {
+	if plan.Inventory == nil || len(plan.Unstarted) == 0 || s.cluster.onWorker {
 		return nil
 	}
 	var from, to manifest.Version
@@ -122,7 +122,13 @@ func (s *Session) checkDiskSpace(facts *planner.Facts, plan *planner.Plan) (foun
 		needs[1].bytes += int64(len(step.Before.Data) + len(step.After.Data))
 		for _, file := range step.Files {
 			needs[1].bytes += int64(len(file.Before) + len(file.After))
-			needs = append(needs, need{filepath.Dir(file.Path), int64(len(file.Before) + len(file.After))})
+			if step.Action != model.ActionAddon {
+				needs = append(needs, need{filepath.Dir(file.Path), int64(len(file.Before) + len(file.After))})
+			}
+		}
+		if k := step.Kubelet; k.Path != "" {
+			needs[1].bytes += k.Old.Size + k.New.Size
+			needs = append(needs, need{filepath.Dir(k.Path), k.Old.Size + k.New.Size})
 		}
 		if step.TakeSnapshot {
 			needs[1].bytes += facts.Etcd.DBSize()

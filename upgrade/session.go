@@ -16,6 +16,7 @@ import (
 	"kubestep/node/kubelet"
 	"kubestep/upgrade/model"
 	"kubestep/upgrade/planner"
+	"kubestep/upgrade/steps"
 	"kubestep/upgrade/store"
 )
 
@@ -35,14 +36,15 @@ type Session struct {
 }
 
 // Open makes a session. The first Plan takes its locks, and Close releases them.
-func Open(opts model.Options) (*Session, error) {
+// Only a restart of the kubelet uses the drainer.
+func Open(opts model.Options, drainer steps.Drainer) (*Session, error) {
 	for _, path := range []*string{&opts.ManifestsDir, &opts.StateDir} {
 		var err error
 		if *path, err = filepath.Abs(*path); err != nil {
 			return nil, err
 		}
 	}
-	return newSession(opts, defaultDeps(opts.Node)), nil
+	return newSession(opts, defaultDeps(opts.Node, drainer)), nil
 }
 
 func newSession(opts model.Options, d deps) *Session {

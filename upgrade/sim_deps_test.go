@@ -14,6 +14,7 @@ import (
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
 	"kubestep/manifest/lint"
+	"kubestep/manifest/merge"
 	"kubestep/node/kubelet"
 	"kubestep/node/rehearsal"
 	"kubestep/node/rehearsal/isolation"
@@ -45,6 +46,9 @@ func (n *simNode) deps() deps {
 		connect: func(cluster.Options) (clusterClient, error) { return simCluster{n}, nil },
 		findKubeadm: func(context.Context, ...string) ([]kubeadm.Binary, error) {
 			return []kubeadm.Binary{{Path: "kubeadm-1.33", Version: version("1.33.5")}, {Path: "kubeadm", Version: version("1.34.3")}}, nil
+		},
+		newerDefaults: func(kubeadm.Binary, context.Context, kubeadm.Inputs, manifest.File) (merge.Result, error) {
+			return merge.Result{}, nil
 		},
 		journal: func(systemd.Priority, string, systemd.Fields) error { return nil },
 		runHook: func(_ context.Context, command string, _ []string) (string, error) {

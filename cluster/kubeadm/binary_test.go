@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"kubestep/manifest"
 )
 
@@ -80,10 +78,15 @@ func TestFailureCarriesCommandAndOutput(t *testing.T) {
 	}
 }
 
-func TestKubeProxyKeepsItsOwnProxyVariables(t *testing.T) {
-	proxy := &Proxy{Env: []corev1.EnvVar{{Name: "NODE_NAME"}, {Name: "no_proxy", Value: "10.0.0.0/8"}}}
-	got := environmentFor(proxy, []string{"PATH=/bin", "HTTPS_PROXY=http://user:password@proxy", "no_proxy=a", "A=b_proxy"})
-	if want := []string{"PATH=/bin", "A=b_proxy", "no_proxy=10.0.0.0/8"}; !slices.Equal(got, want) {
+func TestWarnings(t *testing.T) {
+	got := Warnings(`[upgrade] Reading configuration
+W0101 08:00:00.000000    1234 postupgrade.go:116] Using temporary directory /etc/kubernetes/tmp
+	[WARNING Swap]: swap is supported for cgroup v2 only
+[upgrade/addon] WARNING: something is old
+W0101 08:00:01.000000    1234 postupgrade.go:116] Using temporary directory /etc/kubernetes/tmp
+`)
+	want := []string{"Using temporary directory /etc/kubernetes/tmp", "swap is supported for cgroup v2 only", "something is old"}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -1,10 +1,13 @@
 package kubeadm
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
 	"os/exec"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -24,14 +27,30 @@ func (e *CommandError) Error() string {
 
 func (e *CommandError) Unwrap() error { return e.Err }
 
+// run returns standard output and standard error, interleaved.
 func run(ctx context.Context, argv, environment []string) (string, error) {
+	var output bytes.Buffer
+	err := execute(ctx, argv, environment, &output, &output)
+	return output.String(), err
+}
+
+// runForOutput returns standard output alone. That may hold secrets, so an error has only standard error.
+func runForOutput(ctx context.Context, argv, environment []string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	err := execute(ctx, argv, environment, &stdout, &stderr)
+	return stdout.Bytes(), err
+}
+
+func execute(ctx context.Context, argv, environment []string, stdout, stderr *bytes.Buffer) error {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Env = environment
+	cmd.Env, cmd.Stdout, cmd.Stderr = environment, stdout, stderr
 	// kubeadm handles no signals, so a Ctrl-C or a hang-up meant for kubestep must not reach it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.WaitDelay = time.Second
 	start := time.Now()
-	output, err := cmd.CombinedOutput()
+	err := cmd.Run()
 	// The log gets the program and its subcommand. Flag values and output may hold secrets.
 	command, _, _ := strings.Cut(strings.Join(argv, " "), " --")
 	slog.DebugContext(ctx, "kubeadm call", "command", command, "duration", time.Since(start), "error", err)
@@ -39,7 +58,19 @@ func run(ctx context.Context, argv, environment []string) (string, error) {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		return string(output), &CommandError{Argv: argv, Output: string(output), Err: err}
+		return &CommandError{Argv: argv, Output: stderr.String(), Err: err}
 	}
-	return string(output), nil
+	return nil
+}
+
+var warning = regexp.MustCompile(`(?m)^(?:W\d{4} [^\]]*\] |.*WARNING[^:\n]*: )(.+)$`)
+
+// Warnings returns the warnings in kubeadm's output.
+func Warnings(output string) (warnings []string) {
+	for _, match := range warning.FindAllStringSubmatch(output, -1) {
+		if !slices.Contains(warnings, match[1]) {
+			warnings = append(warnings, match[1])
+		}
+	}
+	return warnings
 }

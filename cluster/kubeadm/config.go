@@ -19,6 +19,9 @@ const defaultImageRepository = "registry.k8s.io"
 // Config is the ClusterConfiguration in the kubeadm-config ConfigMap, from
 // which kubeadm writes the manifests. It reads v1beta3 and v1beta4.
 type Config struct {
+	// text is what it was parsed from.
+	text              string
+	APIVersion        string `json:"apiVersion"`
 	Kind              string `json:"kind"`
 	KubernetesVersion string `json:"kubernetesVersion"`
 	ImageRepository   string `json:"imageRepository"`
@@ -31,6 +34,7 @@ type Config struct {
 		PodSubnet     string `json:"podSubnet"`
 		ServiceSubnet string `json:"serviceSubnet"`
 	} `json:"networking"`
+	DNS, Proxy        struct{ Disabled bool }
 	APIServer         extras `json:"apiServer"`
 	ControllerManager extras `json:"controllerManager"`
 	Scheduler         extras `json:"scheduler"`
@@ -92,7 +96,7 @@ func (a arguments) values(name string) []string {
 
 // ParseConfig reads the ConfigMap's ClusterConfiguration key.
 func ParseConfig(text string) (*Config, error) {
-	var c Config
+	c := Config{text: text}
 	if err := yaml.Unmarshal([]byte(text), &c); err != nil {
 		return nil, fmt.Errorf("kubeadm-config: %w", err)
 	}

@@ -21,17 +21,20 @@ const (
 	ruleHandEdit lint.Rule = "kubeadm-hand-edit"
 )
 
-const usePatchHint = "keep it in a directory of patches, and give that to kubeadm's --patches"
+const usePatchHint = "to keep hand edits when kubeadm next writes the manifests, run `kubestep patches /etc/kubernetes/patches`"
 
 // Drift warns of what kubeadm would change if it generated a control-plane manifest again from c. It ignores the
 // Kubernetes version, which is checked for the cluster as a whole. f may be a mirror pod with no text; the findings
 // then have no line.
-func (c *Config) Drift(f manifest.File) []lint.Finding {
+//
+// A patch can keep what the second list is about, and cannot keep an image.
+func (c *Config) Drift(f manifest.File) (ofImage, ofOtherFields []lint.Finding) {
 	if !f.Component().IsControlPlane() || f.Component() == manifest.Etcd && c.Etcd.External != nil {
-		return nil
+		return nil, nil
 	}
 	d := drift{file: f, defaults: c.defaults(f.Component())}
 	d.image(c)
+	aboutImage := len(d.findings)
 	d.flags()
 	d.mounts()
 	d.environment()
@@ -40,7 +43,28 @@ func (c *Config) Drift(f manifest.File) []lint.Finding {
 	for i := range d.findings {
 		d.findings[i].Message = secrets.Text(d.findings[i].Message)
 	}
-	return d.findings
+	return slices.Clip(d.findings[:aboutImage]), d.findings[aboutImage:]
+}
+
+// Summarize makes one finding of what Drift has found in the other fields of a node's manifests.
+func Summarize(found []lint.Finding) []lint.Finding {
+	if len(found) == 0 {
+		return nil
+	}
+	summary := lint.Finding{Rule: ruleDrift, Severity: lint.Warning, Component: "kubeadm", Hint: usePatchHint}
+	if len(found) == 1 {
+		summary = found[0]
+		summary.Hint = usePatchHint
+		return []lint.Finding{summary}
+	}
+	summary.Message = fmt.Sprintf("the manifests differ in %d ways from what kubeadm would write:", len(found))
+	for _, f := range found {
+		summary.Message += fmt.Sprintf("\n  %s: %s", f.Component, f.Message)
+		if f.Rule == ruleHandEdit {
+			summary.Rule = ruleHandEdit
+		}
+	}
+	return []lint.Finding{summary}
 }
 
 type drift struct {
@@ -63,7 +87,7 @@ func (d *drift) warn(rule lint.Rule, near, message, hint string) {
 }
 
 func (d *drift) recordHint(list string) string {
-	return fmt.Sprintf("record it under %s.%s in kubeadm-config", d.defaults.section, list)
+	return fmt.Sprintf("run `kubestep patches DIR`, or for every node, record it under %s.%s in kubeadm-config", d.defaults.section, list)
 }
 
 func (d *drift) image(c *Config) {
@@ -84,7 +108,7 @@ func (d *drift) image(c *Config) {
 		report(EtcdImageTag, "tag", image.Tag(), want)
 	}
 	if image.Pinned() {
-		d.warn(ruleHandEdit, string(image), "kubeadm would drop the image's digest", usePatchHint)
+		d.warn(ruleHandEdit, string(image), "kubeadm would drop the image's digest", "pin it again after kubeadm has written the manifest")
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ func TestStockManifestsHaveNotDrifted(t *testing.T) {
 		t.Fatalf("no manifests: %v", err)
 	}
 	for _, path := range paths {
-		for _, f := range config.Drift(manifest.Read(path)) {
+		for _, f := range slices.Concat(config.Drift(manifest.Read(path))) {
 			t.Errorf("%s: %s", path, f.Message)
 		}
 	}
@@ -64,7 +65,7 @@ func TestDrift(t *testing.T) {
 			file := manifest.Parse("kube-scheduler.yaml", []byte(strings.NewReplacer(test.edits...).Replace(string(stock))))
 			must(t, file.Err)
 			var got []string
-			for _, f := range config.Drift(file) {
+			for _, f := range slices.Concat(config.Drift(file)) {
 				got = append(got, fmt.Sprintf("%d %s: %s", f.Line, f.Rule, f.Message))
 			}
 			if diff := cmp.Diff(test.want, got); diff != "" {

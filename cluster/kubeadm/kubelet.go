@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -153,20 +152,13 @@ const patchTarget = "kubeletconfiguration"
 
 // applyPatches does as kubeadm does. No list in this type has a merge key, so a strategic patch is a merge patch.
 func applyPatches(config KubeletConfig, dir string) (KubeletConfig, error) {
-	if dir == "" {
-		return config, nil
-	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		name, extension := entry.Name(), filepath.Ext(entry.Name())
-		if !strings.HasPrefix(name, patchTarget) || extension != ".yaml" && extension != ".json" {
+	patches, err := OperatorsPatches(dir)
+	for _, patch := range patches {
+		name := filepath.Base(patch.Name)
+		if !strings.HasPrefix(name, patchTarget) {
 			continue
 		}
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		if err == nil {
-			config, err = applyPatchFile(config, data, strings.HasSuffix(name, "+json"+extension))
-		}
-		if err != nil {
+		if config, err = applyPatchFile(config, patch.Data, strings.HasSuffix(name, "+json"+filepath.Ext(name))); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -194,25 +186,4 @@ func applyPatchFile(config KubeletConfig, data []byte, isJSONPatch bool) (Kubele
 			return nil, err
 		}
 	}
-}
-
-// writePatches makes a directory with the operator's patches, if any, and one more that keeps the node's own values.
-// kubeadm then never writes a file without them, whenever it is interrupted.
-func writePatches(handSet KubeletConfig, operators string) (dir string, err error) {
-	if dir, err = os.MkdirTemp("", "kubestep-patches-"); err != nil {
-		return "", err
-	}
-	var entries []os.DirEntry
-	if operators != "" {
-		entries, err = os.ReadDir(operators)
-	}
-	for _, entry := range entries {
-		source, absErr := filepath.Abs(filepath.Join(operators, entry.Name()))
-		if !entry.IsDir() {
-			err = errors.Join(err, absErr, os.Symlink(source, filepath.Join(dir, entry.Name())))
-		}
-	}
-	// kubeadm applies them in the order of their names, and "#" comes before any usual suffix.
-	own := filepath.Join(dir, patchTarget+"#hand-set+merge.json")
-	return dir, errors.Join(err, os.WriteFile(own, handSet.encode(), 0o600))
 }

@@ -37,18 +37,28 @@ func Replace(fsys FS, path string, data []byte, guard func() error) error {
 	if err != nil {
 		return err
 	}
+	if err = replace(fsys, target, data, like, guard); err == nil {
+		touchLink(path)
+	}
+	return err
+}
+
+// ReplaceLink is Replace for a file that exists, except that a symbolic link gives way to a file and its target stays.
+func ReplaceLink(fsys FS, path string, data []byte) error {
+	return replace(fsys, path, data, path, nil)
+}
+
+func replace(fsys FS, target string, data []byte, like string, guard func() error) error {
 	temp := filepath.Join(filepath.Dir(target), ".kubestep-"+filepath.Base(target))
-	err = inOrder(
+	err := inOrder(
 		func() error { return fsys.Remove(temp) },
 		func() error { return fsys.Create(temp, data, like) },
 		func() error { return Commit(fsys, temp, target, guard) },
 	)
 	if err != nil {
 		_ = fsys.Remove(temp) // the next Replace tries again
-		return err
 	}
-	touchLink(path)
-	return nil
+	return err
 }
 
 // Commit durably renames a fully written temporary file to path, which must be in the same directory, and replaces

@@ -71,7 +71,7 @@ func maskFields(lines []string) []string {
 }
 
 // shownKind matches the kinds of configuration whose secrets are all in fields that this package knows.
-var shownKind = regexp.MustCompile(`["']?\bkind["']?\s*:\s*["']?(Policy|Pod|\w*Configuration|EncryptionConfig)\b`)
+var shownKind = regexp.MustCompile(`["']?\bkind["']?\s*:\s*["']?(Policy|Pod|DaemonSet|Deployment|Service|\w*Role|\w*Configuration|EncryptionConfig)\b`)
 
 // Shown reports whether a file other than a manifest may be printed at all. Keys, certificates, kubeconfig files,
 // token files and the files of other programs may not.

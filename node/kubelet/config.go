@@ -56,6 +56,7 @@ type Config struct {
 	CredentialProviderBinDir string
 
 	launch launch
+	start  startSettings
 }
 
 // settings is the part of KubeletConfiguration that matters here. The upstream
@@ -69,6 +70,7 @@ type settings struct {
 
 	ImageGCThreshold *int `json:"imageGCHighThresholdPercent"`
 	PullVerification
+	startSettings
 }
 
 // Overrides are what the operator says in place of what Discover finds. An empty field overrides nothing.
@@ -97,6 +99,10 @@ func discover(root filesystem) (Config, error) {
 			return Config{}, err
 		}
 	}
+	return configOf(l, running)
+}
+
+func configOf(l launch, running bool) (Config, error) {
 	c := Config{
 		Running:                  running,
 		PID:                      l.pid,
@@ -121,6 +127,7 @@ func discover(root filesystem) (Config, error) {
 	if percent, err := strconv.Atoi(l.flagOr("image-gc-high-threshold", "")); err == nil {
 		c.ImageGCThreshold = percent
 	}
+	c.start = s.startSettings
 	c.NodeName, err = c.nodeName()
 	return c, err
 }

@@ -10,6 +10,12 @@ import (
 	"github.com/prometheus/procfs"
 )
 
+// PID returns the ID of this node's kubelet, or 0 if none runs.
+func PID() int {
+	l, _ := findProcess("/")
+	return l.pid
+}
+
 // findProcess looks in /proc for this node's kubelet, and takes the oldest if there are several.
 // A process can exit or be off limits at any moment, so whatever cannot be read of it is empty.
 func findProcess(root filesystem) (launch, bool) {

@@ -125,8 +125,11 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		record.Outcome, record.Error, record.Hint = model.OutcomeUndone, "", ""
 	case allBack && causeUndone:
 		record.Outcome = model.OutcomeUndone
-		record.Hint = strings.TrimSpace("the step has been undone, and the old pod is healthy again; " +
-			"to undo the earlier steps too, run `kubestep rollback`\n" + failure.afterUndo)
+		record.Hint = "the step has been undone, and the old pod is healthy again; to undo the earlier steps too, run `kubestep rollback`"
+		if !record.HasStep(func(s *model.StepState) bool { return s.File != "" }) {
+			record.Hint = "the step has been undone; fix the cause, and run the same command again"
+		}
+		record.Hint = strings.TrimSpace(record.Hint + "\n" + failure.afterUndo)
 	case !record.Begun():
 		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "run `kubestep doctor` to see why a pod is down")
 	default:

@@ -162,7 +162,7 @@ func (e *engine) carryOut(ctx context.Context, s step) error {
 	if err := s.Verify(ctx); err != nil {
 		return err
 	}
-	e.scratch.needsSettle = e.scratch.needsSettle || s.state.StartsPod()
+	e.scratch.needsSettle = e.scratch.needsSettle || s.state.NeedsProof()
 	if err := e.end(s, model.Done); err != nil {
 		return &model.ResumableError{Err: err}
 	}
@@ -255,8 +255,8 @@ func (e *engine) begin(ctx context.Context) error {
 		}
 		if state.Result == model.Done && state.StartsPod() {
 			e.Pods.Add(traits.Manifest)
-			e.scratch.needsSettle = true
 		}
+		e.scratch.needsSettle = e.scratch.needsSettle || state.Result == model.Done && state.NeedsProof()
 	}
 	// A step in progress may have taken the API away. It was marked when it began, or it is a repair.
 	if err := e.Lock.Mark(ctx, record.ID); err != nil && !record.InProgress() && len(e.scratch.paused) == 0 {

@@ -40,6 +40,15 @@ const (
 	RuleKubeletConfig    lint.Rule = "kubelet-config-unknown"
 	RuleCertsFresh       lint.Rule = "certs-fresh"
 
+	RuleNewerDefaults    lint.Rule = "kubeadm-defaults"
+	RuleDefaultsConflict lint.Rule = "kubeadm-defaults-conflict"
+	RuleNotRendered      lint.Rule = "kubeadm-render-failed"
+	RuleAddonConflict    lint.Rule = "addon-conflict"
+	RuleAddonUnavailable lint.Rule = "addon-unavailable"
+	RuleKubeletUnusable  lint.Rule = "kubelet-unusable"
+	RuleKubeletRejects   lint.Rule = "kubelet-rejects"
+	RuleDrainBlocked     lint.Rule = "drain-blocked"
+
 	RuleTagNotVersion   lint.Rule = "image-tag-not-version"
 	RuleImagePinned     lint.Rule = "image-pinned"
 	RuleVendorSuffix    lint.Rule = "image-vendor-suffix"

@@ -18,3 +18,21 @@ type KubeadmStep struct {
 	Certificates []string      `json:"certificates,omitempty"`
 	Validity     time.Duration `json:"validity,omitempty"`
 }
+
+// ObjectChanges returns the Files of an add-on's step as what they stand for.
+func ObjectChanges(files []FileChange) (changes []kubeadm.ObjectChange) {
+	for _, file := range files {
+		changes = append(changes, kubeadm.ObjectChange{Path: file.Path, Before: file.Before, After: file.After})
+	}
+	return changes
+}
+
+// Reversed returns the changes that take an add-on's objects back, in the same order. An object that was new stays.
+func Reversed(files []FileChange) (reversed []FileChange) {
+	for _, file := range files {
+		if file.Before != nil {
+			reversed = append(reversed, FileChange{Path: file.Path, Before: file.After, After: file.Before})
+		}
+	}
+	return reversed
+}

@@ -63,6 +63,14 @@ func (m Manifests) With(file manifest.File) Manifests {
 	return m
 }
 
+// HasControlPlane is false on a worker. A manifest that does not parse counts by its name.
+func (m Manifests) HasControlPlane() bool {
+	return slices.ContainsFunc(manifest.Components(), func(c manifest.Component) bool {
+		_, err := m.Locate(c)
+		return err == nil
+	})
+}
+
 // Component returns the manifest of a control-plane component, if there clearly is one.
 func (m Manifests) Component(c manifest.Component) (manifest.File, bool) {
 	file, err := manifest.Find(m, c)

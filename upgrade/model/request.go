@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"kubestep/cluster"
 	"kubestep/manifest"
 )
 
@@ -24,6 +25,9 @@ const (
 	KindCommit     Kind = "commit"
 	KindFinish     Kind = "finish"
 	KindRenewCerts Kind = "renew-certs"
+	KindKubelet    Kind = "kubelet"
+	// KindPatches only gathers facts. It has no plan and no run.
+	KindPatches Kind = "patches"
 )
 
 // Request says what should become of the node. Each kind reads the fields that name it.
@@ -44,6 +48,11 @@ type Request struct {
 	// Fix adds lint's mechanical repairs to an upgrade.
 	Fix        bool `json:"fix,omitempty"`
 	RenewCerts bool `json:"renewCerts,omitempty"`
+	// KubeadmDefaults adds what the target's kubeadm writes differently from an earlier one.
+	KubeadmDefaults bool `json:"kubeadmDefaults,omitempty"`
+	// NoDrain and Drain are for a restart of the kubelet.
+	NoDrain bool          `json:"noDrain,omitempty"`
+	Drain   cluster.Drain `json:"drain,omitzero"`
 	// Reversible has an upgrade leave the way back open until a commit.
 	Reversible bool `json:"reversible,omitempty"`
 	// Restore is for a restore in stages.
@@ -52,7 +61,7 @@ type Request struct {
 	// Run is the ID of the run to roll back, or "" for the last.
 	Run string `json:"run,omitempty"`
 
-	// Path is the file that apply read Content from, or the snapshot to restore.
+	// Path is the file that apply read Content from, the snapshot to restore, or the new kubelet.
 	Path string `json:"path,omitempty"`
 	// Content is the new manifest for apply and edit. Base is what edit began with.
 	Content []byte `json:"content,omitempty"`
@@ -63,8 +72,8 @@ type Request struct {
 
 	// Kubeadm lists the kubeadm programs to choose from; the default is the one on PATH.
 	Kubeadm []string `json:"-"`
-	// Patches is the directory for kubeadm's flag of that name, when it finishes an upgrade.
-	Patches string `json:"-"`
+	// Patches is the directory for kubeadm's flag of that name. Nil stands for the one that the node last used.
+	Patches *string `json:"-"`
 	// ResetKubeletConfig has a finish give up the values that were set by hand in the kubelet's configuration.
 	ResetKubeletConfig bool `json:"resetKubeletConfig,omitempty"`
 	// RenewByDefault renews the certificates where that is possible. RenewCerts insists on it.
@@ -73,6 +82,11 @@ type Request struct {
 	// StandIn insists on it.
 	StandInByDefault bool `json:"-"`
 	StandIn          bool `json:"-"`
+}
+
+// SuitsWorker reports whether the request also makes sense on a node without a control plane.
+func (r Request) SuitsWorker() bool {
+	return r.Kind == KindFinish || r.Kind == KindKubelet || r.Kind == KindPatches
 }
 
 // Identity is equal for two requests that are "the same command". It is stored,

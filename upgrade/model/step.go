@@ -3,6 +3,7 @@ package model
 import (
 	"time"
 
+	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/manifest/mask"
 )
@@ -31,6 +32,11 @@ const (
 	ActionRenewCerts    Action = "renew-certs"
 	ActionKubeadmConfig Action = "kubeadm-config"
 	ActionFinish        Action = "finish"
+	ActionAddon         Action = "addon" // change an add-on's objects, and wait for its rollout
+
+	ActionDrain    Action = "drain"
+	ActionKubelet  Action = "kubelet" // restart the kubelet into another binary
+	ActionUncordon Action = "uncordon"
 )
 
 // Result is how far a step has come.
@@ -59,7 +65,7 @@ type Step struct {
 	// Before and After are the manifest on each side of the step. Data is nil where there is no such file.
 	Before manifest.File `json:"-"`
 	After  manifest.File `json:"-"`
-	// Files are the changes to other files that the pod reads.
+	// Files are the changes to other files that the pod reads, or to an add-on's objects by their API paths.
 	Files []FileChange `json:"files,omitempty"`
 	// Notes name every state that the node passes through on the way.
 	Notes []string `json:"notes,omitempty"`
@@ -119,6 +125,9 @@ type StepState struct {
 	// Stage is set for the steps of a restore in stages.
 	Stage Stage `json:"stage,omitempty"`
 	KubeadmStep
+	// Kubelet is set for the step that restarts it, and Drain for the one that drains the node.
+	Kubelet KubeletStep   `json:"kubelet,omitzero"`
+	Drain   cluster.Drain `json:"drain,omitzero"`
 
 	Phase Phase `json:"phase,omitempty"`
 	// Wrote says that the kubelet may have seen After.
@@ -159,8 +168,11 @@ func (s *StepState) StopsPod() bool { return s.StartsPod() || s.Action == Action
 
 // InterruptsAPI reports whether this node serves no API while the step is in progress.
 func (s *StepState) InterruptsAPI() bool {
-	return s.StopsPod() && (s.Component == manifest.APIServer || s.Component == manifest.Etcd)
+	return s.StopsPod() && (s.Component == manifest.APIServer || s.Component == manifest.Etcd) || s.Kubelet.RestartsControlPlane
 }
+
+// NeedsProof reports whether the node's pods and the cluster must be seen to work after the step.
+func (s *StepState) NeedsProof() bool { return s.StartsPod() || s.Action == ActionKubelet }
 
 // PausesClients reports whether the step stops the node's controller manager and scheduler before its API server.
 // They would otherwise hold their leases while cut off, and their watches would back off for up to a minute.

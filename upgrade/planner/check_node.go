@@ -36,7 +36,7 @@ func (p *planner) checkNode() {
 
 // working lists the API server if it answers, and each other component whose leader renews its lease.
 func (p *planner) working() []manifest.Component {
-	if p.inventory == nil {
+	if p.inventory == nil || p.req.SuitsWorker() && !p.facts.Manifests.HasControlPlane() {
 		return nil
 	}
 	all := []manifest.Component{manifest.APIServer, manifest.ControllerManager, manifest.Scheduler}
@@ -99,8 +99,8 @@ func (p *planner) checkDrift() {
 		if config == nil || !step.Component.IsControlPlane() || !byHand {
 			continue
 		}
-		known := config.Drift(step.Before)
-		for _, f := range config.Drift(step.After) {
+		known := slices.Concat(config.Drift(step.Before))
+		for _, f := range slices.Concat(config.Drift(step.After)) {
 			if !slices.ContainsFunc(known, func(k lint.Finding) bool { return k.Message == f.Message }) {
 				p.findings = append(p.findings, f)
 			}

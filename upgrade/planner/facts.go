@@ -44,6 +44,7 @@ type Facts struct {
 	Rejected     bool
 	ExternalEtcd bool
 	KubeadmFacts
+	KubeletFacts
 
 	// These are for a restore.
 	Snapshot    etcd.Info

@@ -99,6 +99,8 @@ func (p *planner) addSteps() error {
 		p.commit()
 	case model.KindFinish:
 		p.finish()
+	case model.KindKubelet:
+		p.restartKubelet()
 	default:
 		return fmt.Errorf("unknown kind of request %q", p.req.Kind)
 	}
@@ -130,7 +132,7 @@ func (p *planner) record() *model.Record {
 	}
 	for _, file := range files {
 		changed := slices.ContainsFunc(p.steps, func(s *model.StepState) bool { return s.File == file.Name() })
-		if p.facts.Health[file.Name()].Current && (changed || files.Role(file).IsControlPlane()) {
+		if p.facts.Health[file.Name()].Current && (changed || files.Role(file).IsControlPlane() || p.req.Kind == model.KindKubelet) {
 			r.Watched = append(r.Watched, file.Name())
 		}
 	}
@@ -175,6 +177,8 @@ func (p *planner) fingerprint() string {
 		switch {
 		case s.Action == model.ActionKubeadmConfig, s.Action == model.ActionRenewCerts && !p.asksForRenewal():
 		case slices.Contains(p.forRenewal, s) && !p.asksForRenewal():
+		case s.Action == model.ActionKubelet:
+			_, _ = fmt.Fprintf(hash, "%s %s\n", s.Action, s.Kubelet.New.Checksum)
 		case s.Action == model.ActionRenewCerts: // its To is a date, which moves with the day
 			_, _ = fmt.Fprintf(hash, "%s\n", s.Action)
 		default:

@@ -27,6 +27,8 @@ type planner struct {
 	steps     []*model.StepState
 	// newFiles are the contents that the run gives other files on the node, by path.
 	newFiles map[string][]byte
+	// newObjects are the add-ons' objects after the steps so far, by API path.
+	newObjects map[string][]byte
 	// inputs remembers the files that each manifest, by its content, names on the node as it is now.
 	inputs map[string][]lint.Input
 	edits  map[*model.StepState]Edit
@@ -46,7 +48,7 @@ type planner struct {
 
 func newPlanner(facts *Facts, req model.Request, opts model.Options) *planner {
 	p := &planner{facts: facts, req: req, opts: opts, manifests: facts.Manifests,
-		newFiles: map[string][]byte{}, inputs: map[string][]lint.Input{}}
+		newFiles: map[string][]byte{}, newObjects: map[string][]byte{}, inputs: map[string][]lint.Input{}}
 	if facts.Inventory != nil {
 		p.inventory = new(*facts.Inventory)
 		p.inventory.Instances = slices.Clone(p.inventory.Instances)

@@ -33,7 +33,7 @@ func (p *planner) resume() bool {
 			"run %s is unfinished, but %s has changed since, so this plan starts from what is on disk",
 			last.ID, modified[0])
 		return false
-	case sameRequest, restoring && rollsBack:
+	case sameRequest, rollsBack && (restoring || last.Kind == model.KindKubelet):
 		p.resumed, p.rollsBack = last.Clone(), !sameRequest
 		p.steps = p.resumed.Steps
 		if last.Restore != nil {

@@ -32,11 +32,16 @@ func (p *planner) rollback() {
 			changes = append(changes, step.Changes...)
 		case model.ActionRenewCerts: // renewed certificates do no harm
 		case model.ActionEnableDowngrade, model.ActionCancelDowngrade: // those follow from where etcd's members end up
-		case model.ActionUnpack, model.ActionStopAll:
+		case model.ActionUnpack, model.ActionStopAll, model.ActionDrain, model.ActionUncordon:
+		case model.ActionKubelet:
+			p.refuseKubeletRollback(target, step)
+			return
+		case model.ActionAddon:
+			p.changeAddon(kubeadm.Addon(step.Component), step.To, step.From, model.Reversed(step.Files))
 		case model.ActionFinish:
 			p.findings.Add(lint.Warning, model.RuleRollbackKeeps, model.AboutKubeadm,
 				"what kubeadm did in run %s is not undone", target.ID).
-				Hint("check the add-ons' versions with `kubestep status`; the kubelet's earlier files are in %s",
+				Hint("the kubelet's earlier files are in %s",
 					target.KeptPath(step, ""))
 		case model.ActionRestore, model.ActionReplaceData, model.ActionStart:
 			p.findings.Add(lint.Error, model.RuleRollbackTarget, manifest.Etcd,

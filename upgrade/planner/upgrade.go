@@ -29,6 +29,7 @@ func (p *planner) upgrade() {
 		}
 	}
 	p.renewCerts()
+	p.warnOfTheKubelet()
 	if len(p.steps) == 0 && !lint.HasError(p.findings) {
 		p.findings.Add(lint.Error, model.RuleComponentMissing, model.AboutKubestep,
 			"%s holds no manifest to upgrade", p.opts.ManifestsDir).
@@ -109,6 +110,9 @@ func (p *planner) retag(file manifest.File, version manifest.Version, last bool)
 	version = cmp.Or(image.Version(), version)
 	if err == nil {
 		after, err = p.withEmulation(file, after, version)
+	}
+	if release := cmp.Or(p.req.To, p.nodeVersion()); err == nil && last && !release.IsZero() {
+		after = p.withKubeadmDefaults(after, release)
 	}
 	if err == nil && p.req.Fix {
 		var made []lint.Finding

@@ -60,7 +60,14 @@ func (s *apiServerStep) Check(ctx context.Context) error {
 	if err := s.podStep.Check(ctx); err != nil {
 		return err
 	}
-	if s.Record.OnlyAPIServer || state.Repairs || s.Pods.InPlace(staticpod.Forward(state)) {
+	if state.Repairs || s.Pods.InPlace(staticpod.Forward(state)) {
+		return nil
+	}
+	return s.checkPeers(ctx, state.Before)
+}
+
+func (s *podStep) checkPeers(ctx context.Context, apiServer manifest.File) error {
+	if s.Record.OnlyAPIServer {
 		return nil
 	}
 	if s.API == nil || slices.Contains(s.Options.Skip, cluster.RuleUnreachable) {
@@ -68,7 +75,7 @@ func (s *apiServerStep) Check(ctx context.Context) error {
 	}
 	return retry.For(ctx, peerTimeout, func(context.Context) error {
 		// The timeout ends the attempts, and must not cut one short.
-		if !s.Pods.Serves(ctx, state.Before) {
+		if !s.Pods.Serves(ctx, apiServer) {
 			return nil
 		}
 		inventory, err := s.API.Inventory(ctx)

@@ -35,7 +35,7 @@ const lossGrace = 3 * time.Second
 func (f *Factory) ReadBaseline(ctx context.Context) error {
 	record := f.Record
 	apiServer, ok := f.manifests().Component(manifest.APIServer)
-	if !ok || !slices.Contains(record.Worked, manifest.APIServer) || !record.HasStep((*model.StepState).StartsPod) {
+	if !ok || !slices.Contains(record.Worked, manifest.APIServer) || !record.HasStep((*model.StepState).NeedsProof) {
 		return nil
 	}
 	local := f.local(apiServer)

@@ -24,6 +24,12 @@ func (f *Factory) New(state *model.StepState) engine.Step {
 		return &renewalStep{f, state}
 	case state.Action == model.ActionKubeadmConfig, state.Action == model.ActionFinish:
 		return &kubeadmStep{f, state}
+	case state.Action == model.ActionAddon:
+		return &addonStep{f, state}
+	case state.Action == model.ActionDrain, state.Action == model.ActionUncordon:
+		return &drainStep{f, state}
+	case state.Action == model.ActionKubelet:
+		return &kubeletStep{pod}
 	case state.Action == model.ActionWrite, state.Action == model.ActionNone:
 		return &writeStep{f, state}
 	case state.Action == model.ActionEnableDowngrade, state.Action == model.ActionCancelDowngrade:
@@ -63,7 +69,8 @@ type Factory struct {
 
 // Outside is what steps use besides the node and the Kubernetes API.
 type Outside struct {
-	Etcd Etcd
+	Etcd    Etcd
+	Drainer Drainer
 	// Host is the node's root directory, for lint.
 	Host     fs.FS
 	ReadFile func(path string) model.NodeFile
@@ -80,6 +87,15 @@ type Node interface {
 	staticpod.Node
 	Pull(ctx context.Context, image manifest.Image) error
 	Steer(ctx context.Context, apiServer, standIn manifest.File) (stop func(), err error)
+	KubeletPID() int
+	KubeletLog(ctx context.Context) []string
+	ReloadUnits(ctx context.Context) error
+}
+
+// Drainer is implemented by drain.Kubectl.
+type Drainer interface {
+	Pods(ctx context.Context, d cluster.Drain) (int, error)
+	Evict(ctx context.Context, d cluster.Drain, timeout time.Duration) error
 }
 
 // API is the part of cluster.Client that steps use.
@@ -97,6 +113,11 @@ type API interface {
 	KubeletConfig(ctx context.Context) ([]byte, error)
 	FinishOptions(ctx context.Context, inv *cluster.Inventory, version manifest.Version) (kubeadm.FinishOptions, error)
 	Finish(ctx context.Context, node string, binary kubeadm.Binary, o kubeadm.FinishOptions) (string, error)
+	ChangeObject(ctx context.Context, change kubeadm.ObjectChange) error
+	Rollout(ctx context.Context, addon kubeadm.Addon) (cluster.Rollout, error)
+	FailingPod(ctx context.Context, r cluster.Rollout) (string, error)
+	Heartbeat(ctx context.Context, node string) (cluster.Node, time.Time, error)
+	SetCordoned(ctx context.Context, node string, cordoned bool) error
 }
 
 // Service is implemented by standin.Service.

@@ -70,8 +70,11 @@ func (s *kubeadmStep) run(ctx context.Context) (output string, err error) {
 		})
 	}
 
-	var options kubeadm.FinishOptions
+	options := kubeadm.FinishOptions{Version: state.Version}
 	err = retry.Until(ctx, func(ctx context.Context) error {
+		if !s.manifests().HasControlPlane() {
+			return nil
+		}
 		inventory, err := s.API.Inventory(ctx)
 		if err == nil {
 			options, err = s.API.FinishOptions(ctx, inventory, state.Version)
@@ -89,5 +92,8 @@ func (s *kubeadmStep) run(ctx context.Context) (output string, err error) {
 	options.HandSet = change.HandSet
 	s.Progress.Activityf("running kubeadm %s", state.Kubeadm.Version)
 	output, err = s.API.Finish(ctx, s.NodeName, state.Kubeadm, options)
+	for _, warning := range kubeadm.Warnings(output) {
+		s.Progress.Noticef("kubeadm warns: %s", mask.For(s.manifests()...).Text(warning))
+	}
 	return output, cmp.Or(s.checkKubeletConfig(before, change), err)
 }

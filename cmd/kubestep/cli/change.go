@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"kubestep/cluster/drain"
 	"kubestep/cmd/kubestep/report"
 	"kubestep/internal/shell"
 	"kubestep/upgrade"
@@ -66,7 +67,7 @@ func (a *app) openChange(flags *changeFlags, withFiles bool) (*change, error) {
 		opts.DryRun, opts.Pull, opts.Wait = true, true, false // the unit plans again, under the locks
 	}
 	var err error
-	if c.session, err = upgrade.Open(opts); err != nil {
+	if c.session, err = upgrade.Open(opts, drain.Kubectl{}); err != nil {
 		return nil, err
 	}
 	log := c.session.Log()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/utils/ptr"
 
 	"kubestep/upgrade/model"
 )
@@ -102,10 +103,18 @@ func addStandInFlag(cmd *cobra.Command, req *model.Request) {
 	}
 }
 
+// optionalString tells an empty value from none.
+type optionalString struct{ value **string }
+
+func (f optionalString) Type() string          { return "string" }
+func (f optionalString) String() string        { return ptr.Deref(*f.value, "") }
+func (f optionalString) Set(text string) error { *f.value = &text; return nil }
+
+const kubeadmFlagUsage = "`path` of a kubeadm to use (repeatable; default from PATH)"
+
 func addKubeadmFlags(cmd *cobra.Command, req *model.Request) {
-	cmd.Flags().StringArrayVar(&req.Kubeadm, "kubeadm", nil,
-		"`path` of a kubeadm to use (repeatable; default from PATH)")
-	cmd.Flags().StringVar(&req.Patches, "patches", "", "`directory` for kubeadm's --patches when it finishes")
+	cmd.Flags().StringArrayVar(&req.Kubeadm, "kubeadm", nil, kubeadmFlagUsage)
+	cmd.Flags().Var(optionalString{&req.Patches}, "patches", "`directory` for kubeadm's --patches (default the one last used)")
 	cmd.Flags().BoolVar(&req.ResetKubeletConfig, "reset-kubelet-config", false,
 		"give up the values set by hand in the kubelet's configuration")
 }

@@ -13,6 +13,8 @@ func (a *app) commands() []*cobra.Command {
 		a.upgradeCommand(),
 		a.commitCommand(),
 		a.finishCommand(),
+		a.kubeletCommand(),
+		a.patchesCommand(),
 		a.historyCommand(),
 		a.rollbackCommand(),
 		a.applyCommand(),

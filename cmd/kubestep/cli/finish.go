@@ -10,11 +10,11 @@ func (a *app) finishCommand() *cobra.Command {
 	req, common := model.Request{Kind: model.KindFinish}, &changeFlags{}
 	cmd := &cobra.Command{
 		Use:   "finish",
-		Short: "Have kubeadm do the parts of an upgrade that are not static pods",
-		Long: `Finish runs kubeadm's other phases: the add-ons, the kubelet's configuration and
-RBAC. It touches no manifest, needs no registry, and keeps the values set by hand
-in the kubelet's configuration. Run it on each control-plane node once all are
-upgraded, with a kubeadm of the new minor.`,
+		Short: "Upgrade the add-ons, the kubelet's configuration and RBAC",
+		Long: `Finish does the parts of an upgrade that are not static pods. It keeps hand edits
+to CoreDNS, kube-proxy and the kubelet's configuration, waits for each rollout,
+and undoes one that fails. Run it on each node, the workers last, once every
+control-plane node is upgraded. It needs a kubeadm of the new minor.`,
 		Example: "  kubestep finish --yes",
 		Args:    cobra.NoArgs,
 		RunE:    a.run(func(*cobra.Command, []string) (output, error) { return a.change(common, req) }),

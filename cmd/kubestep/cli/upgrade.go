@@ -54,6 +54,7 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 		"exact image of a component, as `NAME=REF` (repeatable)")
 	flags.StringVar(&req.Repository, "image-repository", "", "`repository` to take the images from")
 	flags.BoolVar(&req.Fix, "fix", false, "add lint's mechanical repairs to the same steps")
+	flags.BoolVar(&req.KubeadmDefaults, "kubeadm-defaults", false, "add what the new kubeadm changes in the manifests")
 	flags.BoolVar(&req.Reversible, "reversible", false, "behave as the present minor until kubestep commit")
 	renew := flags.Bool("renew-certs", true, "renew the certificates of the upgraded pods; if given, renew them all")
 	addKubeadmFlags(cmd, &req)
@@ -70,6 +71,9 @@ func (a *app) withUpgrade(dryRun bool, cmd *cobra.Command) *cobra.Command {
 		}
 		if err := checkUpgrade(req); err != nil {
 			return nil, err
+		}
+		if req.KubeadmDefaults && common.Offline {
+			return nil, usageErrorf("--kubeadm-defaults needs the cluster's kubeadm-config, so it cannot go with --offline")
 		}
 		return a.change(common, req)
 	}, formatDiff)

@@ -14,7 +14,7 @@ import (
 // versions returns a step's two sides as briefly as tells them apart.
 func versions(step model.Step) (from, to string) {
 	before, after := manifest.Image(step.From), manifest.Image(step.To)
-	if step.File == "" || step.From != step.To && before.Tag() == after.Tag() {
+	if step.File == "" && step.Action != model.ActionAddon || step.From != step.To && before.Tag() == after.Tag() {
 		return step.From, step.To
 	}
 	return cmp.Or(before.Tag(), step.From) + emulation(step.Before), cmp.Or(after.Tag(), step.To) + emulation(step.After)
@@ -49,6 +49,12 @@ func Change(step model.Step) string {
 		return "renew the certificates until " + to
 	case step.Action == model.ActionRenewCerts:
 		return "renew the certificates"
+	case step.Action == model.ActionDrain:
+		return "cordon and drain the node"
+	case step.Action == model.ActionUncordon:
+		return "let pods be scheduled on the node again"
+	case step.Action == model.ActionAddon && from == to:
+		return "change its objects"
 	case step.Action == model.ActionFinish:
 		return strings.TrimSpace("run kubeadm " + to)
 	case step.File != "" && step.Before.Data == nil:

@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 
 	"kubestep/cluster"
 	"kubestep/cluster/kubeadm"
@@ -33,28 +34,49 @@ func (b *builder) kubeadmConfig() {
 	}
 
 	if b.Node != nil {
-		for _, m := range b.Node.Members {
-			if file, err := manifest.Find(b.Node.Files, m.Component); err == nil {
-				b.add(config.Drift(file)...)
-			}
-		}
+		b.driftOnThisNode(config)
 	}
 	b.driftOnOtherNodes(config)
 }
 
-// driftOnOtherNodes reports once what several nodes have in common.
+// driftOnThisNode leaves out a manifest that has not been edited since `kubestep patches` kept its edits.
+func (b *builder) driftOnThisNode(config *kubeadm.Config) {
+	node := b.inv.Node(b.Node.Name)
+	patches, _ := kubeadm.ReadPatches(node.Patches) // a directory that has gone keeps nothing
+	var edits []lint.Finding
+	for _, m := range b.Node.Members {
+		file, err := manifest.Find(b.Node.Files, m.Component)
+		if err != nil {
+			continue
+		}
+		ofImage, ofOtherFields := config.Drift(file)
+		if b.add(ofImage...); len(patches) == 0 || !slices.Contains(node.Patched, kubeadm.EditsChecksum(file)) {
+			edits = append(edits, ofOtherFields...)
+		}
+	}
+	b.add(kubeadm.Summarize(edits)...)
+}
+
+// driftOnOtherNodes reports once what several nodes have in common. Only a node itself can check its patches.
 func (b *builder) driftOnOtherNodes(config *kubeadm.Config) {
 	var distinct []lint.Finding
 	nodes := map[lint.Finding][]string{}
-	for _, instance := range b.inv.Instances {
-		if instance.Pod == nil || b.isThisNode(instance.Node) {
-			continue
+	for _, node := range b.inv.ControlPlane() {
+		var found, edits []lint.Finding
+		for _, instance := range b.inv.Instances {
+			if instance.Pod != nil && instance.Node == node.Name && !b.isThisNode(node.Name) {
+				ofImage, ofOtherFields := config.Drift(manifest.File{Pod: instance.Pod})
+				found, edits = append(found, ofImage...), append(edits, ofOtherFields...)
+			}
 		}
-		for _, f := range config.Drift(manifest.File{Pod: instance.Pod}) {
+		if node.Patches == "" || len(node.Patched) == 0 {
+			found = append(found, kubeadm.Summarize(edits)...)
+		}
+		for _, f := range found {
 			if nodes[f] == nil {
 				distinct = append(distinct, f)
 			}
-			nodes[f] = append(nodes[f], instance.Node)
+			nodes[f] = append(nodes[f], node.Name)
 		}
 	}
 	for _, f := range distinct {

@@ -133,42 +133,6 @@ func inFlow(n, target *yaml.Node, flow bool) bool {
 	})
 }
 
-var (
-	commaAfter  = regexp.MustCompile(`^\s*, *`)
-	commaBefore = regexp.MustCompile(`,\s*$`)
-	spaceAfter  = regexp.MustCompile(`^[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n|$)`)
-)
-
-// Remove returns the edit that deletes a list's scalar item, and its lines if nothing else is on them. To remove
-// several items, parse the result of each removal before the next.
-func (d *Document) Remove(list *yaml.Node, i int) (Edit, error) {
-	item := Item(list, i)
-	if item == nil {
-		return Edit{}, fmt.Errorf("line %d: the list has no item %d", list.Line, i)
-	}
-	_, end, err := d.Span(item)
-	if err != nil {
-		return Edit{}, err
-	}
-	start, lineStart := d.offset(item), d.lineStarts[item.Line-1]
-	lead := strings.TrimSpace(d.Text[lineStart:start])
-	if Resolve(list).Style&yaml.FlowStyle == 0 {
-		if lead != "-" {
-			return Edit{}, fmt.Errorf("line %d: the item does not start its line", item.Line)
-		}
-		return Edit{Start: lineStart, End: end + len(spaceAfter.FindString(d.Text[end:]))}, nil
-	}
-	comma := commaAfter.FindString(d.Text[end:])
-	if comma == "" {
-		return Edit{Start: start - len(commaBefore.FindString(d.Text[:start])), End: end}, nil
-	}
-	end += len(comma)
-	if rest := spaceAfter.FindString(d.Text[end:]); lead == "" && rest != "" {
-		return Edit{Start: lineStart, End: end + len(rest)}, nil
-	}
-	return Edit{Start: start, End: end}, nil
-}
-
 // Prepend puts a key first in a mapping. The value must be JSON on one line.
 func (d *Document) Prepend(mapping *yaml.Node, key, value string) (Edit, error) {
 	if mapping.Kind != yaml.MappingNode {
@@ -193,30 +157,4 @@ func (d *Document) lineBreak() string {
 		return "\r\n"
 	}
 	return "\n"
-}
-
-var restOfLine = regexp.MustCompile(`^[^\r\n]*`)
-
-// InsertAfter returns the edit that puts a string into a list, after one of its scalar items.
-func (d *Document) InsertAfter(list *yaml.Node, i int, value string) (Edit, error) {
-	item := Item(list, i)
-	if item == nil {
-		return Edit{}, fmt.Errorf("the list has no item %d", i)
-	}
-	_, end, err := d.Span(item)
-	if err != nil {
-		return Edit{}, err
-	}
-	if Resolve(list).Style&yaml.FlowStyle != 0 {
-		return Edit{Start: end, End: end, Text: ", " + quote(value)}, nil
-	}
-	lead := d.Text[d.lineStarts[item.Line-1]:d.offset(item)]
-	if strings.TrimSpace(lead) != "-" {
-		return Edit{}, fmt.Errorf("line %d: the item does not start its line", item.Line)
-	}
-	if !isPlain(value, false) {
-		value = quote(value)
-	}
-	end += len(restOfLine.FindString(d.Text[end:])) // a comment stays with its item
-	return Edit{Start: end, End: end, Text: d.lineBreak() + lead + value}, nil
 }
