@@ -99,8 +99,8 @@ vm_serving() {
 	local config=$LAB_HOME/nodes/$1/admin.conf lease renewed
 	sleep 2
 	(umask 077 && on "$1" cat /etc/kubernetes/admin.conf >"$config") || return
-	local kubectl=("$LAB_HOME/kube/${KUBE_VERSIONS##* }/kubectl" --kubeconfig="$config" --cache-dir="$config.cache"
-		--request-timeout=20s --namespace=kube-system)
+	local kubectl=(nsenter --net="/run/netns/$NET" env -i "$LAB_HOME/kube/${KUBE_VERSIONS##* }/bin/kubectl"
+		--kubeconfig="$config" --cache-dir="$config.cache" --request-timeout=20s --namespace=kube-system)
 	"${kubectl[@]}" get --raw=/readyz || return
 	for lease in kube-scheduler kube-controller-manager; do
 		renewed=$("${kubectl[@]}" get lease "$lease" -o 'jsonpath={.spec.renewTime}') || return
