@@ -38,9 +38,9 @@ func upgradeTwoMinors(t *testing.T, node *lab.Node) {
 	certificate := node.ReadFile("/etc/kubernetes/pki/apiserver.crt")
 	hop := []string{"apiserver done", "controller-manager done", "scheduler done", "kubeadm-config done"}
 	a := change(t, node, exitDone, append(args, "--kubeadm", lab.KubeProgram(t, "1.33.4", "kubeadm"), "--kubeadm", lab.KubeProgram(t, "1.34.0", "kubeadm"))...).
-		results(append(append(append([]string{"renew-certs done"}, hop...), "finish done"), hop...)...)
+		results(append(append(append([]string{"renew-certs done"}, hop...), "finish done", "coredns done"), hop...)...)
 	node.RequireKubernetes("1.34.0")
-	node.Must("test", "-s", a.Steps[1].Snapshot, "-a", "-s", a.Steps[6].Snapshot)
+	node.Must("test", "-s", a.Steps[1].Snapshot, "-a", "-s", a.Steps[7].Snapshot)
 	if node.ReadFile("/etc/kubernetes/pki/apiserver.crt") == certificate {
 		t.Error("the certificates were not renewed")
 	}
@@ -50,7 +50,7 @@ func upgradeTwoMinors(t *testing.T, node *lab.Node) {
 func upgradeWithKubeadm(t *testing.T, node *lab.Node) {
 	before := manifestsOf(node)
 	finish := []string{"finish", "--kubeadm", lab.KubeProgram(t, "1.34.0", "kubeadm")}
-	change(t, node, exitDone, finish...).results("finish done")
+	change(t, node, exitDone, finish...).results("finish done", "coredns done")
 	change(t, node, exitDone, finish...).results("finish unchanged")
 	wantManifests(t, node, before)
 

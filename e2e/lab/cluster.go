@@ -165,6 +165,24 @@ func (c *Cluster) StartProxy() {
 	mustLab(c.t, "proxy")
 }
 
+// StartCoreDNS gives CoreDNS two pods, and a Corefile that differs from kubeadm's.
+func (c *Cluster) StartCoreDNS() {
+	c.t.Helper()
+	mustLab(c.t, "coredns")
+}
+
+// Join adds a control-plane node with kubeadm, and waits until it serves.
+func (c *Cluster) Join(version string) *Node {
+	c.t.Helper()
+	number := len(c.Nodes) + 1
+	node := &Node{Name: fmt.Sprint("cp", number), Address: fmt.Sprint("10.77.0.1", number), t: c.t}
+	mustLab(c.t, "join", node.Name, version)
+	return node
+}
+
+// Worker returns the node w1 of the shape "worker".
+func (c *Cluster) Worker() *Node { return &Node{Name: "w1", Address: "10.77.0.21", t: c.t} }
+
 // Endpoint is the host and port by which the cluster's own kubeconfigs reach the API.
 func (c *Cluster) Endpoint() string {
 	c.t.Helper()

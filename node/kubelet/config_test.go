@@ -70,7 +70,7 @@ func TestDiscover(t *testing.T) {
 			test.want(&want)
 			got, err := discover(newNode(t, test.node...))
 			check(t, err)
-			if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Config{}, "NodeName", "launch")); diff != "" {
+			if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Config{}, "NodeName", "launch", "start")); diff != "" {
 				t.Error(diff)
 			}
 		})

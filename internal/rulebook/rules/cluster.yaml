@@ -146,9 +146,9 @@ rules:
     severity: warning
     summary: A manifest has an edit that kubeadm would lose.
     explanation: |
-      kubestep keeps hand edits, but `kubeadm upgrade` writes each manifest anew. Record flags,
-      volumes and variables in kubeadm-config, and anything else as a patch. kubeadm keeps no record
-      of its `--patches` directory, so an edit that is already a patch is reported too.
+      kubestep keeps hand edits, but `kubeadm upgrade` writes each manifest again. Run
+      `kubestep patches DIR` on the node, and give kubeadm `--patches DIR`. If your own patches already
+      have the edits, name their directory: the command then adds nothing, and the warning ends.
   - name: kubeadm-version-stale
     severity: warning
     summary: The version in kubeadm-config is not the one that the API servers run.

@@ -167,6 +167,87 @@ rules:
     explanation: |
       The node's file, the ConfigMap `kubelet-config` or one of the patches cannot be read, so values that were set
       by hand could be lost.
+  - name: kubeadm-defaults
+    severity: info
+    summary: The new kubeadm would write a manifest differently from the kubeadm that wrote it.
+    explanation: |
+      An upgrade changes only the image, so probes, mounts and flags stay as an earlier kubeadm wrote them.
+      `--kubeadm-defaults` makes the new kubeadm's changes in the same step, and keeps your hand edits.
+  - name: kubeadm-defaults-conflict
+    severity: error
+    summary: The new kubeadm changes a field of a manifest that has also been edited by hand.
+    explanation: |
+      kubestep does not choose between the two values. Edit the manifest to have kubeadm's value, or skip this
+      check to keep yours. The other changes are then still made.
+  - name: kubeadm-render-failed
+    severity: error
+    summary: What kubeadm would write cannot be worked out.
+    explanation: |
+      kubestep has kubeadm write the manifests and the add-ons into a temporary directory, from the ConfigMap
+      kubeadm-config and the node's patches. The message has the reason for which that failed. If you skip this check,
+      that manifest gets no new defaults, or that add-on is not upgraded.
+  - name: addon-conflict
+    severity: error
+    summary: The new kubeadm changes a field of CoreDNS or kube-proxy that has also been edited by hand.
+    explanation: |
+      An image with a digest is such a field. Give the field kubeadm's value, or skip this check to keep yours. The
+      other changes are then still made.
+  - name: addon-unavailable
+    severity: error
+    summary: CoreDNS or kube-proxy could not complete a rollout.
+    explanation: |
+      Some of its pods are not available, or it does not replace its pods by itself. One node that is down is enough
+      to stop a DaemonSet's rollout. If you skip this check, the objects are changed and the pods are not checked.
+  - name: kubelet-unusable
+    severity: error
+    skippable: false
+    summary: The new kubelet, or the way in which systemd starts it, cannot be examined.
+    explanation: |
+      The unit kubelet.service must start a program that is called kubelet, without a script around it, and the new
+      binary must run on this machine.
+  - name: kubelet-rejects
+    severity: error
+    summary: The new kubelet refuses this node's flags or configuration.
+    explanation: |
+      kubestep has run the new binary with them, and stopped it before it touched the node. The message has the
+      kubelet's own error.
+  - name: kubelet-flag-removed
+    severity: error
+    summary: The kubelet is given a flag that the new release has removed.
+    explanation: |
+      The plan of a control-plane minor warns of this, and `kubestep kubelet` refuses. Delete the flag from the
+      kubelet's environment files.
+  - name: kubelet-gate
+    severity: error
+    summary: The kubelet sets a feature gate that the new release has removed or locked.
+    explanation: |
+      The plan of a control-plane minor warns of this, and `kubestep kubelet` refuses. Make sure that nothing relies on
+      the setting, and delete it.
+  - name: kubelet-cgroup-v1
+    severity: error
+    summary: The node uses cgroup v1, on which the kubelet does not start from Kubernetes 1.35.
+    explanation: |
+      Boot the node with cgroup v2. To put that off, set `failCgroupV1: false` in the kubelet's configuration.
+  - name: kubelet-swap
+    severity: error
+    summary: Swap is on, and the kubelet is set to refuse that.
+    explanation: |
+      The kubelet checks swap only when it starts, so the running one may be unaffected. Turn swap off, or set
+      `failSwapOn: false` in the kubelet's configuration.
+  - name: kubelet-runtime
+    severity: error
+    summary: The container runtime is too old for the new kubelet.
+    explanation: |
+      Kubernetes plans to require, from 1.38, a runtime that reports its cgroup driver. containerd 1.x does not. If
+      the release has put that off again, skip this check.
+  - name: drain-blocked
+    severity: error
+    skippable: false
+    summary: The node cannot be drained without losing something.
+    explanation: |
+      An evicted pod loses its emptyDir volumes, and a pod without a controller is not started again. Accept that with
+      `--delete-emptydir-data` or `--delete-unmanaged-pods`. On a worker, a drain also needs an administrator's
+      `--kubeconfig`. `--no-drain` leaves the pods running, which Kubernetes does not support for a new minor.
   - name: certs-fresh
     severity: info
     summary: No certificate needs to be renewed.

@@ -1,0 +1,50 @@
+- name: Finish on the worker
+  kubestep.control_plane.kubestep:
+    command: finish
+  module_defaults:
+    kubestep.control_plane.kubestep: "{{ _kubestep_finish_options | dict2items | rejectattr('key', 'eq', 'kubeconfig') | items2dict }}"
+
+# A worker's own credentials cannot evict pods. It gets an administrator's for the time of its drain, under /run, and they
+# expire after an hour in case they cannot be removed.
+- name: Restart the worker's kubelet
+  vars:
+    _kubestep_drain_kubeconfig: /run/kubestep-drain.conf
+  module_defaults:
+    kubestep.control_plane.kubestep: "{{ _kubestep_kubelet_options | dict2items | rejectattr('key', 'eq', 'kubeconfig') | items2dict }}"
+  block:
+    - name: See whether the kubelet changes
+      kubestep.control_plane.kubestep:
+        command: kubelet
+        dry_run: true
+        no_drain: true
+      changed_when: ansible_check_mode and kubestep_kubelet_plan.changed
+      register: kubestep_kubelet_plan
+
+    - name: Drain the worker and restart its kubelet
+      when: not ansible_check_mode and (kubestep_kubelet_plan.resumes is defined or kubestep_kubelet_plan.steps | selectattr('result', 'eq', 'planned') | list | length > 0)
+      block:
+        - name: Make credentials for the drain
+          ansible.builtin.command:
+            argv: ["{{ [_kubestep_finish_options.kubeadm | default('kubeadm')] | flatten | last }}", kubeconfig, user,
+                   --client-name=kubestep-drain, "--org=kubeadm:cluster-admins", --validity-period=1h]
+          delegate_to: "{{ _kubestep_control_plane[0] }}"
+          changed_when: false
+          no_log: true
+          register: kubestep_credentials
+
+        - name: Give them to the worker
+          ansible.builtin.copy:
+            content: "{{ kubestep_credentials.stdout }}"
+            dest: "{{ _kubestep_drain_kubeconfig }}"
+            mode: "0600"
+          no_log: true
+
+        - name: Restart the kubelet
+          kubestep.control_plane.kubestep:
+            command: kubelet
+            kubeconfig: "{{ _kubestep_drain_kubeconfig }}"
+      always:
+        - name: Remove the credentials
+          ansible.builtin.file:
+            path: "{{ _kubestep_drain_kubeconfig }}"
+            state: absent
