@@ -50,12 +50,12 @@ DOCUMENTATION:
     after_api_up:
       description:
       - Shell command to run at the end, if this node's API serves. For apply, certs
-        renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        renew, commit, etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     after_step:
       description:
       - Shell command to run after each step. For apply, certs renew, commit, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+        finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     allow_component_removal:
       description:
@@ -74,6 +74,7 @@ DOCUMENTATION:
       - C(history [RUN])
       - C(history remove RUN)
       - C(lint [PATH...])
+      - C(patches DIR)
       - C(restart NAME)
       - C(rollback [RUN])
       elements: str
@@ -81,12 +82,16 @@ DOCUMENTATION:
     before_api_down:
       description:
       - Shell command to run before this node's API first stops. For apply, certs renew,
-        commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     before_step:
       description:
       - Shell command to run before each step. For apply, certs renew, commit, etcd
-        restore, finish, plan, restart, rollback, upgrade.
+        restore, finish, kubelet, plan, restart, rollback, upgrade.
+      type: str
+    binary:
+      description:
+      - Path of the new kubelet (default the one that systemd starts). For kubelet.
       type: str
     command:
       choices:
@@ -99,7 +104,9 @@ DOCUMENTATION:
       - finish
       - history
       - history remove
+      - kubelet
       - lint
+      - patches
       - plan
       - restart
       - rollback
@@ -115,17 +122,26 @@ DOCUMENTATION:
       - Upgrade only the one with this name. For plan, upgrade.
       elements: str
       type: list
+    delete_emptydir_data:
+      description:
+      - Also evict pods that lose their emptyDir volumes. For kubelet.
+      type: bool
+    delete_unmanaged_pods:
+      description:
+      - Also evict pods that no controller starts again. For kubelet.
+      type: bool
     drain:
       description:
       - Kill a terminating API server after this long. For apply, certs renew, commit,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     dry_run:
       description:
+      - List the edits, and write nothing. For patches.
       - Say what would be deleted, and delete nothing. For history remove.
       - Say where it would go, and save nothing. For etcd snapshot.
       - Show the plan and change nothing. For apply, certs renew, commit, etcd restore,
-        finish, restart, rollback, upgrade.
+        finish, kubelet, restart, rollback, upgrade.
       type: bool
     etcd:
       description:
@@ -137,7 +153,7 @@ DOCUMENTATION:
     expect_plan:
       description:
       - Refuse unless the plan has this fingerprint. For apply, certs renew, commit,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     explain:
       description:
@@ -160,7 +176,7 @@ DOCUMENTATION:
     hook_timeout:
       description:
       - How long each of those commands gets (default 4m0s). For apply, certs renew,
-        commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     image:
       description:
@@ -174,18 +190,22 @@ DOCUMENTATION:
     keep:
       description:
       - Number of recent runs that the history keeps (default 10). For apply, certs
-        renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        renew, commit, etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     kubeadm:
       description:
-      - Path of a kubeadm to use (repeatable; default from PATH). For finish, plan,
-        upgrade.
+      - Path of a kubeadm to use (repeatable; default from PATH). For finish, patches,
+        plan, upgrade.
       elements: str
       type: list
+    kubeadm_defaults:
+      description:
+      - Add what the new kubeadm changes in the manifests. For plan, upgrade.
+      type: bool
     kubeconfig:
       description:
       - File of credentials (default /etc/kubernetes/admin.conf). For apply, certs renew,
-        commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, kubelet, patches, plan, restart, rollback, upgrade.
       - File of credentials for the cluster (default /etc/kubernetes/admin.conf). For
         status.
       - File of credentials, for reading the leases (default /etc/kubernetes/admin.conf).
@@ -209,6 +229,10 @@ DOCUMENTATION:
         snapshot''s). For etcd restore.'
       elements: str
       type: list
+    no_drain:
+      description:
+      - Leave the node's pods running, as on a cluster of one node. For kubelet.
+      type: bool
     node_name:
       description:
       - This node's name, if not the one found in the kubelet's files.
@@ -216,12 +240,13 @@ DOCUMENTATION:
     offline:
       description:
       - In a dry run, read the manifests and nothing else. For apply, certs renew, commit,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       - Read the named files and nothing else. For lint.
       type: bool
     patches:
       description:
-      - Directory for kubeadm's --patches when it finishes. For finish, plan, upgrade.
+      - Directory for kubeadm's --patches (default the one last used). For finish, plan,
+        upgrade.
       type: str
     prepared:
       description:
@@ -231,17 +256,18 @@ DOCUMENTATION:
     pull:
       description:
       - In a dry run, pull the images too. For apply, certs renew, commit, etcd restore,
-        finish, plan, restart, rollback, upgrade.
+        finish, kubelet, plan, restart, rollback, upgrade.
       type: bool
     rehearse:
       description:
       - First run the planned control plane in isolation (default true). For apply,
-        certs renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        certs renew, commit, etcd restore, finish, kubelet, plan, restart, rollback,
+        upgrade.
       type: bool
     rehearse_data:
       description:
       - Also rehearse on a copy of the cluster's data. For apply, certs renew, commit,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: bool
     renew_certs:
       description:
@@ -272,7 +298,8 @@ DOCUMENTATION:
     settle:
       description:
       - How long every pod must stay healthy after the last step (default 20s). For
-        apply, certs renew, commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        apply, certs renew, commit, etcd restore, finish, kubelet, plan, restart, rollback,
+        upgrade.
       type: str
     skip_check:
       description:
@@ -295,7 +322,7 @@ DOCUMENTATION:
     timeout:
       description:
       - How long each pod gets to come back (default 4m0s). For apply, certs renew,
-        commit, etcd restore, finish, plan, restart, rollback, upgrade.
+        commit, etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: str
     to:
       description:
@@ -314,7 +341,7 @@ DOCUMENTATION:
     wait:
       description:
       - Queue behind another run instead of exiting 6. For apply, certs renew, commit,
-        etcd restore, finish, plan, restart, rollback, upgrade.
+        etcd restore, finish, kubelet, plan, restart, rollback, upgrade.
       type: bool
     with_manifests:
       description:

@@ -34,8 +34,8 @@ rules:
     severity: error
     summary: The version of an API server is not known, so skew cannot be checked.
     explanation: |
-      A control-plane node has an API server that does not answer, and no mirror pod with a version
-      in its image's tag. Bring it back, or delete its Node object if the node is gone for good.
+      A control-plane node has an API server that does not answer, and no mirror pod with a version in its image's
+      tag. Bring it back, or delete its Node object if the node has been removed permanently.
   - name: member-version-unknown
     severity: warning
     summary: A kubelet, kube-proxy or controller shows no Kubernetes version.
@@ -70,17 +70,17 @@ rules:
     skippable: false
     summary: A run on another node holds the cluster lock.
     explanation: |
-      Nodes are upgraded one at a time, under the Lease `kube-system/kubestep`. Try again later, or
-      queue with `--wait`. A queued command outwaits an outage of the API, which the other run may cause,
-      and is refused if that lasts for `--timeout`. The lease runs out 90 s after its holder's last renewal.
+      Nodes are upgraded one at a time, under the Lease `kube-system/kubestep`. Try again later, or queue with
+      `--wait`. A queued command keeps waiting while the API is down, since the other run may cause that. It is
+      refused if the API stays down for `--timeout`. The lease expires 90 s after its holder's last renewal.
   - name: cluster-run-unfinished
     severity: error
     skippable: false
     summary: A node began a run and did not end it.
     explanation: |
-      The cluster lock has run out but still names a run, so that node may be half upgraded. Run the
-      same command there again, or `kubestep rollback`. If the node is gone for good, clear the lock
-      with `kubectl -n kube-system delete lease kubestep`.
+      The cluster lock has expired but still names a run, so that node may be half upgraded. Run the same command
+      there again, or `kubestep rollback`. If the node has been removed permanently, clear the lock with `kubectl -n
+      kube-system delete lease kubestep`.
   - name: api-in-use-removed
     severity: warning
     summary: Something still uses an API version that the target does not serve.
@@ -110,8 +110,8 @@ rules:
     severity: warning
     summary: A certificate has under 180 days left.
     explanation: |
-      kubeadm renews certificates as it upgrades a node, and many clusters rely on that. kubestep
-      does so only with `--renew-certs`.
+      Run `kubestep certs renew` on the node. `kubestep upgrade` also renews the certificates, unless it is given
+      `--renew-certs=false`.
   - name: certs-expired
     severity: error
     summary: A certificate under /etc/kubernetes has expired.
@@ -126,11 +126,10 @@ rules:
   - name: kubeadm-unusable
     severity: error
     skippable: false
-    summary: There is no kubeadm that can do the job.
+    summary: The node has no kubeadm of the minor that is needed.
     explanation: |
-      Each kubeadm carries the migrations of its own minor only, so that minor's is needed. Name a
-      copy with `--kubeadm PATH`. One older than 1.32 cannot finish an upgrade without also
-      rewriting the manifests.
+      Each kubeadm has the migrations of its own minor only. Install that minor's kubeadm, or name a copy with
+      `--kubeadm PATH`. One older than 1.32 cannot finish an upgrade without also rewriting the manifests.
   - name: kubeadm-config-unusable
     severity: warning
     summary: The kubeadm-config ConfigMap is missing or does not parse.
@@ -175,14 +174,14 @@ rules:
     severity: warning
     summary: The control plane's components are not all at one version.
     explanation: |
-      An upgrade, by kubestep, kubeadm or hand, is under way or was aborted. The hint has the command
-      that carries it on. If the mix also breaks the skew policy, that is a separate error.
+      An upgrade, by kubestep, kubeadm or hand, is under way or was aborted. The hint has the command that continues
+      it. If the mix also breaks the skew policy, that is a separate error.
   - name: node-not-as-on-disk
     severity: error
-    summary: A component on this node is down, or runs other than its manifest says.
+    summary: A component on this node is down, or its running pod differs from its manifest.
     explanation: |
-      `kubestep doctor` finds the cause. It is only a warning when the runtime could not be asked,
-      because the mirror pod that then stands in may just be late.
+      `kubestep doctor` finds the cause. It is only a warning when the runtime could not be asked, because kubestep
+      then reads the mirror pod, which may be out of date.
   - name: node-run-unfinished
     severity: error
     summary: A run on this node was interrupted.
@@ -192,8 +191,8 @@ rules:
     severity: warning
     summary: The kubelet's configuration, the runtime or the history of runs could not be read.
     explanation: |
-      Without the first two, the mirror pods stand in for what runs. Without the history, an
-      interrupted run may go unnoticed.
+      Without the first two, kubestep reads the mirror pods instead. Without the history, an interrupted run may go
+      unnoticed.
   - name: pod-not-ready
     severity: warning
     summary: The mirror pod of a control-plane component is not Ready.
@@ -203,8 +202,8 @@ rules:
     severity: error
     summary: The controller manager or the scheduler has no leader.
     explanation: |
-      Its lease is free or has run out. `status` goes by this machine's clock, and only warns.
-      `doctor` also watches the lease for 5 s.
+      Its lease is free or has expired. Run `kubestep doctor` on each control-plane node. `status` uses this machine's
+      clock, and only warns. `doctor` also watches the lease for 5 s.
   - name: apiserver-not-asked
     severity: info
     summary: An API server's own address cannot be reached from this machine.

@@ -1,4 +1,4 @@
-title: "Doctor: why a static pod is not as on disk"
+title: "Doctor: why a static pod is down, or differs from its manifest"
 rules:
   - name: manifest-missing
     severity: error
@@ -8,9 +8,9 @@ rules:
       replaced in its history, and kubeadm keeps its own under `/etc/kubernetes/tmp`.
   - name: flag-rejected
     severity: error
-    summary: A component exits over a flag or a feature gate.
+    summary: A component exits because of a flag or a feature gate.
     explanation: |
-      This comes from the component's own log, so it holds for any release and any vendor's build.
+      This comes from the component's own log. Correct the flag with `kubestep edit NAME`.
   - name: file-missing
     severity: error
     summary: A component exits because it cannot find a file.
@@ -37,10 +37,10 @@ rules:
     severity: error
     summary: A container exits, for a reason that kubestep does not know.
     explanation: |
-      The evidence has its exit code and the line of its log with which it gave up.
+      The evidence has its exit code and the last error in its log.
   - name: pod-unhealthy
     severity: error
-    summary: A pod runs as on disk, but fails its own probes.
+    summary: A pod matches its manifest, but fails its own probes.
     explanation: |
       The kubelet restarts it if the liveness or startup probe goes on failing.
   - name: pod-starting
@@ -69,8 +69,8 @@ rules:
     severity: error
     summary: The kubelet has reached no API server since it started.
     explanation: |
-      Until it has, it starts static pods but stops none, so an old pod keeps the port that its
-      successor needs. It is only a warning while every pod is as on disk.
+      Until it has, it starts static pods but stops none, so an old pod keeps the port that its successor needs. It is
+      only a warning while every pod matches its manifest.
   - name: kubelet-misconfigured
     severity: error
     summary: The kubelet does not take its pods from the manifests directory.
@@ -80,10 +80,10 @@ rules:
     severity: error
     summary: The container runtime does not answer.
     explanation: |
-      Containers outlive containerd and CRI-O, so the control plane may well be working, but what
-      runs cannot be seen.
+      Containers keep running when containerd or CRI-O stops, so the control plane may be working, but kubestep cannot
+      see it. Check the runtime with `systemctl status`.
   - name: run-under-way
     severity: info
     summary: kubestep is changing this node's manifests right now.
     explanation: |
-      A pod that is down or not as on disk is probably the one that it is replacing.
+      A pod that is down or differs from its manifest is probably the one that it is replacing.

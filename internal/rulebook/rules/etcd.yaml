@@ -6,8 +6,8 @@ rules:
     summary: etcd's members cannot be listed.
     explanation: |
       No member answers, and the local one is running or its data directory cannot be read, so its quorum cannot be
-      checked. The usual causes are an expired certificate and running without root. A member that is plainly stopped
-      does not cause this finding: its list of members is read from its data directory.
+      checked. The usual causes are an expired certificate and running without root. A member that is known to be
+      stopped does not cause this finding: its list of members is read from its data directory.
   - name: etcd-membership
     severity: error
     skippable: false
@@ -37,12 +37,13 @@ rules:
     severity: info
     summary: The Kubernetes API is down while the only etcd member restarts.
     explanation: |
-      Running workloads carry on, but nothing can be read or changed until etcd and the API server are back.
+      Workloads keep running, but nothing can be read or changed until etcd and the API server are back.
   - name: etcd-member-down
     severity: warning
     summary: An etcd member is not healthy.
     explanation: |
-      The step does not endanger the quorum, but the cluster has less to spare than its size suggests.
+      etcd keeps its quorum during the step, but it can lose fewer further members than usual. Run `kubestep doctor`
+      on that member's node.
   - name: etcd-alarm
     severity: error
     summary: etcd has an active alarm.
@@ -61,7 +62,7 @@ rules:
     skippable: false
     summary: etcd cannot go back to that version.
     explanation: |
-      Once every member has run a minor, etcd raises the cluster version, and older binaries exit on the data. From 3.6
+      Once every member has run a minor, etcd raises the cluster version, and older binaries refuse the data. From 3.6
       it can lower that again, by one minor at a time and while every member is healthy. Otherwise the way back is
       `kubestep etcd restore` with a snapshot from before. An older patch is always allowed.
   - name: etcd-downgrade-enabled
@@ -87,8 +88,8 @@ rules:
     severity: warning
     summary: etcd is older than the one that kubeadm pairs with this Kubernetes version.
     explanation: |
-      kubestep moves etcd only when `--etcd` asks; `--etcd auto` picks a safe version. An older minor is a warning,
-      and an older patch is info.
+      kubestep upgrades etcd only when it is given `--etcd`; `--etcd auto` picks a safe version. An older minor is a
+      warning, and an older patch is info.
   - name: etcd-route
     severity: info
     summary: The releases that `--etcd auto` takes every member through.

@@ -4,17 +4,17 @@ rules:
     severity: error
     summary: An argument is not written as the program expects.
     explanation: |
-      No shell stands between a manifest and its program. `--flag value` in one item is one unknown
-      flag, quotes inside an item become part of the value, and an item indented too far joins the
-      one above. Text pasted from a web page can bring dashes that are not hyphens, and invisible
-      characters. A damaged name or file path is an error; another damaged value is a warning.
+      The program gets each item as it is written, since no shell reads it first. `--flag value` in one item is one
+      unknown flag, quotes inside an item become part of the value, and an item indented too far joins the one above.
+      Text pasted from a web page can bring dashes that are not hyphens, and invisible characters. A damaged name or
+      file path is an error; another damaged value is a warning.
   - name: flag-value
     severity: error
     summary: A flag's value has the wrong type, or is not one of its choices.
     explanation: |
-      The component refuses to start. Some values depend on the release:
-      `--show-hidden-metrics-for-version` must name the previous minor, so it goes stale with every
-      minor upgrade. A wrong choice for a feature that is switched off is only a warning.
+      The component refuses to start. Some values depend on the release: `--show-hidden-metrics-for-version` must name
+      the previous minor, so it must change with every minor upgrade. A wrong choice for a feature that is switched
+      off is only a warning.
   - name: flag-duplicate
     severity: error
     summary: A flag or gate is given twice.
@@ -45,6 +45,5 @@ rules:
     severity: info
     summary: Some arguments cannot be seen in the manifest.
     explanation: |
-      Lint sees through `sh -c`, `go-runner`, `env` and `$(VAR)`. It cannot know a value that comes
-      from `valueFrom`, from a command substitution, from a script in the image or from etcd's
-      `--config-file`, and says so.
+      Lint understands `sh -c`, `go-runner`, `env` and `$(VAR)`. It cannot know a value that comes from `valueFrom`,
+      from a command substitution, from a script in the image or from etcd's `--config-file`, and says so.

@@ -47,7 +47,7 @@ rules:
       by default can bring this about with no change to the manifest.
   - name: gate-deprecated
     severity: warning
-    summary: The feature gate is on its way out.
+    summary: The feature gate is due to be removed.
     explanation: |
       It is deprecated (a warning), or locked to the value given (info). A later release will refuse it.
   - name: admission-plugin-unknown

@@ -14,7 +14,7 @@ rules:
       the same name.
   - name: probe-address
     severity: error
-    summary: A probe misses the address that the component serves.
+    summary: A probe uses an address on which the component does not listen.
     explanation: |
       Its port, host or scheme disagrees with the flags. The component starts, and the kubelet kills
       it minutes later. For a readiness probe this is a warning: the pod only stays unready.
@@ -57,11 +57,11 @@ rules:
     severity: warning
     summary: The manifest sets metadata.uid.
     explanation: |
-      The kubelet normally derives a static pod's UID from its content, and replaces the pod when
-      that changes. A fixed UID defeats this. Delete the field.
+      The kubelet normally derives a static pod's UID from its content, and replaces the pod when that changes. A
+      fixed UID prevents that. Delete the field.
   - name: pull-policy
     severity: warning
-    summary: The pull policy defeats pulling ahead.
+    summary: With this pull policy, pulling the image beforehand does not help.
     explanation: |
       With `imagePullPolicy: Always`, which is the default for the tag `latest`, the kubelet asks the
       registry at every start. The component then stays down for as long as the registry does.

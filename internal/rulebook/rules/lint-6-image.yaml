@@ -10,13 +10,13 @@ rules:
     severity: warning
     summary: A pod fails the rehearsal with or without the change.
     explanation: |
-      Either it needs something that a rehearsal cannot reach, or it is broken and has not restarted since.
-      The pods that start after it were not rehearsed. Lint's findings stand.
+      Either it needs something that a rehearsal cannot reach, or it is broken and has not restarted since. The pods
+      that start after it were not rehearsed. Lint's own findings still apply.
   - name: image-not-asked
     severity: info
     summary: Lint could not rehearse.
     explanation: |
-      The image is not on the node, or lint does not run as root on a node. The catalog's findings stand.
+      The image is not on the node, or lint does not run as root on a node. The findings from the catalog still apply.
   - name: not-rehearsed
     severity: info
     summary: The rehearsal could not show this part.

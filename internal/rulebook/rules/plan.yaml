@@ -3,14 +3,14 @@ rules:
   - name: node-locked
     severity: error
     skippable: false
-    summary: Another kubestep is at work on this node.
+    summary: Another kubestep is changing this node.
     explanation: |
-      The lock is an flock on the manifests directory, so it goes when its process does and never has to be removed.
-      The command exits 6, or queues with `--wait`.
+      The lock is an flock on the manifests directory, so it ends with its process and never has to be removed. The
+      command exits 6, or queues with `--wait`.
   - name: node-unusable
     severity: error
     skippable: false
-    summary: Something that every run needs is out of reach.
+    summary: Something that every run needs cannot be read.
     explanation: |
       The manifests, the history, the kubelet's configuration or the container runtime cannot be read, most often
       because kubestep is not running as root on a control-plane node. `--offline` plans from copies of the files alone.
@@ -46,7 +46,7 @@ rules:
       That run may be unfinished. Use the newer kubestep, or move the run's directory out of the state directory.
   - name: run-unfinished
     severity: error
-    summary: An earlier run on this node was interrupted, and this is another command.
+    summary: An earlier run on this node was interrupted, and this is a different command.
     explanation: |
       Run the same command again to finish it, or `kubestep rollback` to undo it. If this rule is skipped, the new run
       takes over from what is on disk. It is only a warning when a manifest has been changed by hand since, or when
@@ -57,7 +57,7 @@ rules:
     summary: The plan is not the one given to `--expect-plan`.
     explanation: |
       A fingerprint covers every file in the manifests directory and every step but that of `kubeadm-config`, which
-      falls to whichever node is last. Review the new plan, and pass its fingerprint.
+      belongs to whichever node is last. Review the new plan, and pass its fingerprint.
   - name: checks-not-made
     severity: warning
     summary: The cluster cannot be asked, and a repair goes ahead without it.
@@ -364,7 +364,8 @@ rules:
     skippable: false
     summary: There is no such run, or it cannot be undone.
     explanation: |
-      A finished restore of etcd cannot, nor can the repair of a manifest that could not be parsed.
+      A finished restore of etcd cannot, nor can the repair of a manifest that could not be parsed. For a finished
+      restart of the kubelet, the hint has the command that goes back.
   - name: rollback-conflict
     severity: error
     skippable: false
@@ -375,4 +376,5 @@ rules:
     severity: warning
     summary: What kubeadm did in that run stays.
     explanation: |
-      Renewed certificates, add-ons, RBAC rules and the kubelet's configuration are not put back.
+      RBAC rules and the kubelet's configuration are not put back. The kubelet's earlier files are in the run's
+      directory.

@@ -5,8 +5,8 @@ rules:
     skippable: false
     summary: This node cannot steer connections to a stand-in.
     explanation: |
-      Steering takes Linux 5.9 or later with BPF, root, and leave to take a socket from another process, which
-      `kernel.yama.ptrace_scope=3` and some security policies withhold. Run without `--stand-in`.
+      Steering needs Linux 5.9 or later with BPF, root, and permission to take a socket from another process.
+      `kernel.yama.ptrace_scope=3` and some security policies deny that. Run without `--stand-in`.
   - name: stand-in-manifest
     severity: error
     skippable: false
@@ -52,9 +52,9 @@ rules:
     severity: warning
     summary: The stand-in keeps an audit log of its own.
     explanation: |
-      Two servers would rotate one file under each other, so beside `audit.log` the stand-in writes
-      `audit.stand-in.log`, which stays on the node. It is a warning when the log goes to standard output or to a
-      file inside the pod, since that is deleted with the pod.
+      Two servers cannot share one log file, so beside `audit.log` the stand-in writes `audit.stand-in.log`, which
+      stays on the node. It is a warning when the log goes to standard output or to a file inside the pod, since that
+      is deleted with the pod.
   - name: stand-in-gap
     severity: warning
     summary: Some clients may wait or fail in spite of the stand-in.
