@@ -33,7 +33,7 @@ func TestFollowUps(t *testing.T) {
 		}
 	}
 	const upgrade, finish = "[cp2 cp3] kubestep upgrade --to 1.34.3", "[cp1 cp2 cp3] kubestep finish"
-	const kubelets, workers = "[cp1 cp2 cp3] systemctl daemon-reload && systemctl restart kubelet", "[w1] kubeadm upgrade node"
+	const kubelets, workers = "[cp1 cp2 cp3] kubestep kubelet", "[w1] kubestep finish"
 
 	set(old, true, "cp2", "cp3")
 	set(target, true, "cp1")

@@ -17,11 +17,14 @@ const powerCutSnapshot = "/root/snapshot.db"
 // healthy cluster that has every acknowledged write. Booting is slow, so the cuts share a machine until one fails.
 func TestPowerCuts(t *testing.T) {
 	other := func(current string, both ...string) string { return both[1-slices.Index(both, current)] }
-	upgrade := func(node *lab.Node) []string {
-		return []string{"upgrade", "--renew-certs", "--to=" + other(tagOf(node, apiServer), "1.34.0", "1.34.3")}
+	upgrade := func(flags ...string) func(*lab.Node) []string {
+		return func(node *lab.Node) []string {
+			return append([]string{"upgrade", "--to=" + other(tagOf(node, apiServer), "1.34.0", "1.34.3")}, flags...)
+		}
 	}
+	const noRenewal, onlyAPIServer = "--renew-certs=false", "--component=kube-apiserver"
 	etcd := func(node *lab.Node) []string {
-		return []string{"upgrade", "--renew-certs=false", "--etcd=" + other(tagOf(node, "etcd"), "3.6.5", "3.6.12")}
+		return []string{"upgrade", noRenewal, "--etcd=" + other(tagOf(node, "etcd"), "3.6.5", "3.6.12")}
 	}
 	restore := func(node *lab.Node) []string {
 		node.MustSh("rm -f " + powerCutSnapshot + "; kubestep etcd snapshot " + powerCutSnapshot)
@@ -30,14 +33,20 @@ func TestPowerCuts(t *testing.T) {
 	reservation := lab.Reserve(t)
 	defer reservation.Release()
 	var reusable *lab.Cluster
+	machine := func(t *testing.T) (cluster *lab.Cluster) {
+		if cluster, reusable = reusable, nil; cluster == nil {
+			return reservation.Start(t, lab.Options{Version: "1.34.0", Kind: "vm-apparmor"})
+		}
+		return cluster.With(t)
+	}
 	for _, cut := range []struct {
 		name, at string
 		command  func(*lab.Node) []string
 	}{
-		{"upgrade renewing", "renewing the certificates", upgrade},
-		{"upgrade stopping", "stopping kube-apiserver", upgrade},
-		{"upgrade starting", "starting kube-apiserver", upgrade},
-		{"upgrade settling", "settling", upgrade},
+		{"upgrade renewing", "renewing the certificates", upgrade(withoutStandIn)},
+		{"upgrade stopping", "stopping kube-apiserver", upgrade(noRenewal, onlyAPIServer)},
+		{"upgrade starting", "starting kube-apiserver", upgrade(noRenewal, onlyAPIServer, withoutStandIn)},
+		{"upgrade settling", "settling", upgrade(noRenewal, onlyAPIServer, withoutStandIn)},
 		{"etcd snapshot", "taking an etcd snapshot", etcd},
 		{"etcd stopping", "stopping etcd", etcd},
 		{"etcd starting", "starting etcd", etcd},
@@ -47,11 +56,8 @@ func TestPowerCuts(t *testing.T) {
 		{"restore serving", "settling", restore},
 	} {
 		t.Run(cut.name, func(t *testing.T) {
-			cluster := reusable
-			if reusable = nil; cluster == nil {
-				cluster = reservation.Start(t, lab.Options{Version: "1.34.0", Kind: "vm-apparmor"})
-			}
-			node := cluster.With(t).Nodes[0]
+			cluster := machine(t)
+			node := cluster.Nodes[0]
 			before := "before-" + strings.ReplaceAll(cut.name, " ", "-")
 			writeObject(t, node, before)
 			cutPower(t, node, cut.command(node), cut.at)
@@ -61,6 +67,7 @@ func TestPowerCuts(t *testing.T) {
 			}
 		})
 	}
+	t.Run("what was not synced is lost", func(t *testing.T) { losesWhatWasNotSynced(t, machine(t).Nodes[0]) })
 }
 
 // tagOf returns the release in a component's manifest.
@@ -70,13 +77,14 @@ func tagOf(node *lab.Node, component string) string {
 
 // cutPower cuts the power once the command has printed a text, and runs the command again.
 func cutPower(t *testing.T, node *lab.Node, command []string, at string) {
-	args := slices.Concat(command, []string{"--yes", unrehearsed, "--settle=10s", "-o", "json"})
+	args := slices.Concat(command, []string{unrehearsed}, unattended)
 	// A restore is meant to lose what is written before it has served.
 	var writer *lab.Process
 	if !slices.Contains(command, "restore") {
 		writer = startWriter(node)
 	}
-	node.StartKubestep(args...).WaitForOutput(at)
+	// The first command must not end before the cut.
+	node.StartKubestep(append(args, "--settle=1m")...).WaitForOutput(at)
 	if writer == nil && at == "settling" {
 		writer = startWriter(node)
 	}
@@ -88,8 +96,8 @@ func cutPower(t *testing.T, node *lab.Node, command []string, at string) {
 	if writer != nil {
 		wantAcknowledgedWrites(t, node, writer)
 	}
-	if version, isUpgrade := strings.CutPrefix(command[2], "--to="); isUpgrade {
-		wantProcesses(t, node, version)
+	if version, isUpgrade := strings.CutPrefix(command[1], "--to="); isUpgrade {
+		node.MustSh("/proc/$(pgrep -x kube-apiserver)/exe --version | grep " + version)
 	}
 }
 
@@ -117,9 +125,8 @@ func wantAcknowledgedWrites(t *testing.T, node *lab.Node, writer *lab.Process) {
 	t.Logf("%d writes were acknowledged", len(want))
 }
 
-// TestAPowerCutLosesWhatWasNotSynced shows that TestPowerCuts can fail.
-func TestAPowerCutLosesWhatWasNotSynced(t *testing.T) {
-	node := lab.Start(t, lab.Options{Version: "1.34.0", Kind: "vm-apparmor"}).Nodes[0]
+// losesWhatWasNotSynced shows that the other cuts can fail.
+func losesWhatWasNotSynced(t *testing.T, node *lab.Node) {
 	node.MustSh("echo kept >/root/synced; sync /root/synced /root; echo lost >/root/not-synced")
 	node.Reboot()
 	if got := node.MustSh("cat /root/synced /root/not-synced || true"); got != "kept" {

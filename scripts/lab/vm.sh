@@ -11,7 +11,7 @@ VM_KERNEL_OPTIONS='clocksource=tsc tsc=reliable mitigations=off init_on_alloc=0'
 
 # Emulation runs the control plane about twenty times slower, so that it would miss its own deadlines and lose its leases.
 # The guest's clock is slowed by this factor, by telling its kernel that the processor's counter runs that much faster.
-VM_CLOCK_FACTOR=3
+VM_CLOCK_FACTOR=2
 
 is_vm() { [[ $KIND == vm-* && $1 == cp1 ]]; }
 

@@ -120,6 +120,8 @@ func (b FindingBuilder) Hint(format string, args ...any) FindingBuilder {
 
 // AtImage places the finding at the line of a manifest's image.
 func (b FindingBuilder) AtImage(file manifest.File) FindingBuilder {
-	b.finding.File, b.finding.Line = file.Name(), file.ImageLine()
+	if file.Path != "" { // an add-on's step has no manifest
+		b.finding.File, b.finding.Line = file.Name(), file.ImageLine()
+	}
 	return b
 }

@@ -24,6 +24,9 @@ func restoreNote(r *model.Record) []byte {
 	}
 	for i, step := range slices.Backward(r.Steps) {
 		sameFile := func(other *model.StepState) bool { return other.File == step.File }
+		if k := step.Kubelet; k.Old.Path != "" {
+			fmt.Fprintf(&note, "\n%s\nsystemctl restart kubelet\n", shell.Join("install", r.KeptPath(step, model.KeptKubelet), k.Path))
+		}
 		if step.File == "" || step.Action == model.ActionNone || slices.ContainsFunc(r.Steps[:i], sameFile) {
 			continue
 		}
