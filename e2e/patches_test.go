@@ -12,7 +12,9 @@ import (
 
 func TestPatchesAndKubeadmDefaults(t *testing.T) {
 	const dir, config = "/etc/kubernetes/patches", "/var/lib/kubelet/config.yaml"
-	node := lab.Start(t, olderNode).Nodes[0]
+	cluster := lab.Start(t, olderNode)
+	node := cluster.Nodes[0]
+	cluster.Image("registry.k8s.io/etcd:3.6.4-0", "etcd:3.6.5-0") // kubeadm's preflight wants its own choice
 	edits := map[string][]string{
 		scheduler: {
 			"    - --leader-elect=true\n", "    - --profiling=false # asked for by the audit\n",

@@ -106,7 +106,7 @@ func (b Binary) render(ctx context.Context, p phase, in Inputs) (objects, error)
 		if err != nil {
 			return nil, err
 		}
-		_, documents, _ := bytes.Cut(printed, []byte("---\n")) // it first lists the patches that it has applied
+		_, documents, _ := bytes.Cut(printed, []byte("---")) // it first lists its patches, and may then leave out the line end
 		return parseObjects(documents)
 	}
 	if _, err := runForOutput(ctx, append(argv, "--dry-run"), environment); err != nil {

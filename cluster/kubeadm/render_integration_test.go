@@ -195,13 +195,16 @@ func TestUpgradeAddon(t *testing.T) {
 	} {
 		live, err := old.render(t.Context(), CoreDNS.phase(), unusualNode(t, old))
 		must(t, err)
-		u, err := target.UpgradeAddon(t.Context(), CoreDNS, unusualNode(t, target), func(path string) (*merge.Value, error) {
+		in := unusualNode(t, target)
+		in.Patches = t.TempDir()
+		must(t, os.WriteFile(in.Patches+"/corednsdeployment.yaml", []byte("spec: {minReadySeconds: 3}"), 0o600))
+		u, err := target.UpgradeAddon(t.Context(), CoreDNS, in, func(path string) (*merge.Value, error) {
 			object := live[slices.IndexFunc(live, func(o *merge.Value) bool { return apiPath(o) == path })]
 			return merge.Parse([]byte(strings.Replace(string(object.JSON()), test.old, test.new, 1)))
 		})
 		must(t, err)
 		if string(u.To) != test.image || DescribeChanges(u.Conflicts) != test.conflicts || len(u.Objects) != 1 ||
-			!strings.Contains(string(u.Objects[0].After), test.keeps) {
+			!strings.Contains(string(u.Objects[0].After), test.keeps) || !strings.Contains(string(u.Objects[0].After), "minReadySeconds: 3") {
 			t.Errorf("%s: image %s, conflicts %q, objects %s", test.name, u.To, DescribeChanges(u.Conflicts), u.Objects)
 		}
 	}

@@ -50,8 +50,8 @@ func Identify(ctx context.Context, path string) (p Program, err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	// Every other program of Kubernetes answers --version in the same words.
-	output, err := exec.CommandContext(ctx, p.Path, "--config-dir=", "--max-pods=1", "--version").CombinedOutput()
+	// Every other program of Kubernetes answers --version in the same words, but has no --root-dir.
+	output, err := exec.CommandContext(ctx, p.Path, "--root-dir=/", "--version").CombinedOutput()
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		return Program{}, err
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -103,7 +104,8 @@ func (o *patchesOutput) print(w *report.Writer, _ format) {
 	}
 	text := "This node has no hand edit that kubeadm would lose."
 	if len(o.Patches) > 0 {
-		text = fmt.Sprintf("\nWith the patches, kubeadm %s writes all of these.", listFlag[manifest.Version]{values: &o.ProvedWith})
+		releases := listFlag[manifest.Version]{values: &o.ProvedWith}.String()
+		text = fmt.Sprintf("\nWith the patches, kubeadm %s kept all of these edits.", strings.ReplaceAll(releases, ",", " and "))
 	}
 	if o.dryRun {
 		w.Printf("%s Nothing was written.\n", text)
