@@ -24,7 +24,7 @@ func TestPatchesAndKubeadmDefaults(t *testing.T) {
 			"failureThreshold: 8", "failureThreshold: 80",
 			"    volumeMounts:\n", "    volumeMounts:\n    - {name: srv, mountPath: /srv}\n",
 			"  volumes:\n", "  volumes:\n  - {name: srv, hostPath: {path: /srv}}\n",
-			"  hostNetwork:", "  - {name: sidecar, image: \"registry.k8s.io/pause:3.10\"}\n  hostNetwork:",
+			"  hostNetwork:", "  - {name: sidecar, image: \"registry.k8s.io/pause:3.10\", resources: {}}\n  hostNetwork:",
 		},
 		controllerManager: {"port: 10257\n        scheme: HTTPS\n      initialDelaySeconds: 10\n      periodSeconds: 10\n      timeoutSeconds: 15\n    name",
 			"port: https\n        scheme: HTTPS\n      initialDelaySeconds: 10\n      periodSeconds: 10\n      timeoutSeconds: 15\n" +

@@ -27,7 +27,8 @@ func newHelper(ctx context.Context, d cluster.Drain) (*kubectl.Helper, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.UserAgent, config.WarningHandler, config.Timeout, config.QPS = "kubestep", rest.NoWarnings{}, 30*time.Second, 50
+	config.UserAgent, config.WarningHandler, config.Timeout = "kubestep", rest.NoWarnings{}, 30*time.Second
+	config.QPS, config.Burst = 50, 100
 	client, err := kubernetes.NewForConfig(config)
 	return &kubectl.Helper{
 		Ctx: ctx, Client: client, Out: io.Discard, ErrOut: io.Discard, ChunkSize: 500, GracePeriodSeconds: -1,

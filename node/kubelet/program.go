@@ -115,11 +115,12 @@ func (c Config) Try(ctx context.Context, p Program) (rejection string, err error
 
 // lastError leaves out the copy of the whole configuration with which the kubelet ends some errors.
 func lastError(output string) string {
-	const marker = `"command failed" err="`
 	lines := strings.Split(strings.TrimSpace(output), "\n")
 	text := lines[len(lines)-1]
-	if i := strings.LastIndex(output, marker); i >= 0 {
-		text, _, _ = strings.Cut(output[i+len(marker):], "\n")
+	for _, marker := range []string{`"command failed" err="`, "panic: "} { // an unknown feature gate makes it panic
+		if i := strings.LastIndex(output, marker); i >= 0 {
+			text, _, _ = strings.Cut(output[i+len(marker):], "\n")
+		}
 	}
 	text, _, _ = strings.Cut(text, ", path: &")
 	return strings.ReplaceAll(strings.TrimSuffix(text, `"`), `\"`, `"`)
