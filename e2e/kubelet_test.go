@@ -37,8 +37,8 @@ spec:
 
 	node.WriteFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--register-schedulable=true\n")
 	node.Must("systemctl", "restart", "kubelet")
-	node.Eventually("curl -fs http://127.0.0.1:10248/healthz")
-	change(t, node, exitDone, "upgrade", "--to=1.34.3", unrehearsed, withoutStandIn).finds("warning", "kubelet-flag-removed")
+	change(t, node, exitDone, "upgrade", "--to=1.34.3", unrehearsed, withoutStandIn).finds("warning", "kubelet-flag-removed").
+		says("the kubelet, which has just started")
 	change(t, node, exitRefused, "kubelet", "--binary", newer).finds("error", "kubelet-flag-removed")
 	node.WriteFile("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--max-pod=5\n")
 	change(t, node, exitRefused, "kubelet", "--binary", newer).finds("error", "kubelet-rejects").says("--max-pod")

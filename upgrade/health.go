@@ -16,6 +16,8 @@ const (
 	bootTime = 30 * time.Second
 	// So does a container that has just started.
 	startTime = 20 * time.Second
+	// A kubelet whose manifest changes while it first checks that pod's volumes takes two minutes to stop the pod.
+	kubeletStartTime = 5 * time.Second
 	// probeGrace keeps one lost probe or call from deciding anything.
 	probeGrace = 2 * time.Second
 )
@@ -46,6 +48,8 @@ func (s *Session) readHealth(ctx context.Context, g *gathered) {
 			g.block(model.RuleNodeUnusable, model.AboutKubelet, "the container runtime does not answer: %s", runtimeDown).
 				Hint("kubestep needs root; see `kubestep doctor`, or name the runtime's socket with --runtime-endpoint")
 			return
+		case !s.opts.DryRun && !g.aboutKubelet() && waited < kubeletStartTime && s.node.KubeletAge() < kubeletStartTime:
+			s.progress.Activityf("waiting for the kubelet, which has just started")
 		default:
 			g.Health = map[string]facts.Health{}
 			for _, file := range g.Manifests {
