@@ -188,7 +188,7 @@ func (c controller) upgrade(args ...string) lab.Result {
 func (c controller) wantRecap(run lab.Result, counter string, want map[string]string) {
 	c.t.Helper()
 	got := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m)^(cp\d) +:.* `+counter+`=(\d+)`).FindAllStringSubmatch(run.Stdout, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^(cp\d|w\d) +:.* `+counter+`=(\d+)`).FindAllStringSubmatch(run.Stdout, -1) {
 		got[match[1]] = match[2]
 	}
 	if !maps.Equal(got, want) {

@@ -14,8 +14,11 @@ import (
 	"kubestep/internal/labtest"
 )
 
-// The oldest and the newest ansible-core of conda-forge.
-const oldestAnsible, newestAnsible = "2.15.2", "2.20.3"
+// An ansibleCore is a release, and a Python that it supports.
+type ansibleCore struct{ version, python string }
+
+// These are the oldest and the newest on conda-forge.
+var oldestAnsible, newestAnsible = ansibleCore{"2.15.2", "3.11"}, ansibleCore{"2.20.3", "3.13"}
 
 // TestPlaybookUpgradesTheWholeCluster takes three control-plane nodes behind haproxy and a worker through a minor with
 // one ansible-core, and through a patch with the other.
@@ -34,7 +37,10 @@ func TestPlaybookUpgradesTheWholeCluster(t *testing.T) {
 		node.MustSh("sed -i 's|server: .*|server: https://" + cluster.Endpoint() + "|' /etc/kubernetes/scheduler.conf")
 	}
 	unchanged := map[string]string{"cp1": "0", "cp2": "0", "cp3": "0", "w1": "0"}
-	for _, hop := range []struct{ ansible, version string }{{oldestAnsible, "1.34.0"}, {newestAnsible, "1.34.3"}} {
+	for _, hop := range []struct {
+		ansible ansibleCore
+		version string
+	}{{oldestAnsible, "1.34.0"}, {newestAnsible, "1.34.3"}} {
 		c := withAnsibleCore(t, hop.ansible)
 		c.write("inventory", "[kube_control_plane]\ncp[1:3]\n[kube_node]\nw1\n[all:vars]\nansible_user=operator1\n")
 		c.write("options.yml", fmt.Sprintf("kubestep_to: %s\nkubestep_kubelets: true\nkubestep_options: {etcd: auto, settle: 2s}\n"+
@@ -58,7 +64,7 @@ func TestPlaybookUpgradesTheWholeCluster(t *testing.T) {
 		if run := upgrade(); run.Code != 0 {
 			t.Fatalf("%v", run)
 		}
-		t.Logf("ansible-core %s took %s to reach %s", hop.ansible, time.Since(start).Round(time.Second), hop.version)
+		t.Logf("ansible-core %s took %s to reach %s", hop.ansible.version, time.Since(start).Round(time.Second), hop.version)
 		wantNoWriteLost(t, load)
 		for _, node := range all {
 			wantKubelet(t, first, node.Name, hop.version, "Ready")
@@ -81,10 +87,11 @@ func TestPlaybookUpgradesTheWholeCluster(t *testing.T) {
 }
 
 // withAnsibleCore puts that release first on the PATH.
-func withAnsibleCore(t *testing.T, version string) controller {
-	prefix := filepath.Join(labtest.Home(), "tools", "ansible-core-"+version)
+func withAnsibleCore(t *testing.T, core ansibleCore) controller {
+	prefix := filepath.Join(labtest.Home(), "tools", "ansible-core-"+core.version)
 	if _, err := os.Stat(filepath.Join(prefix, "bin", "ansible")); err != nil {
-		lab.MustOnHost(t, "/", "micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", "ansible-core="+version)
+		lab.MustOnHost(t, "/", "micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge",
+			"ansible-core="+core.version, "python="+core.python)
 	}
 	t.Setenv("PATH", filepath.Join(prefix, "bin")+":"+os.Getenv("PATH"))
 	return installCollection(t)
