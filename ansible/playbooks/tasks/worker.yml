@@ -21,7 +21,7 @@
       register: kubestep_kubelet_plan
 
     - name: Drain the worker and restart its kubelet
-      when: not ansible_check_mode and (kubestep_kubelet_plan.resumes is defined or kubestep_kubelet_plan.steps | selectattr('result', 'eq', 'planned') | list | length > 0)
+      when: not ansible_check_mode and kubestep_kubelet_plan.steps | selectattr('result', 'eq', 'planned') | list | length > 0
       block:
         - name: Make credentials for the drain
           ansible.builtin.command:
@@ -32,9 +32,14 @@
           no_log: true
           register: kubestep_credentials
 
-        - name: Give them to the worker
+        - name: See how the worker reaches the API
+          ansible.builtin.command: grep -m 1 -o "https://.*" /etc/kubernetes/kubelet.conf
+          changed_when: false
+          register: kubestep_server
+
+        - name: Give the credentials to the worker
           ansible.builtin.copy:
-            content: "{{ kubestep_credentials.stdout }}"
+            content: "{{ kubestep_credentials.stdout | regex_replace('https://.*', kubestep_server.stdout) }}"
             dest: "{{ _kubestep_drain_kubeconfig }}"
             mode: "0600"
           no_log: true
