@@ -32,14 +32,14 @@ build_vm() {
 	configure_root "$root"
 	lay_over "$root" containerd-2 vm
 	sed -i '/^disable_apparmor\|^restrict_oom/d' "$root/etc/containerd/config.toml"
-	ln -sf ../lab-network.service "$root/etc/systemd/system/multi-user.target.wants/"
+	ln -sf ../lab-{network,mounts}.service "$root/etc/systemd/system/multi-user.target.wants/"
 	cp -a "$LAB_HOME/root/etc/ssh" "$root/etc"
 	cp -a "$LAB_HOME/root/root/.ssh" "$root/root"
 	# SELinux gives a session its label through PAM.
 	sed -i '/PAM/d' "$root/etc/ssh/sshd_config.d/lab.conf"
 	echo cp1 >"$root/etc/hostname"
 	write_hosts >"$root/etc/hosts"
-	mkdir -p "$root"/{opt/images,var/lib/containerd}
+	mkdir -p "$root"/{share,opt/kube,opt/images,var/lib/containerd}
 	unshare --mount --pid --fork --root="$root" --mount-proc setfiles -m -e /proc /etc/selinux/default/contexts/files/file_contexts /
 	rm -rf "$vm"/*.img "$LAB_HOME"/saved/vm-*
 	mke2fs -q -t ext4 -d "$root" "$vm/root.img" 8G >/dev/null
