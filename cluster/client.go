@@ -18,6 +18,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -65,7 +66,7 @@ type server struct {
 func Connect(o Options) (*Client, error) {
 	scheme := runtime.NewScheme()
 	err := errors.Join(corev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
-		authenticationv1.AddToScheme(scheme))
+		authenticationv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme))
 	if err != nil {
 		return nil, err
 	}

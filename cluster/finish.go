@@ -4,9 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"kubestep/cluster/kubeadm"
@@ -44,11 +48,32 @@ func (c *Client) Finish(
 	if output, err = binary.Finish(ctx, o); err != nil {
 		return output, err
 	}
+	if o.Apply && o.ClusterInfoIsPrivate {
+		if err := c.allowKubeletAccess(ctx); err != nil {
+			return output, fmt.Errorf("creating the ClusterRoleBinding %s: %w", kubeletClientBinding, err)
+		}
+	}
 	err = c.annotate(ctx, node, map[string]string{finishedAnnotation: o.Version.String(), patchesAnnotation: o.Patches})
 	if err != nil {
 		return output, fmt.Errorf("recording on the node that kubeadm finished: %w", err)
 	}
 	return output, nil
+}
+
+const kubeletClientBinding = "kubeadm:apiserver-kubelet-client"
+
+// allowKubeletAccess creates a binding that the skipped bootstrap-token phase of a recent kubeadm would. Without it, `kubectl logs`
+// fails through an API server whose certificate that kubeadm has made. An older certificate has these rights already.
+func (c *Client) allowKubeletAccess(ctx context.Context) error {
+	err := c.send(ctx, http.MethodPost, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: kubeletClientBinding},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "system:kubelet-api-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "kube-apiserver-kubelet-client"}},
+	})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
 }
 
 // RecordPatches remembers a node's directory of patches, and the manifests whose hand edits it keeps.

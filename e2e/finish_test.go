@@ -24,7 +24,12 @@ func TestFinishKeepsTheKubeletsSettings(t *testing.T) {
 	change(t, node, exitDone, "finish", "--dry-run").says("maxPods", "keep this node's values")
 	wantFile(t, node, path, before)
 
+	// A node that joined before 1.33 has this server. kubeadm changes it, and would restart the kubelet.
+	kubelet := node.MustSh("sed -i 's|server: .*|server: https://cp1:6443|' /etc/kubernetes/kubelet.conf; pgrep -x kubelet")
 	a := change(t, node, exitDone, "finish").results("finish done")
+	if node.MustSh("grep -q 'server: https://10' /etc/kubernetes/kubelet.conf; pgrep -x kubelet") != kubelet {
+		t.Error("finish has restarted the kubelet")
+	}
 	node.MustSh("grep -x 'maxPods: 250' " + path + "; grep -x 'maxOpenFiles: 123456' " + path + "; systemctl restart kubelet")
 	node.Eventually(`test "$(kubectl get node cp1 -o jsonpath={.status.capacity.pods})" = 250`)
 	wantFile(t, node, node.MustSh("find "+runDirectory(a.Run)+" -name config.yaml"), before)
@@ -79,6 +84,7 @@ func TestFinishKeepsAndProvesTheAddons(t *testing.T) {
 	change(t, node, exitDone, finish...).results("finish unchanged")
 	node.MustSh(coreDNS + " | grep 333Mi; " + images + " | grep coredns:v1.12.1; kubectl -n kube-system get configmap coredns -o yaml | grep whoami")
 	node.MustSh("kubectl -n kube-system get configmap kube-proxy -o yaml | grep '" + localServer + "'; ! kubectl get " + binding)
+	node.Must("kubectl", "auth", "can-i", "get", "nodes", "--subresource=proxy", "--as=kube-apiserver-kubelet-client")
 	if text := node.MustSh(daemonSet); !strings.Contains(text, proxyImage) || !strings.Contains(text, "33Mi") || strings.Contains(text, "password") {
 		t.Errorf("kube-proxy has the old image or the operator's proxy, or has lost the edit:\n%s", text)
 	}

@@ -61,6 +61,8 @@ spec:
 		t.Error("a kubelet that never started has cost etcd a restart")
 	}
 
+	change(t, node, exitDone, "kubelet").finds("warning", "kubelet-run-failed").says("failed-kubelet")
+
 	node.MustSh("cp " + newer + " /root/new; mv /root/new " + kubeletPath)
 	load := node.StartLoad()
 	run := node.StartKubestep(slices.Concat([]string{"kubelet"}, unattended)...)
@@ -85,6 +87,27 @@ spec:
 	change(t, node, exitDone, "kubelet", "--binary", runDirectory(a.Run)+"/2-before/kubelet").results("drain done", "kubelet done")
 	wantKubelet(t, node, "cp1", "1.33.4", "Ready,SchedulingDisabled")
 
+	// The control plane outlives a kubelet that has been stopped, so a minor still needs its snapshot.
 	node.Must("systemctl", "stop", "kubelet")
-	change(t, node, exitDone, "kubelet").results("kubelet done").says("no kubelet is running")
+	before = node.Running("etcd").ID
+	a = change(t, node, exitDone, "kubelet", "--binary", newer).results("kubelet done").says("no kubelet is running")
+	if wantSnapshot(t, node, a.step("kubelet").Snapshot); node.Running("etcd").ID == before {
+		t.Error("etcd's old pod was proved in place of the new one")
+	}
+
+	// A reboot during the drain starts the kubelet that is installed.
+	node.MustSh(`kubectl uncordon cp1; kubectl apply -f /root/pod.yaml; kubectl wait --for=condition=Ready pod/web
+		kubectl create poddisruptionbudget web --selector app=web --min-available 1
+		cp ` + lab.KubeProgram(t, "1.33.4", "kubelet") + " /root/new; mv /root/new " + kubeletPath)
+	run = node.StartKubestep(slices.Concat([]string{"kubelet", "--delete-unmanaged-pods"}, unattended)...)
+	run.WaitForOutput("evicting")
+	node.Reboot()
+	node.Eventually("kubectl delete --ignore-not-found poddisruptionbudget web")
+	a = change(t, node, exitDone, "kubelet", "--delete-unmanaged-pods").results("drain done", "kubelet done", "uncordon done")
+	node.MustSh("cmp " + newer + " " + runDirectory(a.Run) + "/2-before/kubelet")
+	wantKubelet(t, node, "cp1", "1.33.4", "Ready")
+
+	node.Replace(lab.Manifest(scheduler), "--leader-elect=true", "--no-such-flag")
+	node.Eventually("! pgrep -x kube-scheduler")
+	change(t, node, exitRefused, "kubelet").finds("error", "kubelet-not-ready")
 }

@@ -32,6 +32,7 @@ func TestPlaybookUpgradesTheWholeCluster(t *testing.T) {
 		node.MustSh(`dpkg -i /share/sudo_*.deb; useradd -m -p '*' operator1; cp -r /root/.ssh /home/operator1; chown -R operator1 /home/operator1
 			echo 'operator1 ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/operator1; printf '@include common-account\nsession required pam_permit.so\n' >/etc/pam.d/sudo`)
 	}
+	cluster.Worker().MustSh("rm -r /etc/kubernetes/manifests") // `kubeadm join` makes none
 	// A scheduler that goes through the balancer needs every API server to be upgraded before it.
 	for _, node := range cluster.Nodes {
 		node.MustSh("sed -i 's|server: .*|server: https://" + cluster.Endpoint() + "|' /etc/kubernetes/scheduler.conf")

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -111,6 +113,9 @@ func (s *Session) lockNode(_ context.Context, g *gathered) {
 	switch {
 	case s.unlockNode != nil:
 	case !s.opts.DryRun:
+		if s.onWorkerWithoutManifests(g) {
+			_ = os.Mkdir(s.opts.ManifestsDir, 0o700) // the lock reports an error
+		}
 		s.unlockNode, err = disk.Lock(s.opts.ManifestsDir)
 	case disk.Locked(s.opts.ManifestsDir):
 		err = disk.ErrLocked
@@ -128,7 +133,16 @@ func (s *Session) lockNode(_ context.Context, g *gathered) {
 	}
 }
 
+// onWorkerWithoutManifests reports whether this is a worker with no manifests directory, which `kubeadm join` does not create.
+func (s *Session) onWorkerWithoutManifests(g *gathered) bool {
+	dir := s.opts.ManifestsDir
+	return g.request.SuitsWorker() && !disk.Exists(dir) && disk.Exists(filepath.Join(dir, "../kubelet.conf"))
+}
+
 func (s *Session) readManifests(_ context.Context, g *gathered) {
+	if s.onWorkerWithoutManifests(g) {
+		return
+	}
 	var err error
 	if g.Manifests, g.Interim, err = model.ReadManifests(s.opts.ManifestsDir); err != nil {
 		g.block(model.RuleNodeUnusable, model.AboutKubestep, "the manifests cannot be listed: %v", err).Hint(offlineHint)
@@ -155,7 +169,7 @@ func (s *Session) openNode(ctx context.Context, g *gathered) {
 		}
 	}
 	g.node = facts.Read(s.opts.ManifestsDir, g.Manifests, s.kubelet)
-	if path := s.kubelet.StaticPodPath; path != "" && !g.node.KubeletReadsFiles {
+	if path := s.kubelet.StaticPodPath; path != "" && !g.node.KubeletReadsFiles && !s.onWorkerWithoutManifests(g) {
 		g.block(model.RuleDirectoryUnused, model.AboutKubelet,
 			"the kubelet takes its static pods from %s, not from %s", path, s.opts.ManifestsDir).
 			Hint("name that directory with --manifests-dir, or pass --offline to a dry run on copies")

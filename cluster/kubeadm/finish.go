@@ -58,7 +58,9 @@ func (b Binary) Finish(ctx context.Context, o FinishOptions) (output string, err
 	patches = append(patches, Patch{Name: patchTarget + "#hand-set+merge.json", Data: o.HandSet.encode()})
 	err = WithPatches(patches, func(dir string) (err error) {
 		o.Patches = dir
-		output, err = run(ctx, b.FinishCommand(o), os.Environ())
+		// When kubeadm points kubelet.conf at the local API server, it restarts the kubelet. That would start a new kubelet
+		// that has been installed, with no drain and no check of etcd's quorum. This variable makes systemctl do nothing.
+		output, err = run(ctx, b.FinishCommand(o), append(os.Environ(), "SYSTEMD_OFFLINE=1"))
 		return err
 	})
 	return output, err

@@ -99,6 +99,12 @@ func (h *HandEdits) addManifestPatches(stock, wanted *merge.Value, command merge
 	if len(appended) > 0 {
 		patches = append(patches, [2]string{"json", "[" + strings.Join(appended, ",") + "]"})
 	}
+	// Ports are merged by their number, so a patch may rename the one that a later kubeadm's probes name. It then sets their ports too.
+	if ports := append(containerPath(stock), "ports"); len(merge.Diff(stock.At(ports...), wanted.At(ports...))) > 0 {
+		for _, port := range probePorts(stock) {
+			stock = stock.With(merge.Change{Path: port})
+		}
+	}
 	rest, err := strategicpatch.CreateTwoWayMergePatch(stock.JSON(), wanted.JSON(), corev1.Pod{})
 	if err != nil {
 		return err
@@ -173,6 +179,9 @@ func (b Binary) ProvePatches(ctx context.Context, in Inputs, h HandEdits) error 
 	lost := slices.DeleteFunc(slices.Clone(h.Changes), func(c merge.Change) bool { return written.At(c.Path...).Contains(c.To) })
 	if len(lost) > 0 {
 		return fmt.Errorf("with the patches, kubeadm %s still loses this in %s: %s", b.Version, h.Target, DescribeChanges(lost))
+	}
+	if ports := undeclaredProbePorts(written); len(ports) > 0 {
+		return fmt.Errorf("with the patches, %s of %s names a port that the container does not have", DescribePath(ports[0]), h.Target)
 	}
 	return nil
 }

@@ -209,3 +209,24 @@ func TestUpgradeAddon(t *testing.T) {
 		}
 	}
 }
+
+func TestAPortThatWasNamedByHandLeavesTheProbesWorking(t *testing.T) {
+	old, next := labKubeadm(t, "1.33"), labKubeadm(t, "1.34")
+	file := written(t, old, unusualNode(t, old), manifest.Scheduler, "    image:", "    ports:\n    - {name: metrics, containerPort: 10259}\n    image:")
+	newer, err := next.NewerDefaults(t.Context(), unusualNode(t, next), file)
+	if must(t, err); len(newer.Changes) > 0 || DescribeChanges(newer.Conflicts) != "ports" {
+		t.Errorf("changes %q, conflicts %q", DescribeChanges(newer.Changes), DescribeChanges(newer.Conflicts))
+	}
+	for _, author := range []Binary{old, next} {
+		h, err := author.ManifestEdits(t.Context(), unusualNode(t, author), file)
+		must(t, err)
+		must(t, WithPatches(h.Patches, func(dir string) error {
+			in := unusualNode(t, next)
+			in.Patches = dir
+			if got := string(written(t, next, in, manifest.Scheduler).Data); strings.Contains(got, "probe-port") || !strings.Contains(got, "metrics") {
+				t.Errorf("with the patches of kubeadm %s, got\n%s", author.Version, got)
+			}
+			return next.ProvePatches(t.Context(), in, h)
+		}))
+	}
+}

@@ -142,5 +142,28 @@ func (b Binary) NewerDefaults(ctx context.Context, in Inputs, file manifest.File
 	if err != nil {
 		return merge.Result{}, err
 	}
-	return merge.Onto(live, toward(target, changes)), nil
+	result := merge.Onto(live, toward(target, changes))
+	// A probe keeps its port number if a conflict leaves the port without kubeadm's name for it.
+	undeclared := undeclaredProbePorts(live.With(result.Changes...))
+	result.Changes = slices.DeleteFunc(result.Changes, func(c merge.Change) bool {
+		return slices.ContainsFunc(undeclared, func(port merge.Path) bool { return slices.Equal(port, c.Path) })
+	})
+	return result, nil
+}
+
+// probePorts returns the paths of the ports that the main container's probes use.
+func probePorts(pod *merge.Value) (paths []merge.Path) {
+	for _, probe := range []string{"livenessProbe", "readinessProbe", "startupProbe"} {
+		paths = append(paths, append(containerPath(pod), probe, "httpGet", "port"))
+	}
+	return paths
+}
+
+// undeclaredProbePorts returns those that are names, and that no port of the container has.
+func undeclaredProbePorts(pod *merge.Value) []merge.Path {
+	declared := pod.At(append(containerPath(pod), "ports")...)
+	return slices.DeleteFunc(probePorts(pod), func(path merge.Path) bool {
+		name := pod.At(path...).Text()
+		return name == "" || slices.ContainsFunc(declared.Keys(), func(key string) bool { return declared.At(key, "name").Text() == name })
+	})
 }

@@ -129,6 +129,11 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 		if !record.HasStep(func(s *model.StepState) bool { return s.File != "" }) {
 			record.Hint = "the step has been undone; fix the cause, and run the same command again"
 		}
+		for _, s := range e.steps {
+			if s.state.Result == model.RolledBack {
+				record.Hint = cmp.Or(s.Traits().AfterUndo, record.Hint)
+			}
+		}
 		record.Hint = strings.TrimSpace(record.Hint + "\n" + failure.afterUndo)
 	case !record.Begun():
 		record.Outcome, record.Hint = model.OutcomeRefused, cmp.Or(failure.hint, "run `kubestep doctor` to see why a pod is down")

@@ -45,6 +45,8 @@ type Traits struct {
 	SettleFirst bool
 	// UndoneWithRun says that a rollback of the unfinished run undoes the step even if it has ended.
 	UndoneWithRun bool
+	// AfterUndo, if set, says how to try the step again once it has been undone, since the same command would not.
+	AfterUndo string
 	// Irreversible, if set, says why the engine must not undo the step by itself.
 	Irreversible *model.IrreversibleError
 }

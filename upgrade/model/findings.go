@@ -47,6 +47,8 @@ const (
 	RuleAddonUnavailable lint.Rule = "addon-unavailable"
 	RuleKubeletUnusable  lint.Rule = "kubelet-unusable"
 	RuleKubeletRejects   lint.Rule = "kubelet-rejects"
+	RuleKubeletNotReady  lint.Rule = "kubelet-not-ready"
+	RuleKubeletRunFailed lint.Rule = "kubelet-run-failed"
 	RuleDrainBlocked     lint.Rule = "drain-blocked"
 
 	RuleTagNotVersion   lint.Rule = "image-tag-not-version"

@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"kubestep/cluster/kubeadm"
@@ -80,7 +82,7 @@ func describeConflicts(conflicts []merge.Change) string {
 		show := func(value *merge.Value) string {
 			if value == nil {
 				return "absent"
-			} else if strings.Contains(c.Path.String(), ".env.") {
+			} else if slices.Contains(c.Path, "env") || bytes.Contains(value.JSON(), []byte(`"env":`)) {
 				return "a value that is not shown"
 			}
 			return mask.Masker{}.Text(string(value.JSON()))

@@ -88,6 +88,9 @@ func (p *planner) finishAt(version manifest.Version) {
 	if p.facts.Finish.Apply && p.facts.Finish.ClusterInfoIsPrivate {
 		step.Notes = append(step.Notes, "kubeadm's bootstrap-token phase is skipped, because it would let anonymous users read cluster-info again")
 	}
+	if p.facts.Manifests.HasControlPlane() && version.Minor >= 33 {
+		step.Notes = append(step.Notes, "if kubelet.conf names the cluster's endpoint, kubeadm points it at this node's API server")
+	}
 	if step.Patches != "" {
 		step.Notes = append(step.Notes, "it uses the patches in "+step.Patches+", and remembers that directory for this node")
 	}

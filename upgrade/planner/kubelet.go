@@ -35,6 +35,7 @@ func (p *planner) restartKubelet() {
 	if b.Installed && b.Running.Checksum == b.New.Checksum {
 		version := b.New.Version.String()
 		p.addStep(model.ActionKubelet, version, version).Result = model.Unchanged
+		p.checkRunningKubelet()
 		return
 	}
 	k := model.KubeletStep{Path: b.Path, Old: b.Running, New: b.New}
@@ -49,14 +50,53 @@ func (p *planner) restartKubelet() {
 		p.drain()
 	}
 	step := p.addStep(model.ActionKubelet, k.Old.Version.String(), k.New.Version.String())
-	step.Kubelet, step.Version, step.Repairs, step.WasUp = k, k.New.Version, repairs, !repairs
-	if _, stacked := p.facts.Manifests.Component(manifest.Etcd); stacked && k.RestartsControlPlane && !repairs {
+	step.Kubelet, step.Version, step.Repairs = k, k.New.Version, repairs
+	// The containers outlive a kubelet that has been stopped, and the cluster may still rely on them.
+	step.WasUp = !repairs || p.inventory != nil && (p.isUp(manifest.Etcd) || p.isUp(manifest.APIServer))
+	if _, stacked := p.facts.Manifests.Component(manifest.Etcd); stacked && k.RestartsControlPlane && step.WasUp {
 		p.findings = append(p.findings, etcd.CheckQuorum(p.facts.Etcd)...)
 		p.wantSnapshot(step)
 	}
 	p.describeKubelet(step)
 	if drains && p.inventory != nil && !p.inventory.Node(p.facts.NodeName).Cordoned {
 		p.addStep(model.ActionUncordon, "", "")
+	}
+}
+
+func (p *planner) isUp(component manifest.Component) bool {
+	file, ok := p.facts.Manifests.Component(component)
+	return ok && p.facts.Health[file.Name()].Up
+}
+
+// checkRunningKubelet refuses to call the job done while the node does not work with the kubelet that it runs.
+func (p *planner) checkRunningKubelet() {
+	version := p.facts.Binaries.New.Version
+	refuse := func(format string, args ...any) {
+		p.findings.Add(lint.Error, model.RuleKubeletNotReady, model.AboutKubelet,
+			"the kubelet %s is running already, but %s", version, fmt.Sprintf(format, args...)).
+			Hint("see `kubestep doctor` and `journalctl -u kubelet`; if the kubelet has just started, run this command again in a minute")
+	}
+	for _, file := range p.facts.Manifests {
+		if health := p.facts.Health[file.Name()]; file.Component().IsControlPlane() && !health.Up {
+			refuse("%s is down (%s)", file.Component(), health.Why)
+		}
+	}
+	if p.inventory != nil { // otherwise checkNode refuses
+		if own := p.inventory.Node(p.facts.NodeName); !own.Ready {
+			refuse("the Node %s is not Ready", p.facts.NodeName)
+		} else if own.Kubelet.Compare(version) != 0 {
+			refuse("the Node %s still reports %s", p.facts.NodeName, own.Kubelet)
+		}
+	}
+	for _, r := range slices.Backward(p.facts.Records) {
+		if r.Kind != model.KindKubelet || r.Outcome == model.OutcomeRefused {
+			continue
+		}
+		if r.Error != "" && !r.Unfinished() {
+			p.findings.Add(lint.Warning, model.RuleKubeletRunFailed, model.AboutKubelet,
+				"the kubelet %s is running, and its last restart, run %s, did not succeed", version, r.ID).Hint("%s", r.Hint)
+		}
+		return
 	}
 }
 

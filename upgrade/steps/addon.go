@@ -28,7 +28,7 @@ func (s *addonStep) Prepare(context.Context) error { return nil }
 
 func (s *addonStep) Check(context.Context) error {
 	if s.API == nil {
-		return errors.New("the cluster cannot be reached")
+		return errNoCluster
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package steps
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"kubestep/internal/retry"
@@ -17,22 +16,24 @@ type drainStep struct {
 }
 
 func (s *drainStep) Traits() engine.Traits {
-	if s.state.Action == model.ActionUncordon {
-		return engine.Traits{SettleFirst: true}
-	}
-	// Naming the kubelet's file has the drain undone whenever the kubelet's step is.
-	return engine.Traits{Writes: []string{s.Record.StepFor(model.ActionKubelet).Kubelet.Path}, UndoneWithRun: true}
+	// Naming the kubelet's file has this step undone whenever the kubelet's step is.
+	return engine.Traits{Writes: []string{s.Record.StepFor(model.ActionKubelet).Kubelet.Path}, UndoneWithRun: true,
+		SettleFirst: s.state.Action == model.ActionUncordon}
 }
 
 func (s *drainStep) Check(context.Context) error {
 	if s.API == nil {
-		return errors.New("the cluster cannot be reached")
+		return errNoCluster
 	}
 	return nil
 }
 
-func (s *drainStep) Prepare(context.Context) error { return nil }
-func (s *drainStep) Verify(context.Context) error  { return nil }
+// Prepare keeps the running kubelet first, since a drain can take minutes.
+func (s *drainStep) Prepare(context.Context) error {
+	return (&kubeletStep{&podStep{s.Factory, s.Record.StepFor(model.ActionKubelet)}}).keepRunningKubelet()
+}
+
+func (s *drainStep) Verify(context.Context) error { return nil }
 
 func (s *drainStep) Apply(ctx context.Context) error {
 	if err := s.Pods.Recorder.Advance(s.state, model.Starting); err != nil {
@@ -52,6 +53,9 @@ func (s *drainStep) Apply(ctx context.Context) error {
 }
 
 func (s *drainStep) Undo(ctx context.Context) error {
+	if s.state.Action == model.ActionUncordon {
+		return s.setCordoned(ctx, true) // until the earlier kubelet is back
+	}
 	if s.Record.StepFor(model.ActionUncordon) == nil {
 		return nil // it was cordoned before the run
 	}
@@ -64,11 +68,12 @@ func (s *drainStep) Undo(ctx context.Context) error {
 
 func (s *drainStep) setCordoned(ctx context.Context, cordoned bool) error {
 	if s.API == nil {
-		return model.Resumablef("the cluster cannot be reached; on a worker, pass --kubeconfig")
+		return errNoCluster
 	}
 	err := retry.For(ctx, peerTimeout, func(ctx context.Context) error { return s.API.SetCordoned(ctx, s.NodeName, cordoned) })
 	if err != nil {
-		return &model.ResumableError{Err: fmt.Errorf("the Node %s cannot be changed: %w", s.NodeName, err)}
+		return &model.ResumableError{Err: fmt.Errorf("the Node %s cannot be changed, and may still be cordoned: %w", s.NodeName, err),
+			Hint: "on a worker, pass an administrator's --kubeconfig"}
 	}
 	return nil
 }

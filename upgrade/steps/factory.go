@@ -3,6 +3,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"net"
 	"time"
@@ -160,4 +161,10 @@ func (f *Factory) namesOf(components ...manifest.Component) []string {
 		}
 	}
 	return names
+}
+
+// errNoCluster is the error of a step that needs the API, in a run that could not load any credentials.
+var errNoCluster = &model.ResumableError{
+	Err:  errors.New("the cluster cannot be reached, because there is no usable kubeconfig file"),
+	Hint: "`kubestep status` shows why; --kubeconfig names another file",
 }

@@ -32,7 +32,7 @@ func (s *kubeadmStep) Traits() engine.Traits {
 
 func (s *kubeadmStep) Check(context.Context) error {
 	if s.API == nil {
-		return errors.New("the cluster cannot be reached")
+		return errNoCluster
 	}
 	return nil
 }

@@ -26,6 +26,10 @@ func (s *kubeletStep) Traits() engine.Traits {
 	if s.state.Kubelet.Old.Path == "" {
 		traits.Irreversible = &model.IrreversibleError{Reason: "no kubelet ran before it", Hint: kubeletDownHint}
 	}
+	if failed := s.Record.KeptPath(s.state, model.FailedKubelet); disk.Exists(failed) {
+		traits.AfterUndo = fmt.Sprintf("the step has been undone, and %s is the kubelet %s again; to try the new one after a fix, run\n  %s",
+			s.state.Kubelet.Path, s.state.From, shell.Join("kubestep", "kubelet", "--binary", failed))
+	}
 	return traits
 }
 
@@ -40,7 +44,7 @@ func has(path string, p kubelet.Program) bool {
 }
 
 func (s *kubeletStep) Check(ctx context.Context) error {
-	if s.state.Begun() && s.runs(s.state.Kubelet.New) || s.state.Repairs {
+	if s.runs(s.state.Kubelet.New) && (s.state.Begun() || !s.state.Repairs) {
 		return nil
 	}
 	return s.checkOtherNodes(ctx)
@@ -48,7 +52,7 @@ func (s *kubeletStep) Check(ctx context.Context) error {
 
 // checkOtherNodes fails unless the cluster can do without this node's etcd member and API server.
 func (s *kubeletStep) checkOtherNodes(ctx context.Context) error {
-	if !s.state.Kubelet.RestartsControlPlane {
+	if !s.state.Kubelet.RestartsControlPlane || !s.state.WasUp {
 		return nil
 	}
 	if member, ok := s.asEtcdStep(); ok {
@@ -69,18 +73,33 @@ func (s *kubeletStep) asEtcdStep() (*etcdStep, bool) {
 	return &etcdStep{&podStep{s.Factory, &model.StepState{Step: model.Step{File: file.Name()}}}}, ok
 }
 
-// Prepare keeps the running binary, which a package may already have replaced on disk.
 func (s *kubeletStep) Prepare(ctx context.Context) error {
 	if s.state.Begun() {
 		return nil
 	}
-	if old := s.state.Kubelet.Old; old.Path != "" {
-		if err := s.keep(model.KeptKubelet, kubelet.RunningPath(s.Node.KubeletPID()), old); err != nil {
-			return &model.ResumableError{Err: fmt.Errorf("the running kubelet cannot be kept: %w", err),
-				Hint: "if it has been restarted since the plan, run `kubestep rollback`, and then this command again"}
-		}
+	if err := s.keepRunningKubelet(); err != nil {
+		return err
 	}
 	return s.takeSnapshot(ctx)
+}
+
+// keepRunningKubelet copies the running binary. A package may have replaced it on disk, so that a reboot would lose it.
+func (s *kubeletStep) keepRunningKubelet() error {
+	k := &s.state.Kubelet
+	if k.Old.Path == "" {
+		return nil
+	}
+	err := s.keep(model.KeptKubelet, kubelet.RunningPath(s.Node.KubeletPID()), k.Old)
+	switch {
+	case err == nil:
+	case s.runs(k.New):
+		s.Progress.Noticef("the kubelet %s was started before %s could be kept, so this run cannot go back", k.New.Version, k.Old.Version)
+		k.Old.Path = ""
+	default:
+		return &model.ResumableError{Err: fmt.Errorf("the kubelet has not been restarted, because its binary cannot be kept: %w", err),
+			Hint: "see `systemctl status kubelet`, and check that " + s.Options.StateDir + " has free space"}
+	}
+	return nil
 }
 
 func (s *kubeletStep) keep(name, source string, p kubelet.Program) error {
@@ -110,7 +129,7 @@ func (s *kubeletStep) Apply(ctx context.Context) error {
 	if s.state.Begun() && has(k.Path, k.New) && s.runs(k.New) {
 		return nil
 	}
-	if member, ok := s.asEtcdStep(); ok && k.RestartsControlPlane && !s.state.Repairs {
+	if member, ok := s.asEtcdStep(); ok && k.RestartsControlPlane && s.state.WasUp && !s.runs(k.New) {
 		if err := s.checkOtherNodes(ctx); err != nil { // the hooks and the snapshot can take minutes
 			return &model.ResumableError{Err: err}
 		}
@@ -122,7 +141,7 @@ func (s *kubeletStep) Apply(ctx context.Context) error {
 }
 
 func (s *kubeletStep) Verify(ctx context.Context) error {
-	return s.prove(ctx, s.state.Kubelet.New, s.state.Kubelet.ChangesMinor() && !s.state.Repairs)
+	return s.prove(ctx, s.state.Kubelet.New, s.state.Kubelet.ChangesMinor() && s.state.WasUp)
 }
 
 func (s *kubeletStep) Undo(ctx context.Context) error {
@@ -130,9 +149,6 @@ func (s *kubeletStep) Undo(ctx context.Context) error {
 	if has(k.Path, k.New) && k.New.Path == k.Path {
 		if err := s.keep(model.FailedKubelet, k.Path, k.New); err != nil {
 			s.Progress.Noticef("the undo continues, although the new kubelet could not be kept: %v", err)
-		} else {
-			s.Progress.Noticef("%s gets the earlier kubelet back; to try the new one again, run\n  %s", k.Path,
-				shell.Join("kubestep", "kubelet", "--binary", s.Record.KeptPath(s.state, model.FailedKubelet)))
 		}
 	}
 	replacedPods := k.ChangesMinor() && s.podsStartedSince(ctx, s.state.Started)
@@ -159,8 +175,8 @@ func (s *kubeletStep) checkQuorumForUndo(ctx context.Context) error {
 		return nil
 	}
 	if members, err := member.checkMembers(ctx, peerTimeout, etcd.CheckQuorum); err != nil && members.HasQuorum() {
-		return irreversible(err, "bring the other members back, then run `kubestep kubelet --binary` with the kubelet in "+
-			s.Record.KeptPath(s.state, ""))
+		return irreversible(err, "the new kubelet is still in place; bring the other etcd members back, then run\n  "+
+			shell.Join("kubestep", "kubelet", "--binary", s.Record.KeptPath(s.state, model.KeptKubelet)))
 	}
 	return nil
 }

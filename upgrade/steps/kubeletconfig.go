@@ -22,8 +22,9 @@ func KubeletChange(ctx context.Context, api API, onNode []byte, patches string, 
 
 // keepKubeletFiles copies the files that kubeadm rewrites. It reads the configuration afresh, since the plan may be old.
 func (s *kubeadmStep) keepKubeletFiles(ctx context.Context) (config []byte, change kubeadm.KubeletChange, err error) {
-	for _, name := range []string{"config.yaml", "kubeadm-flags.env", "instance-config.yaml"} {
-		if err := s.keepOnce(s.state, name, s.Outside.ReadFile(filepath.Join(kubeadm.KubeletDir, name)).Data); err != nil {
+	for _, path := range []string{kubeadm.KubeletConfigPath, kubeadm.KubeletDir + "/kubeadm-flags.env",
+		kubeadm.KubeletDir + "/instance-config.yaml", "/etc/kubernetes/kubelet.conf"} {
+		if err := s.keepOnce(s.state, filepath.Base(path), s.Outside.ReadFile(path).Data); err != nil {
 			return nil, change, err
 		}
 	}

@@ -69,7 +69,7 @@ func (s *kubeletStep) provePodsAndNode(ctx context.Context, p kubelet.Program, r
 	s.Progress.Activityf("waiting for the Node to be Ready at %s", p.Version)
 	err := retry.For(ctx, s.Options.Timeout, func(ctx context.Context) error {
 		if s.API == nil {
-			return retry.Final(model.Resumablef("the cluster cannot be reached"))
+			return retry.Final(errNoCluster)
 		}
 		node, renewed, err := s.API.Heartbeat(ctx, s.NodeName)
 		switch {

@@ -211,6 +211,17 @@ rules:
     explanation: |
       kubestep has run the new binary with them, and stopped it before it touched the node. The message has the
       kubelet's own error.
+  - name: kubelet-not-ready
+    severity: error
+    summary: The installed kubelet is running already, but the node does not work with it.
+    explanation: |
+      A reboot or a package may have started it. The Node is not Ready, it reports another version, or a control-plane
+      pod is down. `kubestep kubelet` does not report success until that is repaired, so that no other node is drained.
+  - name: kubelet-run-failed
+    severity: warning
+    summary: The installed kubelet is running, and the last `kubestep kubelet` did not succeed.
+    explanation: |
+      That run may have put the earlier binary back on disk, or left the node cordoned. The hint repeats its advice.
   - name: kubelet-flag-removed
     severity: error
     summary: The kubelet is given a flag that the new release has removed.
