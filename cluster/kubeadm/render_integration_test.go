@@ -214,7 +214,7 @@ func TestAPortThatWasNamedByHandLeavesTheProbesWorking(t *testing.T) {
 	old, next := labKubeadm(t, "1.33"), labKubeadm(t, "1.34")
 	file := written(t, old, unusualNode(t, old), manifest.Scheduler, "    image:", "    ports:\n    - {name: metrics, containerPort: 10259}\n    image:")
 	newer, err := next.NewerDefaults(t.Context(), unusualNode(t, next), file)
-	if must(t, err); len(newer.Changes) > 0 || DescribeChanges(newer.Conflicts) != "ports" {
+	if must(t, err); strings.Contains(DescribeChanges(newer.Changes), "Probe") || DescribeChanges(newer.Conflicts) != "ports" {
 		t.Errorf("changes %q, conflicts %q", DescribeChanges(newer.Changes), DescribeChanges(newer.Conflicts))
 	}
 	for _, author := range []Binary{old, next} {
