@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -32,7 +34,6 @@ func TestPlaybookUpgradesTheWholeCluster(t *testing.T) {
 		node.MustSh(`dpkg -i /share/sudo_*.deb; useradd -m -p '*' operator1; cp -r /root/.ssh /home/operator1; chown -R operator1 /home/operator1
 			echo 'operator1 ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/operator1; printf '@include common-account\nsession required pam_permit.so\n' >/etc/pam.d/sudo`)
 	}
-	cluster.Worker().MustSh("rm -r /etc/kubernetes/manifests") // `kubeadm join` makes none
 	// A scheduler that goes through the balancer needs every API server to be upgraded before it.
 	for _, node := range cluster.Nodes {
 		node.MustSh("sed -i 's|server: .*|server: https://" + cluster.Endpoint() + "|' /etc/kubernetes/scheduler.conf")
@@ -85,6 +86,33 @@ func TestPlaybookUpgradesTheWholeCluster(t *testing.T) {
 	t.Log(plan)
 	joined := cluster.Join("1.34.3")
 	joined.RequireKubernetes("1.34.3")
+}
+
+// The worker has no manifests directory, since `kubeadm join` makes none.
+func TestPlaybookResumesAWorker(t *testing.T) {
+	lab.RequireTools(t, "micromamba")
+	cluster := lab.Start(t, lab.Options{Version: "1.34.0", Shape: "worker", Nodes: 1, Once: true})
+	first, worker, binary := cluster.Nodes[0], cluster.Worker(), lab.KubeProgram(t, "1.34.0", "kubelet")
+	worker.MustSh("rm -r /etc/kubernetes/manifests")
+	change(t, worker, exitDone, "finish", "--dry-run")
+	change(t, worker, exitDone, "kubelet", "--no-drain", "--binary", lab.KubeProgram(t, "1.33.4", "kubelet"))
+
+	first.Must("kubectl", "create", "poddisruptionbudget", "callers", "--selector=app=callers", "--max-unavailable=0")
+	worker.WriteFile("/root/admin.conf", first.ReadFile("/etc/kubernetes/admin.conf"))
+	run := worker.StartKubestep(slices.Concat([]string{"kubelet", "--binary", binary, "--kubeconfig=/root/admin.conf"}, unattended)...)
+	run.WaitForOutput("evicting")
+	run.Signal(syscall.SIGKILL)
+	run.Wait()
+	wantKubelet(t, first, "w1", "1.33.4", "Ready,SchedulingDisabled")
+	first.Must("kubectl", "delete", "poddisruptionbudget", "callers")
+
+	c := withAnsibleCore(t, oldestAnsible)
+	c.write("inventory", "[kube_control_plane]\ncp1\n[kube_node]\nw1\n")
+	c.write("options.yml", "kubestep_to: 1.34.0\nkubestep_kubelets: true\nkubestep_kubelet_options: {settle: 2s, binary: "+binary+"}\n")
+	if run := c.playbook("kubestep.control_plane.upgrade", "-e", "@options.yml"); run.Code != 0 {
+		t.Fatalf("%v", run)
+	}
+	wantKubelet(t, first, "w1", "1.34.0", "Ready")
 }
 
 // withAnsibleCore puts that release first on the PATH.
