@@ -25,7 +25,9 @@ func TestFinishKeepsTheKubeletsSettings(t *testing.T) {
 	wantFile(t, node, path, before)
 
 	// A node that joined before 1.33 has this server. kubeadm changes it, and would restart the kubelet.
-	kubelet := node.MustSh("sed -i 's|server: .*|server: https://cp1:6443|' /etc/kubernetes/kubelet.conf; pgrep -x kubelet")
+	kubelet := node.MustSh(`sed -i 's|server: .*|server: https://cp1:6443|' /etc/kubernetes/kubelet.conf
+		kubectl -n kube-system get configmap kubeadm-config -o yaml | sed 's/controlPlaneEndpoint: .*/controlPlaneEndpoint: cp1:6443/' |
+			kubectl replace -f - >/dev/null; pgrep -x kubelet`)
 	a := change(t, node, exitDone, "finish").results("finish done")
 	if node.MustSh("grep -q 'server: https://10' /etc/kubernetes/kubelet.conf; pgrep -x kubelet") != kubelet {
 		t.Error("finish has restarted the kubelet")

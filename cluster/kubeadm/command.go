@@ -68,7 +68,8 @@ var warning = regexp.MustCompile(`(?m)^(?:W\d{4} [^\]]*\] |.*WARNING[^:\n]*: )(.
 // Warnings returns the warnings in kubeadm's output.
 func Warnings(output string) (warnings []string) {
 	for _, match := range warning.FindAllStringSubmatch(output, -1) {
-		if !slices.Contains(warnings, match[1]) {
+		// kubeadm says in every upgrade where it keeps its copy of the kubelet's configuration.
+		if !slices.Contains(warnings, match[1]) && !strings.HasPrefix(match[1], "Using temporary directory") {
 			warnings = append(warnings, match[1])
 		}
 	}
