@@ -2,8 +2,6 @@ package lab
 
 import (
 	"crypto/rand"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,14 +20,13 @@ type Process struct {
 func (n *Node) Start(args ...string) *Process {
 	n.t.Helper()
 	// Signals do not pass through nsenter, so they are sent on the node, to the PID that the command has there.
-	name := ".pid-" + rand.Text()
-	wrapped := append([]string{"exec", n.Name, "sh", "-c", `echo $$ >"$0" && exec "$@"`, "/share/" + name}, args...)
+	path := "/run/pid-" + rand.Text()
+	wrapped := append([]string{"exec", n.Name, "sh", "-c", `echo $$ >"$0" && exec "$@"`, path}, args...)
 	p := &Process{node: n, command: startLab(n.t, longLimit, nil, wrapped...)}
 	p.command.args = args
 	p.await("its process ID", func() bool {
-		text, _ := os.ReadFile(filepath.Join(Share(), name))
 		var err error
-		p.PID, err = strconv.Atoi(strings.TrimSpace(string(text)))
+		p.PID, err = strconv.Atoi(strings.TrimSpace(n.Sh("cat " + path).Stdout))
 		return err == nil
 	})
 	return p
