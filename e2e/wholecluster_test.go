@@ -107,7 +107,7 @@ func TestPlaybookResumesAWorker(t *testing.T) {
 	first.Must("kubectl", "delete", "poddisruptionbudget", "callers")
 
 	c := withAnsibleCore(t, oldestAnsible)
-	c.write("inventory", "[kube_control_plane]\ncp1\n[kube_node]\nw1\n")
+	c.write("inventory", "[kube_control_plane]\ncp1\n[kube_node]\nw1\n[all:vars]\nansible_user=root\n")
 	c.write("options.yml", "kubestep_to: 1.34.0\nkubestep_kubelets: true\nkubestep_kubelet_options: {settle: 2s, binary: "+binary+"}\n")
 	if run := c.playbook("kubestep.control_plane.upgrade", "-e", "@options.yml"); run.Code != 0 {
 		t.Fatalf("%v", run)

@@ -5,7 +5,7 @@
   loop: "{{ [paths] | flatten }}"
   check_mode: false
   changed_when: false
-  failed_when: false
+  failed_when: kubestep_versions.cmd is undefined # Ansible could not try it, as when sudo is missing
   register: kubestep_versions
 
 - name: Check the version of {{ program }}
