@@ -18,7 +18,7 @@ import (
 func TestGoInstallOutlivesItsClone(t *testing.T) {
 	clone, bin := freshClone(t), t.TempDir()
 	commit := lab.MustOnHost(t, clone, "git", "rev-parse", "HEAD")
-	lab.MustOnHost(t, clone, "env", "GOBIN="+bin, "GOFLAGS=-buildvcs=auto", "go", "install", "./cmd/kubestep") // the default, which `go env -w` may have changed
+	lab.MustOnHost(t, clone, "env", "GOBIN="+bin, "go", "install", "-buildvcs=auto", "./cmd/kubestep") // as in the README
 	if err := os.Rename(filepath.Join(clone, "testdata", "manifests", "kubeadm-1.33"), filepath.Join(bin, "manifests")); err != nil {
 		t.Fatal(err)
 	}
