@@ -24,7 +24,7 @@ const (
 )
 
 // ErrLockLost says that someone else has taken the lock since it was acquired.
-var ErrLockLost = errors.New("the cluster lock was lost to another run")
+var ErrLockLost = errors.New("another kubestep run has taken the cluster's lock, the Lease kube-system/kubestep")
 
 // Lock is the cluster lock, the Lease kube-system/kubestep, as held by this node.
 //

@@ -200,7 +200,7 @@ func missingCopies(plan *planner.Plan, verdicts []rehearsal.Verdict, refused boo
 				string(model.RuleFileNoCopy)
 		}
 		found.Add(severity, model.RuleFileNoCopy, step.Component,
-			"%s changed after the pod started, and there is no copy of what it works with; %s",
+			"%s changed after the pod started, and kubestep has no backup of the earlier content; %s",
 			strings.Join(files, " and "), outcome).Hint("%s", hint)
 	}
 	return found

@@ -118,7 +118,7 @@ func (r ClusterRestore) checkAgreement(own RestoreID) []lint.Finding {
 			"give every node the same --member and --with-manifests, and check the ID for a typo")
 	case own.Bump-r.ID.Bump > revisionBump/2:
 		return refusal(ruleRestoreMismatch,
-			"this node's data has a much later revision than the first node saw, so the revision would fall",
+			"etcd's revision on this node is much higher than on the node that was prepared first, so the restore would lower it",
 			"run `kubestep rollback` on the nodes that are prepared, and begin again on this node")
 	}
 	return nil

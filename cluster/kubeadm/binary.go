@@ -111,7 +111,7 @@ func HasPhases(version manifest.Version) bool { return version.MinorsAfter(first
 func PickForFinish(binaries []Binary, version manifest.Version) (Binary, error) {
 	if !HasPhases(version) {
 		return Binary{}, &UnusableError{
-			cause: fmt.Sprintf("kubeadm %s cannot leave the manifests alone: "+
+			cause: fmt.Sprintf("kubeadm %s would overwrite the static pod manifests: "+
 				"it can skip phases of an upgrade only from %s",
 				version.Series(), firstWithPhases.Series()),
 			hint: fmt.Sprintf(`move any hand edits into kubeadm-config ("kubestep status" lists them), `+

@@ -35,7 +35,7 @@ func TestPickForFinish(t *testing.T) {
 	}
 	for version, want := range map[string]string{
 		"1.33.4": "kubeadm 1.33 is needed, but /a is 1.31.2 and /b is 1.34.3",
-		"1.31.2": "cannot leave the manifests alone",
+		"1.31.2": "would overwrite the static pod manifests",
 	} {
 		_, err := PickForFinish(binaries, v(version))
 		if unusable, ok := errors.AsType[*UnusableError](err); !ok || !strings.Contains(unusable.Finding().Message, want) {

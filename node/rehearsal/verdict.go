@@ -195,8 +195,8 @@ func (v Verdict) finding(message string) lint.Finding {
 	}
 	if v.Outcome == Inconclusive {
 		finding.Rule, finding.Severity = ruleImageInconclusive, lint.Warning
-		finding.Hint = "it fails without the change too; unless the cause is that a rehearsal can reach nothing, " +
-			"the real pod will fail when it next starts"
+		finding.Hint = "it fails without the change too; a rehearsal has no network, so ignore an error about a network service, " +
+			"and fix any other, or the real pod will fail at its next restart"
 	}
 	return finding
 }

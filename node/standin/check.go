@@ -123,8 +123,8 @@ func checkSidecars(after manifest.File) []lint.Finding {
 		return nil
 	}
 	return finding(ruleSidecar, lint.Error,
-		"the stand-in would have to do without "+strings.Join(names, " and ")+
-			": a copy could clash over ports and sockets, and the original stops with the real pod",
+		"the stand-in would run without the sidecar containers "+strings.Join(names, " and ")+
+			": second copies could conflict over ports and sockets, and the existing ones stop with the real pod",
 		fmt.Sprintf("%s, or pass --skip-check %s if the API server does not depend on that", hintWithout, ruleSidecar))
 }
 

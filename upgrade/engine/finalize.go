@@ -12,8 +12,8 @@ import (
 	"kubestep/upgrade/model"
 )
 
-const editedHint = "see what they changed, then run the command again to continue from there; " +
-	"`kubestep doctor` says what runs now"
+const editedHint = "check the changed file, and run `kubestep doctor` to see which pods are running; " +
+	"then run the same command again"
 
 // finalize closes the record, unless the run can be resumed.
 func (e *engine) finalize(ctx context.Context, err error) {
@@ -145,7 +145,7 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 	for _, state := range record.Steps {
 		for _, file := range state.Files {
 			if file.KeptAs != "" && record.Error != "" {
-				record.Hint += fmt.Sprintf("\n%s is as the pod last worked with it, and your version is %s",
+				record.Hint += fmt.Sprintf("\n%s was put back to its last working version; your version is saved as %s",
 					file.Path, file.KeptAs)
 			}
 		}
@@ -157,7 +157,7 @@ func (e *engine) wayBack() string {
 	for _, state := range e.record.Steps {
 		if state.Result == model.Failed && (!state.WasUp || state.Repairs) {
 			records, _ := e.Store.Load() // those that can be read will do
-			return cmp.Or(e.Store.KnownGood(records)[state.File].ApplyHint(), "no manifest of it is known to have worked")
+			return cmp.Or(e.Store.KnownGood(records)[state.File].ApplyHint(), "kubestep has no working manifest of this pod to go back to")
 		}
 	}
 	return "`kubestep rollback` puts the earlier manifests back; to do that by hand, see\n  " +

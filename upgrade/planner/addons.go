@@ -28,7 +28,7 @@ func (p *planner) upgradeAddons(binary kubeadm.Binary, version manifest.Version)
 		upgrade, err := p.facts.UpgradeAddon(binary, addon, version, p.newObjects)
 		if err != nil {
 			p.findings.Add(lint.Error, model.RuleNotRendered, manifest.Component(addon),
-				"what kubeadm %s would make of %s cannot be worked out: %v", binary.Version, addon, err).Hint(renderHint)
+				"kubestep cannot determine how kubeadm %s would change %s: %v", binary.Version, addon, err).Hint(renderHint)
 			continue
 		}
 		if len(upgrade.Conflicts) > 0 {

@@ -47,8 +47,8 @@ func (p *planner) describe() {
 		case standInRuns:
 			note("the stand-in keeps serving")
 		case step.Component == manifest.Etcd:
-			note("a second API server (%s, a link into /run) is started on the other members, "+
-				"and takes new connections until the real one is back", model.StandInFile)
+			note("a second API server (%s, a link into /run) is started on this node; "+
+				"it uses the other etcd members, and takes new connections until the real one is back", model.StandInFile)
 		default:
 			note("the new API server is first started and checked as a second pod (%s, a link into /run), "+
 				"which takes new connections while the real one is replaced", model.StandInFile)

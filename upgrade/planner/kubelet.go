@@ -140,7 +140,8 @@ func (p *planner) drain() {
 	pods, err := p.facts.PodsToEvict()
 	if err != nil {
 		p.findings.Add(lint.Error, model.RuleDrainBlocked, model.AboutKubelet, "the node cannot be drained: %v", err).
-			Hint("move those pods yourself, or pass the flag that accepts their loss")
+			Hint("move those pods yourself; or pass --delete-emptydir-data for pods with emptyDir volumes, " +
+				"and --delete-unmanaged-pods for pods with no controller")
 	}
 	step.Notes = []string{fmt.Sprintf("the node is cordoned, and its pods (%d) are evicted as their disruption budgets allow; "+
 		"static pods and those of DaemonSets stay", pods)}

@@ -82,8 +82,8 @@ func (p *planner) change(after manifest.File) *model.StepState {
 		step.Action = model.ActionRemove
 	case model.SameContent(before, after):
 		step.Action = model.ActionRestart
-		why := cmp.Or(p.facts.Health[step.File].Why, "an interrupted run left its label in it")
-		step.Notes = []string{"the manifest is as wanted, but " + why}
+		why := cmp.Or(p.facts.Health[step.File].Why, "an interrupted run left the label kubestep/interim in its manifest")
+		step.Notes = []string{"the manifest needs no change, but the pod is restarted because " + why}
 	case after.Pod != nil && !labelled && reflect.DeepEqual(before.Pod, after.Pod):
 		step.Action = model.ActionWrite
 	}

@@ -186,7 +186,7 @@ func (p *planner) refuseUncommitted(what string) {
 	}
 	if len(nodes) > 0 {
 		p.findings.Add(lint.Error, model.RuleUncommitted, model.AboutKubestep,
-			"the upgrade has not been committed on %s, and %s would be newer than the release that the cluster behaves as",
+			"the upgrade has not been committed on %s, and %s would be newer than the API server's --emulated-version",
 			cluster.NodeList(nodes), what).
 			Hint("first run `kubestep commit` there, or go back with `kubestep rollback`")
 	}

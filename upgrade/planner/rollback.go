@@ -151,7 +151,7 @@ func (p *planner) checkRemoval(r *model.Record, step *model.StepState) {
 
 // revert takes the change from before to after out of current, and keeps every other edit.
 func revert(current, before, after manifest.File) (manifest.File, error) {
-	errOverlap := errors.New("the edits cannot be kept apart from the run's own")
+	errOverlap := errors.New("those edits conflict with the changes of that run")
 	switch {
 	case model.SameContent(current, after), model.SameContent(current, before):
 		return before, nil

@@ -36,7 +36,7 @@ func (p *Replacer) Verify(ctx context.Context, r Replacement, checks Checks) err
 	case r.To.Data == nil:
 		return p.AwaitRemoval(ctx, r)
 	case r.To.Pod == nil:
-		return fmt.Errorf("its manifest is as it was, which cannot be parsed: %w", r.To.Err)
+		return fmt.Errorf("the earlier manifest was put back, but it cannot be parsed: %w", r.To.Err)
 	}
 	o, err := p.Look(ctx)
 	if err != nil {
@@ -147,7 +147,7 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 		case late:
 			return newFailure(file, proof, fmt.Sprintf("it passes its probes, but after %s: %v", p.Timeout, extra.Stop()))
 		default:
-			p.Progress.Activityf("waiting for %s to begin its work", name)
+			p.Progress.Activityf("%s passes its probes; waiting for its remaining checks", name)
 		}
 		p.Node.Wait(ctx, wait)
 	}

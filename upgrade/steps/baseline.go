@@ -137,7 +137,7 @@ func (c *baselineCheck) explainSlowStart(ctx context.Context) error {
 
 func (c *baselineCheck) failure(loss *cluster.LossError) error {
 	failure := c.newFailure(loss.Error(),
-		fmt.Sprintf("`kubestep lint --explain %[1]s` has the safe procedure; if the loss is meant, pass --skip-check %[1]s",
+		fmt.Sprintf("`kubestep lint --explain %[1]s` shows how to make this change safely; to accept that this stops working, pass --skip-check %[1]s",
 			waivers[loss.Ability][0]))
 	if c.lostSince.IsZero() {
 		c.lostSince = time.Now()

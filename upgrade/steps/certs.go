@@ -25,7 +25,7 @@ type renewalStep struct {
 }
 
 var errRenewalHasNoUndo = &model.IrreversibleError{
-	Reason: "renewed certificates do no harm", Hint: "fix the cause and run the same command again",
+	Reason: "kubestep does not put old certificates back; the renewed ones are valid and stay in place", Hint: "fix the cause and run the same command again",
 }
 
 func (s *renewalStep) Traits() engine.Traits         { return engine.Traits{Irreversible: errRenewalHasNoUndo} }

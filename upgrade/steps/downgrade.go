@@ -14,7 +14,7 @@ import (
 type downgradeStep struct{ pod *podStep }
 
 var errDowngradeHasNoUndo = &model.IrreversibleError{
-	Reason: "it changes no manifest", Hint: "`kubestep status` shows the state of etcd's downgrade, and how to end it",
+	Reason: "this step only enables or cancels etcd's downgrade, and kubestep does not reverse that automatically", Hint: "`kubestep status` shows the state of etcd's downgrade, and how to end it",
 }
 
 func (s *downgradeStep) enables() bool { return s.pod.state.Action == model.ActionEnableDowngrade }
@@ -59,7 +59,7 @@ func (s *downgradeStep) Apply(ctx context.Context) error {
 		return s.pod.Outside.Etcd.CancelDowngrade(ctx, access)
 	})
 	if err != nil {
-		return &model.ResumableError{Err: fmt.Errorf("after %s, %w; no pod has been changed for it", s.pod.Options.Timeout, err)}
+		return &model.ResumableError{Err: fmt.Errorf("timed out after %s: %w; this step changed no pod", s.pod.Options.Timeout, err)}
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func (s *etcdStep) Traits() engine.Traits {
 	case state.PastNoReturn:
 		traits.Irreversible = s.cannotDowngrade(staticpod.Backward(state), "the cluster's version has risen")
 	case model.MovesEtcdData(state):
-		traits.Irreversible = &model.IrreversibleError{Reason: "the old directory lacks the latest data",
+		traits.Irreversible = &model.IrreversibleError{Reason: "etcd's data was moved, and the old data directory does not have the latest writes",
 			Hint: fixByEditHint}
 	}
 	return traits

@@ -21,7 +21,7 @@ type kubeadmStep struct {
 }
 
 var errKubeadmHasNoUndo = &model.IrreversibleError{
-	Reason: "it changes no manifest",
+	Reason: "kubestep cannot undo what kubeadm has done, or a change to kubeadm-config; no manifest was changed",
 	Hint:   "the earlier steps stay; fix the cause and run the same command again",
 }
 

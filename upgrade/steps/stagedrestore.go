@@ -131,7 +131,7 @@ type stopAllStep struct{ stageStep }
 func (s *stopAllStep) Check(context.Context) error {
 	if !disk.Exists(s.paths.Staged) {
 		return &model.ResumableError{Err: fmt.Errorf("the unpacked snapshot, %s, is gone", s.paths.Staged),
-			Hint: "prepare the restore again after a rollback"}
+			Hint: "run `kubestep rollback`, and then `kubestep etcd restore FILE --stage prepare` again"}
 	}
 	return nil
 }
@@ -211,7 +211,7 @@ func (s *replaceDataStep) Undo(ctx context.Context) error {
 			return &model.ResumableError{Err: err}
 		}
 		return &model.IrreversibleError{Hint: fixByEditHint,
-			Reason: "the restored data stays, since it has been written to, or there was no earlier data"}
+			Reason: "etcd keeps the restored data, because clients have written to it or this node had no data before the restore"}
 	}
 	if !hadData {
 		return writeError("etcd's data directory", disk.Move(s.Pods.Dir.FS, s.paths.Live, s.paths.Staged))

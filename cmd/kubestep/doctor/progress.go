@@ -102,7 +102,7 @@ func notStarted(_ *diagnosis, p *staticPod) *Finding {
 }
 
 func failingProbes(d *diagnosis, p *staticPod) *Finding {
-	f := failure(ruleUnhealthy, "%s runs as on disk, but fails its probes", p.Name)
+	f := failure(ruleUnhealthy, "%s is running and matches its manifest, but fails its probes", p.Name)
 	f.Evidence = append([]string{p.unhealthy.ProbeErr}, labelled("log", lastLogLines(d.Logs[p.unhealthy.ID]))...)
 	f.Next = showLog(p.unhealthy.LogPath)
 	return f

@@ -94,7 +94,7 @@ func kubeletAwaitingSync(d *diagnosis, p *staticPod) *Finding {
 	if !d.Kubelet.AwaitingSync {
 		return nil
 	}
-	f := failure(ruleAwaitingSync, "%s %s, because the kubelet is waiting for its first sync", p.Name, p.condition())
+	f := failure(ruleAwaitingSync, "%s %s, because the kubelet has not reached an API server since it started", p.Name, p.condition())
 	f.CausedBy, f.Evidence = skew.Kubelet, d.exitEvidence(p)
 	f.Hint = "bring an API server back; if that needs this change, stop the old container yourself"
 	f.Next = command("crictl stop", p.unexpected.ID)

@@ -120,7 +120,7 @@ func (r Row) violation() lint.Finding {
 	}
 	switch {
 	case r.Allowed == "none":
-		f.Hint = "first bring the members that are furthest behind up, one minor at a time"
+		f.Hint = "first upgrade the oldest components, one minor version at a time"
 	case r.Component == skew.Kubectl || r.Component == kubeadmTool:
 		f.Hint = "install a release in that range"
 	case r.Verdict == skew.TooNew && r.Component == manifest.Etcd:

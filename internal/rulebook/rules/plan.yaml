@@ -98,7 +98,7 @@ rules:
       same `apply`.
   - name: file-no-good-copy
     severity: error
-    summary: A file has changed since its pod started, and there is no copy of what the pod works with.
+    summary: A file has changed since its pod started, and kubestep has no backup of the earlier content.
     explanation: |
       An undo could not bring the pod back, so it must pass the rehearsal with the new files. This is a warning if it
       does, if no rehearsal is made, or if the pod is no part of the control plane.
@@ -163,7 +163,7 @@ rules:
   - name: kubelet-config-unknown
     severity: error
     skippable: false
-    summary: What kubeadm would make of the kubelet's configuration cannot be worked out.
+    summary: kubestep cannot determine how kubeadm would change the kubelet's configuration.
     explanation: |
       The node's file, the ConfigMap `kubelet-config` or one of the patches cannot be read, so values that were set
       by hand could be lost.
@@ -181,7 +181,7 @@ rules:
       check to keep yours. The other changes are then still made.
   - name: kubeadm-render-failed
     severity: error
-    summary: What kubeadm would write cannot be worked out.
+    summary: kubestep cannot determine what kubeadm would write.
     explanation: |
       kubestep has kubeadm write the manifests and the add-ons into a temporary directory, from the ConfigMap
       kubeadm-config and the node's patches. The message has the reason for which that failed. If you skip this check,
