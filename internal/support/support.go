@@ -51,8 +51,8 @@ var Nodes = []TestedNode{
 	{"containerd-1.6", Node{"containerd", "1.6.", "cgroupfs", 1, NoModule}, Run, ""},
 	{"cri-dockerd", Node{"docker", "28.", "systemd", 1, NoModule}, Run, "cri-dockerd 0.4.3"},
 	{"cri-o-model", Node{"cri-o", "", "systemd", 1, NoModule}, Modelled, "CRI-O itself has not been run."},
-	{"vm-apparmor", Node{"containerd", "2.", "systemd", 2, AppArmor}, Untested, "A virtual machine, also with power cuts"},
-	{"vm-selinux", Node{"containerd", "2.", "systemd", 2, SELinux}, Untested, "A virtual machine, with Debian's policy"},
+	{"vm-apparmor", Node{"containerd", "2.", "systemd", 2, AppArmor}, Run, "A virtual machine, also with power cuts"},
+	{"vm-selinux", Node{"containerd", "2.", "systemd", 2, SELinux}, Run, "A virtual machine, with Debian's policy"},
 }
 
 // EvidenceFor says how a kind of node has been tested. A security module that only logs changes nothing.

@@ -9,7 +9,7 @@ import (
 
 func TestEvidenceFor(t *testing.T) {
 	for node, want := range map[Node]Evidence{
-		{"containerd", "v2.1.4", "systemd", 2, AppArmor}:         Untested,
+		{"containerd", "v2.1.4", "systemd", 2, AppArmor}:         Run,
 		{"containerd", "2.0.0", "systemd", 1, SELinuxPermissive}: Run,
 		{"containerd", "1.7.27", "systemd", 2, AppArmor}:         Untested,
 		{"containerd", "1.6.20~ds1", "systemd", 1, NoModule}:     Untested,
