@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"kubestep/e2e/lab"
@@ -16,6 +17,7 @@ func TestStandIn(t *testing.T) {
 		scenario{"killed", standInOutlivesKubestep},
 		scenario{"no outage", standInServes},
 		scenario{"killed in every phase", standInKilledInEveryPhase},
+		scenario{"one address", standInWithBindAddress},
 	)
 }
 
@@ -60,6 +62,24 @@ func standInServes(t *testing.T, _ *lab.Cluster, node *lab.Node) {
 	wantNoWriteLost(t, direct)
 	wantNoWriteLost(t, viaService)
 	wantNoStandIn(t, node)
+}
+
+// With --bind-address, the API server calls itself from the address that the node's other clients use too.
+func standInWithBindAddress(t *testing.T, _ *lab.Cluster, node *lab.Node) {
+	node.MustSh("sed 's/.*--advertise-address=\\(.*\\)/&\\n    - --bind-address=\\1/' " + lab.Manifest(apiServer) + " >/root/kube-apiserver.yaml")
+	change(t, node, exitDone, "apply", "/root/kube-apiserver.yaml", unrehearsed)
+	client := node.Start("bash", "-c", `for i in $(seq 5000); do
+		[ -e /run/enough ] && break
+		curl -fsS -m 5 -o /dev/null --cacert /etc/kubernetes/pki/ca.crt https://cp1:6443/version && echo answered; sleep 0.03
+	done`)
+	change(t, node, exitDone, "restart", apiServer, "--stand-in", unrehearsed)
+	node.Must("touch", "/run/enough")
+	result := client.Wait()
+	if answered := strings.Count(result.Stdout, "answered"); answered < 100 || result.Stderr != "" {
+		t.Errorf("%d new connections were answered, and these failed:\n%s", answered, result.Stderr)
+	} else {
+		t.Logf("%d new connections were answered, and none failed", answered)
+	}
 }
 
 func standInKilledInEveryPhase(t *testing.T, _ *lab.Cluster, node *lab.Node) {
