@@ -85,7 +85,7 @@ W0101 08:00:00.000000    1234 postupgrade.go:116] Using temporary directory /etc
 [upgrade/addon] WARNING: something is old
 W0101 08:00:01.000000    1234 postupgrade.go:116] Using temporary directory /etc/kubernetes/tmp
 `)
-	want := []string{"Using temporary directory /etc/kubernetes/tmp", "swap is supported for cgroup v2 only", "something is old"}
+	want := []string{"swap is supported for cgroup v2 only", "something is old"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -33,7 +33,7 @@ func (e *engine) afterAPIUp(ctx context.Context) error {
 		return nil
 	}
 	if record.Unfinished() && record.HasStep(isInterruptingAPI) || !e.Steps.APIServes(ctx) {
-		e.Progress.Noticef("--after-api-up has not run, because this node's API server is not known to be ready; " +
+		e.Progress.Noticef("--after-api-up has not run, because this node's API is not known to be ready; " +
 			"the node may be out of the load balancer until a later run finds it ready")
 		e.scratch.triedAfterAPIUp = true
 		return nil

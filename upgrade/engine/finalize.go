@@ -145,7 +145,7 @@ func (e *engine) setOutcomeAfterUndo(failure *runFailure) {
 	for _, state := range record.Steps {
 		for _, file := range state.Files {
 			if file.KeptAs != "" && record.Error != "" {
-				record.Hint += fmt.Sprintf("\n%s was put back to its last working version; your version is saved as %s",
+				record.Hint += fmt.Sprintf("\n%s was put back to its last working version; your version is %s",
 					file.Path, file.KeptAs)
 			}
 		}
