@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -97,7 +98,11 @@ func (c *Client) ReadBaseline(ctx context.Context, local Local) (Baseline, error
 				case apierrors.IsInternalError(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 					return &LossError{ability, err} // as from an admission webhook, which may yet come back
 				}
-				return fmt.Errorf("%w (%s): %w", ErrNoAnswer, ability, err)
+				err = fmt.Errorf("%w (%s): %w", ErrNoAnswer, ability, err)
+				if local.Server == "" && ability == ServesKubelet && errors.Is(err, syscall.ECONNREFUSED) {
+					return retry.Final(err) // the kubelet uses this node's API server, which is known to be down
+				}
+				return err
 			})
 		})
 	}

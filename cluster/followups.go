@@ -47,6 +47,7 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 		}
 	}
 	controlPlane = slices.Compact(controlPlane)
+	upgrade += inv.etcdFlag(controlPlane)
 
 	// A node whose kubelet is at the version was either installed at it or has been fully upgraded.
 	proxyBehind := slices.ContainsFunc(inv.Of(skew.KubeProxy), func(i Instance) bool { return behind(i.Version) })
@@ -78,6 +79,9 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 		add("commit the upgrade once you no longer need the way back", nodes, "kubestep commit")
 		return tasks
 	}
+	if slices.ContainsFunc(inv.Of(manifest.APIServer), func(i Instance) bool { return i.Version.Compare(version) > 0 }) {
+		return tasks // the cluster is on its way to a later version
+	}
 	finish := "kubestep finish"
 	if !kubeadm.HasPhases(version) {
 		finish = "kubeadm upgrade apply " + kubeadm.FormatVersion(version)
@@ -95,6 +99,21 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	add("upgrade the workers", workers,
 		"# install kubeadm and kubelet "+release, finish, "kubestep kubelet --kubeconfig ADMIN_KUBECONFIG")
 	return tasks
+}
+
+// etcdFlag returns the flag that takes the etcd members of some nodes to the version of the newest member, if they are behind.
+func (inv *Inventory) etcdFlag(nodes []string) string {
+	members := inv.Of(manifest.Etcd)
+	if len(members) == 0 {
+		return ""
+	}
+	newest := slices.MaxFunc(members, func(a, b Instance) int { return a.Version.Compare(b.Version) }).Version
+	if !slices.ContainsFunc(members, func(i Instance) bool {
+		return slices.Contains(nodes, i.Node) && !i.Version.IsZero() && i.Version.Compare(newest) < 0
+	}) {
+		return ""
+	}
+	return fmt.Sprintf(" --etcd %s.%d", newest.Series(), newest.Patch)
 }
 
 // NodeList returns "a, b, c and 7 more".

@@ -42,6 +42,16 @@ func TestFollowUps(t *testing.T) {
 	set(target, false, "cp1") // one node's load balancer is taken to be every node's
 	want(upgrade+" --component kube-apiserver", upgrade, finish, kubelets, workers)
 
+	set(old, true, "cp2", "cp3")
+	set(target, true, "cp1")
+	inv.Override(skew.Member{Component: manifest.Etcd, Node: "cp1", Version: v("3.6.12-0")},
+		skew.Member{Component: manifest.Etcd, Node: "cp2", Version: v("3.5.32-0")})
+	want(upgrade+" --etcd 3.6.12", finish, kubelets, workers)
+
+	set(target, true, "cp2")
+	set(v("1.34.4"), true, "cp3")
+	want()
+
 	set(target, true, "cp2", "cp3")
 	inv.Nodes[0].Finished = target
 	want("[cp2 cp3] kubestep finish", kubelets, workers)

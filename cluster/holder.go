@@ -83,7 +83,8 @@ func (e *HeldError) Error() string {
 func (e *HeldError) Finding() lint.Finding {
 	return lint.Finding{
 		Rule: ruleLocked, Severity: lint.Error, Component: "kubestep", Message: e.Error(),
-		Hint: "try again when that run has ended, or queue behind it with --wait",
+		Hint: "try again when that run has ended, or queue behind it with --wait; " +
+			"if it was interrupted, `kubestep status` on " + e.Holder.Node + " shows how to finish it",
 	}
 }
 

@@ -227,7 +227,7 @@ func (d *drift) podSettings() {
 		lose("hostAliases", "the host aliases")
 	}
 	for _, key := range slices.Sorted(maps.Keys(pod.Labels)) {
-		if key != "component" && key != "tier" {
+		if key != "component" && key != "tier" && !strings.HasPrefix(key, "kubestep/") { // those belong to an unfinished run
 			lose(key, "the label "+key)
 		}
 	}

@@ -54,6 +54,7 @@ func TestDrift(t *testing.T) {
 		{"resources", "", []string{"cpu: 100m", "cpu: 500m"}, []string{"44 kubeadm-hand-edit: kubeadm would lose the container's resource requests and limits"}},
 		{"a probe", "", []string{"failureThreshold: 8", "failureThreshold: 80"}, []string{"20 kubeadm-hand-edit: kubeadm would lose the changes to the liveness probe"}},
 		{"a label", "", []string{"  labels:\n", "  labels:\n    team: a\n"}, []string{"5 kubeadm-hand-edit: kubeadm would lose the label team"}},
+		{"the label of an unfinished run", "", []string{"  labels:\n", "  labels:\n    kubestep/interim: a\n"}, nil},
 		{"a sidecar", "", []string{"  hostNetwork:", "  - {name: logs, image: shipper}\n  hostNetwork:"},
 			[]string{"61 kubeadm-hand-edit: kubeadm would lose the container logs"}},
 	} {

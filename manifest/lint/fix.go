@@ -27,7 +27,7 @@ func (r *result) offerRepair(description string, edits ...itemEdit) *result {
 	indirect := func(e itemEdit) bool { return e.word.InScript || e.word.Expanded || e.word.Opaque }
 	if !slices.ContainsFunc(edits, indirect) {
 		r.repair = &repair{description, edits}
-		r.Hint += ", or pass --fix"
+		r.Hint += ", or pass --fix to upgrade or lint"
 	}
 	return r
 }

@@ -82,7 +82,7 @@ var labCases = []flagCase{
 	{api, "1.34.3", "--show-hidden-metrics-for-version=1.32", "error flag-value: 1.33"},
 	{api, "1.33.4", "--show-hidden-metrics-for-version=1.32", ""},
 	{api, "1.32.3", "--cloud-provider=external", "warning flag-deprecated"},
-	{api, "1.33.4", "--cloud-provider=external", "error flag-removed: --cloud-provider was removed in 1.33; delete the flag, or pass --fix"},
+	{api, "1.33.4", "--cloud-provider=external", "error flag-removed: --cloud-provider was removed in 1.33; delete the flag, or pass --fix to upgrade or lint"},
 	{api, "1.34.3", "--insecure-port=0", "error flag-removed: removed in 1.24"},
 	{api, "1.34.3", "--apiserver-count=3", "warning flag-deprecated"},
 	{api, "1.32.3", "--emulation-forward-compatible", "error flag-unknown: 1.33.4 has it"},

@@ -9,6 +9,7 @@ import (
 	"kubestep/cluster/etcd"
 	"kubestep/cluster/skew"
 	"kubestep/manifest"
+	"kubestep/manifest/catalog"
 	"kubestep/manifest/lint"
 	"kubestep/upgrade/model"
 )
@@ -42,8 +43,11 @@ func (p *planner) tooFar(hops []manifest.Version) bool {
 	}
 	refusal := p.findings.Append(skipped[0].Finding).AtImage(file)
 
-	const longestRoute = 20 // any more is a typo
-	if distance := p.req.To.MinorsAfter(from); distance > 1 && distance <= longestRoute {
+	newest := slices.MaxFunc(catalog.Versions(manifest.APIServer), manifest.Version.Compare)
+	if p.req.To.MinorsAfter(newest) > 1 {
+		refusal.Hint("check --to: kubestep knows of no Kubernetes %s; the next minor for this node is %d.%d",
+			p.req.To.Series(), from.Major, from.Minor+1)
+	} else if distance := p.req.To.MinorsAfter(from); distance > 1 && from.Major == p.req.To.Major {
 		var via []string
 		for _, hop := range p.layRoute(from)[:distance-1] {
 			via = append(via, "--via "+hop.Series+".PATCH")
@@ -66,7 +70,10 @@ func (p *planner) layRoute(from manifest.Version) []Hop {
 			version = p.req.To
 		}
 		opts := lint.Options{Kubernetes: version, Host: p.facts.Host, Now: p.facts.Now}
-		found := slices.Concat(lint.Check(p.facts.Manifests, opts), etcd.Behind(version, etcdFile.Version()))
+		found := lint.Check(p.facts.Manifests, opts)
+		if !p.req.EtcdAuto {
+			found = append(found, etcd.Behind(version, etcdFile.Version())...)
+		}
 		var moves []skew.Move
 		for _, component := range manifest.Components() {
 			for _, m := range members.Members {

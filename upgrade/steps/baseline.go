@@ -49,7 +49,7 @@ func (f *Factory) ReadBaseline(ctx context.Context) error {
 		return fmt.Errorf("what works before the run cannot be recorded: %w", err)
 	}
 	if err != nil && ctx.Err() == nil {
-		f.Progress.Noticef("this did not work before the run, and is not checked after it:\n%s", model.Indent(err.Error()))
+		f.Progress.Noticef("this did not work before the run, so it is left out of the checks afterwards; the other checks are made:\n%s", model.Indent(err.Error()))
 	}
 	if record.HasStep(func(s *model.StepState) bool { return s.Action == model.ActionRestore }) {
 		// The snapshot may be from before the node or the service account existed.

@@ -60,7 +60,7 @@ func Run(args []string, streams Streams) int {
 	if err != nil && !a.started {
 		a.format = requestedFormat(args)
 		if _, ok := errors.AsType[*exitError](err); !ok {
-			err = &exitError{code: exitUsage, err: err, hint: "see `" + cmd.CommandPath() + " --help`"}
+			err = &exitError{code: exitUsage, err: err, hint: suggestFlag(cmd, err) + "see `" + cmd.CommandPath() + " --help`"}
 		}
 	}
 	if err == nil && !a.started {
