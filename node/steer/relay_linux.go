@@ -20,15 +20,16 @@ type relay struct {
 	server, standIn netip.AddrPort
 }
 
-func newRelay(self netip.Addr, port, standInPort int) (*relay, error) {
+// newRelay takes an address at which both servers listen.
+func newRelay(address netip.Addr, port, standInPort int) (*relay, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // the kernel steers only to plain TCP sockets
-	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(self, 0).String())
+	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(address, 0).String())
 	if err != nil {
 		return nil, err
 	}
 	return &relay{
-		listener.(*net.TCPListener), netip.AddrPortFrom(self, uint16(port)), netip.AddrPortFrom(self, uint16(standInPort)),
+		listener.(*net.TCPListener), netip.AddrPortFrom(address, uint16(port)), netip.AddrPortFrom(address, uint16(standInPort)),
 	}, nil
 }
 

@@ -84,7 +84,11 @@ func Start(port, standInPort, standInPID int) (*Steering, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	if self != netip.IPv6Loopback() { // which hardly any other client uses
-		if err := s.startRelay(ctx, self, standInPort); err != nil {
+		address := socket.address // a server that is bound to a secondary address calls itself from the primary one
+		if address.IsUnspecified() {
+			address = self
+		}
+		if err := s.startRelay(ctx, address, standInPort); err != nil {
 			return nil, errors.Join(fmt.Errorf("listening for the clients on this node: %w", err), s.Close())
 		}
 	}
@@ -94,8 +98,8 @@ func Start(port, standInPort, standInPID int) (*Steering, error) {
 	return s, nil
 }
 
-func (s *Steering) startRelay(ctx context.Context, self netip.Addr, standInPort int) error {
-	r, err := newRelay(self, s.port, standInPort)
+func (s *Steering) startRelay(ctx context.Context, address netip.Addr, standInPort int) error {
+	r, err := newRelay(address, s.port, standInPort)
 	if err != nil {
 		return err
 	}
