@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -14,10 +12,7 @@ import (
 
 func TestTheBaselineDoesNotWaitForALocalServerThatIsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		kubeconfig := filepath.Join(t.TempDir(), "kubelet.conf")
-		must(t, os.WriteFile(kubeconfig, []byte(`{"apiVersion": "v1", "kind": "Config", "current-context": "a",
-			"clusters": [{"name": "a", "cluster": {"server": "https://own.invalid:6443"}}],
-			"contexts": [{"name": "a", "context": {"cluster": "a"}}]}`), 0o600))
+		kubeconfig := kubeconfigFor(t, "https://own.invalid:6443")
 		var attempts atomic.Int32
 		dial := func(_ context.Context, _, address string) (net.Conn, error) {
 			if address == "own.invalid:6443" {

@@ -91,7 +91,7 @@ func (inv *Inventory) FollowUps(version manifest.Version) []FollowUp {
 	}
 	add("upgrade the add-ons and the kubelet's configuration", unfinished,
 		fmt.Sprintf("# install kubeadm %s", version.Series()), finish)
-	release := fmt.Sprintf("%s.%d", version.Series(), version.Patch)
+	release := withoutSuffix(version)
 	add("upgrade the control plane's kubelets", kubelets, "# install kubelet and kubectl "+release, "kubestep kubelet")
 	if !kubeadm.HasPhases(version) {
 		finish = "kubeadm upgrade node"
@@ -113,7 +113,12 @@ func (inv *Inventory) etcdFlag(nodes []string) string {
 	}) {
 		return ""
 	}
-	return fmt.Sprintf(" --etcd %s.%d", newest.Series(), newest.Patch)
+	return " --etcd " + withoutSuffix(newest)
+}
+
+// withoutSuffix leaves out what an image's tag adds to a release, such as "-0".
+func withoutSuffix(version manifest.Version) string {
+	return fmt.Sprintf("%s.%d", version.Series(), version.Patch)
 }
 
 // NodeList returns "a, b, c and 7 more".

@@ -40,12 +40,17 @@ func (s leaseServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response.Result(), err
 }
 
-func (s leaseServer) connect(t *testing.T) *Client {
+// kubeconfigFor writes a file that names a server and has no credentials.
+func kubeconfigFor(t *testing.T, server string) string {
 	kubeconfig := filepath.Join(t.TempDir(), "admin.conf")
 	must(t, os.WriteFile(kubeconfig, []byte(`{"apiVersion": "v1", "kind": "Config", "current-context": "a",
-		"clusters": [{"name": "a", "cluster": {"server": "https://api.invalid"}}],
+		"clusters": [{"name": "a", "cluster": {"server": "`+server+`"}}],
 		"contexts": [{"name": "a", "context": {"cluster": "a"}}]}`), 0o600))
-	client, err := Connect(Options{Kubeconfig: kubeconfig})
+	return kubeconfig
+}
+
+func (s leaseServer) connect(t *testing.T) *Client {
+	client, err := Connect(Options{Kubeconfig: kubeconfigFor(t, "https://api.invalid")})
 	must(t, err)
 	client.servers[0].Client = &http.Client{Transport: s}
 	return client
