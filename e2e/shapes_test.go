@@ -19,7 +19,7 @@ func TestShapes(t *testing.T) {
 			cluster := lab.Start(t, lab.Options{Version: "1.33.4", Etcd: "3.5.32", Shape: shape.Name, Nodes: nodes[shape.Name], Once: true})
 			first := cluster.Nodes[0]
 			for _, version := range []string{"1.34.0", "1.34.3"} {
-				load := first.StartLoad(cluster.Endpoint())
+				load, began := first.StartLoad(cluster.Endpoint()), time.Now()
 				for _, node := range cluster.Nodes {
 					start := time.Now()
 					readAnswer(t, node.Kubestep("upgrade", "--to="+version, "--etcd=auto", "--yes", "-o", "json"), exitDone).rehearsed("passed")
@@ -27,6 +27,9 @@ func TestShapes(t *testing.T) {
 					node.RequireKubernetes(version)
 				}
 				wantNoWriteLost(t, load)
+				if names := first.NotReadySince(began); len(names) > 0 {
+					t.Errorf("these nodes went NotReady on the way to %s: %v", version, names)
+				}
 				wantInKubeadmConfig(t, first, "kubernetesVersion: v"+version)
 			}
 			cluster.WaitReady()

@@ -2,9 +2,12 @@ package lab
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"kubestep/e2e/lab/outage"
 )
@@ -22,10 +25,39 @@ func (n *Node) StartLoad(servers ...string) *Load {
 	if len(servers) == 0 {
 		servers = []string{n.APIServer()}
 	}
+	return n.startLoad(servers...)
+}
+
+// StartLoadWithPods also measures the time with no scheduler.
+func (n *Node) StartLoadWithPods(server string) *Load {
+	n.t.Helper()
+	return n.startLoad("-pods", server)
+}
+
+func (n *Node) startLoad(arguments ...string) *Load {
+	n.t.Helper()
 	loadProgram.install(n.t)
-	process := n.Start(append([]string{"load"}, servers...)...)
+	process := n.Start(append([]string{"load"}, arguments...)...)
 	process.WaitForOutput("load: running")
 	return &Load{process}
+}
+
+// NotReadySince returns the nodes that are not Ready, or have not been so at some time since then.
+func (n *Node) NotReadySince(since time.Time) (names []string) {
+	n.t.Helper()
+	var nodes corev1.NodeList
+	if err := json.Unmarshal([]byte(n.Must("kubectl", "get", "nodes", "-o", "json")), &nodes); err != nil {
+		n.t.Fatalf("reading the nodes: %v", err)
+	}
+	stayedReady := func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue && c.LastTransitionTime.Time.Before(since)
+	}
+	for _, node := range nodes.Items {
+		if !slices.ContainsFunc(node.Status.Conditions, stayedReady) {
+			names = append(names, node.Name)
+		}
+	}
+	return names
 }
 
 // FailuresInPod returns the requests that the pod of the shape "worker" has seen fail since a time.

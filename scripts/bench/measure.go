@@ -31,7 +31,7 @@ func measure(t *trial, s scenario, tool tool) result {
 		}
 	}
 
-	load := first.StartLoad(cluster.Endpoint())
+	load := first.StartLoadWithPods(cluster.Endpoint())
 	r.Start = time.Now()
 	for _, node := range cluster.Nodes {
 		r.run(t, node, command, s.exitCode(tool))
@@ -40,7 +40,8 @@ func measure(t *trial, s scenario, tool tool) result {
 	if !r.Load.Recovered {
 		t.Fatalf("the control plane did not come back: %v", r.Lines)
 	}
-	if s.shape == "worker" {
+	r.NotReady = first.NotReadySince(r.Start)
+	if s.hasWorker() {
 		r.Load.Failures = append(r.Load.Failures, first.FailuresInPod(r.Start)...)
 	}
 	for _, node := range cluster.Nodes {

@@ -17,14 +17,17 @@ func rehearsal(r result) time.Duration           { return r.Rehearsal }
 func writeOutage(r result) time.Duration         { return r.Load.Outage }
 func longestGap(r result) time.Duration          { return r.Load.LongestGap }
 func noControllerManager(r result) time.Duration { return r.Load.NoControllerManager }
+func noScheduler(r result) time.Duration         { return r.Load.NoScheduler }
 
-var durations = []func(result) time.Duration{wall, writeOutage, longestGap, noControllerManager}
+var durations = []func(result) time.Duration{wall, writeOutage, longestGap, noControllerManager, noScheduler}
 
-// report prints Markdown: medians, but each run's failed requests and the sum of the writes lost, since a median could hide a loss.
+// report prints Markdown: medians, but each run's failed requests, and the sums of the writes lost and of the nodes
+// that went NotReady, since a median could hide those.
 func report(w io.Writer, s settings, all results) error {
 	var table, timelines strings.Builder
-	table.WriteString("| Scenario | Tool | Runs | Wall | Write outage | Longest gap | No controller manager | Failed requests | Writes lost | Peak memory |\n")
-	table.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|\n")
+	table.WriteString("| Scenario | Tool | Runs | Wall | Write outage | Longest gap | No controller manager | No scheduler | " +
+		"Failed requests | Writes lost | Nodes NotReady | Peak memory |\n")
+	table.WriteString("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|\n")
 	for _, scenario := range s.scenarios {
 		for _, tool := range s.tools {
 			runs := all.of(scenario.runBy(tool), tool)
@@ -37,7 +40,7 @@ func report(w io.Writer, s settings, all results) error {
 			}
 		}
 		if theirs, ours := all.of(scenario.runBy(kubeadm), kubeadm), all.of(scenario, kubestep); len(theirs) > 0 && len(ours) > 0 {
-			fmt.Fprintf(&table, "| %s | kubeadm ÷ kubestep | | %s | | | |\n", scenario.name, strings.Join(ratios(theirs, ours), " | "))
+			fmt.Fprintf(&table, "| %s | kubeadm ÷ kubestep | | %s | | | | |\n", scenario.name, strings.Join(ratios(theirs, ours), " | "))
 		}
 	}
 	_, err := io.WriteString(w, table.String()+timelines.String())
@@ -51,10 +54,12 @@ func summary(runs results) []string {
 	}
 	peak := median(runs, func(r result) int { return r.PeakKiB })
 	var failed []string
+	notReady := 0
 	for _, r := range runs {
+		notReady += len(r.NotReady)
 		failed = append(failed, fmt.Sprint(len(r.Load.Failures)))
 	}
-	return append(cells, strings.Join(failed, ", "), fmt.Sprint(runs.lost()), fmt.Sprintf("%.0f MB", megabytes(peak)))
+	return append(cells, strings.Join(failed, ", "), fmt.Sprint(runs.lost()), fmt.Sprint(notReady), fmt.Sprintf("%.0f MB", megabytes(peak)))
 }
 
 func megabytes(kibibytes int) float64 { return float64(kibibytes) * 1024 / 1e6 }
@@ -85,6 +90,7 @@ func timeline(r result) string {
 	lines := slices.Concat(r.Lines,
 		gapLines(r.Load.WriteGaps, "writes"),
 		gapLines(r.Load.ControllerGaps, "controllers"),
+		gapLines(r.Load.SchedulerGaps, "scheduling decisions"),
 		[]lab.Line{{At: r.Start.Add(r.Wall), Text: "* " + string(r.Tool) + " exits"}})
 	const shownFailures = 10
 	for _, failure := range r.Load.Failures[:min(shownFailures, len(r.Load.Failures))] {

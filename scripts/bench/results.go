@@ -24,7 +24,9 @@ type result struct {
 	Rehearsal time.Duration `json:"rehearsalNs"`
 	PeakKiB   int           `json:"peakKiB"`
 	Load      outage.Report `json:"load"`
-	Lines     []lab.Line    `json:"lines"`
+	// NotReady names the nodes that were not Ready at some time during the run.
+	NotReady []string   `json:"notReady"`
+	Lines    []lab.Line `json:"lines"`
 }
 
 type results []result

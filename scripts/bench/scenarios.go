@@ -1,6 +1,9 @@
 package main
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 type tool string
 
@@ -32,6 +35,7 @@ var scenarios = []scenario{
 	{name: "loaded-no-stand-in", from: "1.34.0", to: "1.34.3", shape: "loaded", noStandIn: true, baseline: "loaded"},
 	{name: "haproxy-patch", from: "1.34.0", to: "1.34.3", shape: "worker"},
 	{name: "haproxy-minor", from: "1.33.4", to: "1.34.3", fromEtcd: "3.5", toEtcd: "3.6", shape: "worker"},
+	{name: "haproxy-loaded", from: "1.34.0", to: "1.34.3", shape: "loaded-worker"},
 	{name: "keepalived-patch", from: "1.34.0", to: "1.34.3", shape: "keepalived"},
 }
 
@@ -50,8 +54,10 @@ func (s scenario) runBy(t tool) scenario {
 	return s
 }
 
+func (s scenario) hasWorker() bool { return strings.HasSuffix(s.shape, "worker") }
+
 func (s scenario) nodes() int {
-	if s.shape == "worker" || s.shape == "keepalived" {
+	if s.hasWorker() || s.shape == "keepalived" {
 		return 3
 	}
 	return 1

@@ -1,38 +1,36 @@
 # shellcheck shell=bash
 # The ways of building a cluster, which LAB_SHAPE chooses.
 
-SHAPES='plain haproxy keepalived worker external-etcd loaded'
+SHAPES='plain haproxy keepalived worker external-etcd loaded loaded-worker'
 ETCD_HOSTS=(etcd1 etcd2 etcd3)
 
-default_node_count() { if [[ $SHAPE =~ ^(haproxy|keepalived|worker)$ ]]; then echo 3; else echo 1; fi; }
+default_node_count() { if [[ $SHAPE =~ haproxy|keepalived|worker ]]; then echo 3; else echo 1; fi; }
 
 control_plane_endpoint() {
 	case $SHAPE in
-	haproxy | worker) echo "$(address lb):6443" ;;
+	haproxy | *worker) echo "$(address lb):6443" ;;
 	keepalived) echo "$(address vip):8443" ;;
 	*) echo "$(address cp1):6443" ;;
 	esac
 }
 
-build_shape() { [[ ! $SHAPE =~ ^(worker|loaded)$ ]] || build_tool workload; }
+build_shape() { [[ ! $SHAPE =~ worker|loaded ]] || build_tool workload; }
 
 # before_kubeadm ETCD_VERSION runs once the control-plane nodes have booted.
 before_kubeadm() {
 	local node
 	case $SHAPE in
-	haproxy | worker) boot lb && start_haproxy lb ;;
+	haproxy | *worker) boot lb && start_haproxy lb ;;
 	keepalived) for node in $(control_plane); do start_haproxy "$node" && start_keepalived "$node"; done ;;
 	external-etcd) start_external_etcd "$1" ;;
-	loaded) write_api_server_files ;;
 	esac
+	[[ $SHAPE != loaded* ]] || write_api_server_files
 }
 
 # after_kubeadm VERSION
 after_kubeadm() {
-	case $SHAPE in
-	worker) add_worker "$1" ;;
-	loaded) timed "filling the cluster" load_cluster ;;
-	esac
+	[[ $SHAPE != *worker ]] || add_worker "$1"
+	[[ $SHAPE != loaded* ]] || timed "filling the cluster" load_cluster
 }
 
 # shape_config ETCD_TAG prints the shape's part of the ClusterConfiguration.
@@ -45,7 +43,7 @@ shape_config() {
 	else
 		echo "etcd: {local: {imageTag: \"$1\"}}"
 	fi
-	[[ $SHAPE != loaded ]] || cat "$SCRIPTS/shapes/loaded-kubeadm.yaml"
+	[[ $SHAPE != loaded* ]] || cat "$SCRIPTS/shapes/loaded-kubeadm.yaml"
 }
 
 start_haproxy() {
@@ -96,19 +94,23 @@ add_worker() {
 }
 
 write_api_server_files() {
-	on cp1 tee /etc/kubernetes/audit.yaml >/dev/null <<-END
-		apiVersion: audit.k8s.io/v1
-		kind: Policy
-		omitStages: [RequestReceived]
-		rules: [{level: Metadata}]
-	END
-	on cp1 tee /etc/kubernetes/encryption.yaml >/dev/null <<-END
-		apiVersion: apiserver.config.k8s.io/v1
-		kind: EncryptionConfiguration
-		resources:
-		- resources: [secrets]
-		  providers: [{aescbc: {keys: [{name: lab, secret: $(head -c 32 /dev/urandom | base64)}]}}, {identity: {}}]
-	END
+	local node secret
+	secret=$(head -c 32 /dev/urandom | base64)
+	for node in $(control_plane); do
+		on "$node" tee /etc/kubernetes/audit.yaml >/dev/null <<-END
+			apiVersion: audit.k8s.io/v1
+			kind: Policy
+			omitStages: [RequestReceived]
+			rules: [{level: Metadata}]
+		END
+		on "$node" tee /etc/kubernetes/encryption.yaml >/dev/null <<-END
+			apiVersion: apiserver.config.k8s.io/v1
+			kind: EncryptionConfiguration
+			resources:
+			- resources: [secrets]
+			  providers: [{aescbc: {keys: [{name: lab, secret: $secret}]}}, {identity: {}}]
+		END
+	done
 }
 
 load_cluster() {

@@ -1,6 +1,6 @@
 // Command load runs on a lab node and measures what the API's clients go through during an upgrade.
 //
-//	load [-kubeconfig FILE] [-limit D] HOST:PORT...
+//	load [-kubeconfig FILE] [-limit D] [-pods] HOST:PORT...
 //
 // It holds watches open and writes until SIGTERM, SIGINT or its limit, then prints an outage.Report as JSON.
 // A second writer uses client-go, and only the first server.
@@ -27,18 +27,19 @@ import (
 func main() {
 	kubeconfig := flag.String("kubeconfig", "/etc/kubernetes/admin.conf", "a kubeconfig with its certificates inline")
 	limit := flag.Duration("limit", 30*time.Minute, "stop after this long")
+	pods := flag.Bool("pods", false, "also create pods, to see when a scheduler works")
 	flag.Parse()
 	if flag.NArg() == 0 {
-		fmt.Fprintln(os.Stderr, "usage: load [-kubeconfig FILE] [-limit D] HOST:PORT...")
+		fmt.Fprintln(os.Stderr, "usage: load [-kubeconfig FILE] [-limit D] [-pods] HOST:PORT...")
 		os.Exit(2)
 	}
-	if err := run(*kubeconfig, flag.Args(), *limit); err != nil {
+	if err := run(*kubeconfig, flag.Args(), *limit, *pods); err != nil {
 		fmt.Fprintln(os.Stderr, "load:", err)
 		os.Exit(1)
 	}
 }
 
-func run(kubeconfig string, servers []string, limit time.Duration) error {
+func run(kubeconfig string, servers []string, limit time.Duration, pods bool) error {
 	credentials, err := readCredentials(kubeconfig)
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ func run(kubeconfig string, servers []string, limit time.Duration) error {
 	var failures []outage.Failure
 	var failing sync.Mutex
 	var writeErr error
-	report, err := measure(func() *client { return newClient(credentials, servers) }, func() {
+	report, err := measure(func() *client { return newClient(credentials, servers) }, pods, func() {
 		fmt.Fprintln(os.Stderr, "load: running")
 		writeErr = requests.Write(ctx, config, "from-a-node", func(start time.Time, err error) {
 			failing.Lock()

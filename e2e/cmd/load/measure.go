@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -28,16 +29,19 @@ var watched = []string{"pods", "nodes", "services", "namespaces", "serviceaccoun
 type load struct {
 	api        *client
 	configMaps string
+	// pods is empty unless the load has pods.
+	pods string
 
 	mu           sync.Mutex
 	writes       int
 	acknowledged []string
 	writeTimes   []time.Time
 	canaryTimes  []time.Time
+	podTimes     []time.Time
 }
 
 // measure keeps the load up for as long as during runs, and then until the control plane works.
-func measure(connect func() *client, during func()) (outage.Report, error) {
+func measure(connect func() *client, pods bool, during func()) (outage.Report, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	namespace := "load-" + strings.ToLower(rand.Text())
@@ -54,6 +58,10 @@ func measure(connect func() *client, during func()) (outage.Report, error) {
 	// A write that hangs must not hold up the next, or the gap would be the timeout's length.
 	workers.Go(func() { every(ctx, writeEvery, func() { workers.Go(func() { l.write(ctx) }) }) })
 	workers.Go(func() { every(ctx, canaryEvery, func() { l.canary(ctx) }) })
+	if pods {
+		l.pods = "/api/v1/namespaces/" + namespace + "/pods"
+		workers.Go(func() { every(ctx, canaryEvery, func() { l.offerPod(ctx) }) })
+	}
 	if !l.awaitLife() {
 		return outage.Report{}, errors.New("the API or the controller manager does not work to begin with")
 	}
@@ -103,16 +111,31 @@ func (l *load) canary(ctx context.Context) {
 	l.canaryTimes = append(l.canaryTimes, time.Now())
 }
 
-// awaitLife waits for a write and for two canaries: the first may be the work of a controller now dead.
+// No node matches this pod, so it costs the kubelets nothing.
+const unschedulablePod = `{"metadata": {"name": "unschedulable"},
+	"spec": {"nodeSelector": {"lab.example/no-node": "true"}, "containers": [{"name": "none", "image": "none"}]}}`
+
+// A scheduler marks the pod as unschedulable at once, so each deletion that finds the mark shows one at work.
+func (l *load) offerPod(ctx context.Context) {
+	deleted, err := l.api.call(ctx, requestTimeout, http.MethodDelete, l.pods+"/unschedulable", "")
+	if err == nil && bytes.Contains(deleted, []byte(`"Unschedulable"`)) {
+		l.mu.Lock()
+		l.podTimes = append(l.podTimes, time.Now())
+		l.mu.Unlock()
+	}
+	_, _ = l.api.call(ctx, requestTimeout, http.MethodPost, l.pods, unschedulablePod) // the next turn tries again
+}
+
+// awaitLife waits for a write, two canaries and two pods: the first of each may be the work of a process now dead.
 func (l *load) awaitLife() bool {
-	counts := func() (int, int) {
+	counts := func() (int, int, int) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		return len(l.writeTimes), len(l.canaryTimes)
+		return len(l.writeTimes), len(l.canaryTimes), len(l.podTimes)
 	}
-	writes, canaries := counts()
+	writes, canaries, pods := counts()
 	for deadline := time.Now().Add(recoveryLimit); time.Now().Before(deadline); time.Sleep(writeEvery) {
-		if w, c := counts(); w > writes && c > canaries+1 {
+		if w, c, p := counts(); w > writes && c > canaries+1 && (l.pods == "" || p > pods+1) {
 			return true
 		}
 	}
@@ -126,6 +149,7 @@ func (l *load) report(end time.Time, recovered bool) (outage.Report, error) {
 	}
 	writeGaps := outage.Gaps(l.writeTimes, end, gapTurns*writeEvery)
 	controllerGaps := outage.Gaps(l.canaryTimes, end, gapTurns*canaryEvery)
+	schedulerGaps := outage.Gaps(l.podTimes, end, gapTurns*canaryEvery)
 	return outage.Report{
 		Writes:              l.writes,
 		Acknowledged:        len(l.acknowledged),
@@ -133,7 +157,9 @@ func (l *load) report(end time.Time, recovered bool) (outage.Report, error) {
 		Outage:              outage.Total(writeGaps),
 		LongestGap:          outage.Longest(outage.Gaps(l.writeTimes, end, 0)),
 		NoControllerManager: outage.Total(controllerGaps),
+		NoScheduler:         outage.Total(schedulerGaps),
 		WriteGaps:           writeGaps,
+		SchedulerGaps:       schedulerGaps,
 		ControllerGaps:      controllerGaps,
 		Recovered:           recovered,
 	}, nil

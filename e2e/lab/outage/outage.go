@@ -19,12 +19,15 @@ type Report struct {
 	LongestGap time.Duration `json:"longestGapNs"`
 	// NoControllerManager adds up ControllerGaps.
 	NoControllerManager time.Duration `json:"noControllerManagerNs"`
+	// NoScheduler adds up SchedulerGaps, which only a load with pods measures.
+	NoScheduler time.Duration `json:"noSchedulerNs"`
 
 	// Failures are the requests of client-go that ended in an error, or took over a second.
 	Failures []Failure `json:"failures"`
 
 	WriteGaps      []Gap `json:"writeGaps"`
 	ControllerGaps []Gap `json:"controllerGaps"`
+	SchedulerGaps  []Gap `json:"schedulerGaps"`
 	// Recovered is false if the load gave up waiting at the end, so that the last gap is a lower bound.
 	Recovered bool `json:"recovered"`
 }

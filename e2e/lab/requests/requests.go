@@ -4,6 +4,8 @@ package requests
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +32,7 @@ func Write(ctx context.Context, config *rest.Config, name string, report func(st
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion, config.QPS = "/api", &corev1.SchemeGroupVersion, -1
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return recordingTransport{next} })
 	client, err := rest.RESTClientFor(config)
 	if err != nil {
 		return err
@@ -40,13 +43,28 @@ func Write(ctx context.Context, config *rest.Config, name string, report func(st
 		running.Go(func() {
 			start := time.Now()
 			body := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: name + "-"}}
+			var answers []string
 			err := client.Post().Namespace("default").Resource("configmaps").Timeout(10 * limit).Body(body).
-				Do(context.WithoutCancel(ctx)).Error()
+				Do(context.WithValue(context.WithoutCancel(ctx), answersKey{}, &answers)).Error()
 			if took := time.Since(start); err == nil && took > limit {
-				err = fmt.Errorf("it took %s", took.Round(time.Millisecond))
+				err = fmt.Errorf("it took %s: %s", took.Round(time.Millisecond), strings.Join(answers, ", then "))
 			}
 			report(start, err)
 		})
 	}
 	return nil
+}
+
+type answersKey struct{}
+
+// A recordingTransport notes the answer to each attempt, so that a retry can be told from a slow server.
+type recordingTransport struct{ next http.RoundTripper }
+
+func (t recordingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	start := time.Now()
+	response, err := t.next.RoundTrip(request)
+	if answers, ok := request.Context().Value(answersKey{}).(*[]string); ok && err == nil {
+		*answers = append(*answers, fmt.Sprintf("%d after %s", response.StatusCode, time.Since(start).Round(time.Millisecond)))
+	}
+	return response, err
 }
