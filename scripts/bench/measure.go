@@ -12,6 +12,9 @@ import (
 	"kubestep/internal/labtest"
 )
 
+// afterwards is how long the load goes on once the tool has exited. The watches that a last step ends come back in that time.
+const afterwards = 5 * time.Second
+
 func measure(t *trial, s scenario, tool tool) result {
 	boot, prepare := lab.Start, prepareKubestep
 	if tool == kubeadm {
@@ -36,6 +39,7 @@ func measure(t *trial, s scenario, tool tool) result {
 	for _, node := range cluster.Nodes {
 		r.run(t, node, command, s.exitCode(tool))
 	}
+	time.Sleep(afterwards)
 	r.Load = load.Stop()
 	if !r.Load.Recovered {
 		t.Fatalf("the control plane did not come back: %v", r.Lines)
