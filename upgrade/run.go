@@ -31,6 +31,7 @@ func (s *Session) Run(ctx context.Context, plan *Plan, stop <-chan struct{}) (*m
 		KubeletKubeconfig: s.kubelet.Kubeconfig, PodLogsDir: s.kubelet.PodLogsDir,
 		Pods: pods, Node: s.node, API: s.cluster.api, Outside: s.deps.Outside,
 	}
+	pods.MayStopSooner = factory.MayStopSooner
 	deps := engine.Dependencies{
 		Options: s.opts, NodeName: s.kubelet.NodeName, Progress: s.progress, Store: s.store, Log: s.log,
 		Pods: pods, Steps: factory, Lock: s.cluster, Journal: s.deps.journal, RunHook: s.deps.runHook, Stop: stop,

@@ -105,7 +105,7 @@ func TestAnUndoWaitsForThePodsThatTheStepDisrupted(t *testing.T) {
 			})
 		})
 		// Without a stand-in, the step would have stopped the scheduler itself.
-		n.want(n.run(with(to("1.33.91", manifest.APIServer), func(r *model.Request) { r.StandIn = true })), model.OutcomeUndone, model.RolledBack)
+		n.want(n.run(withStandIn(to("1.33.91", manifest.APIServer))), model.OutcomeUndone, model.RolledBack)
 		if serves := ask(n, func() bool { return n.kubelet.serves(manifest.Scheduler) }); !exited || !serves {
 			n.failf("want the scheduler to have exited (%t), and to serve again when the run ends (%t)", exited, serves)
 		}
@@ -372,7 +372,7 @@ func TestAMinorAtWhichAStandInHasServedIsNotUndone(t *testing.T) {
 				}
 			})
 		})
-		run := n.run(with(to("1.34.3", manifest.APIServer), func(r *model.Request) { r.StandIn = true }))
+		run := n.run(withStandIn(to("1.34.3", manifest.APIServer)))
 		n.want(run, model.OutcomeFailed, model.Failed)
 		n.wantText(run.Hint, "rollback --allow-minor-downgrade")
 	})

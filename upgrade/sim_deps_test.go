@@ -147,7 +147,11 @@ func (n simRuntime) Stop(_ context.Context, id string, grace time.Duration) erro
 				if p.component != manifest.APIServer && grace < 30*time.Second {
 					n.failf("%s was denied its grace period", p.component)
 				}
-				if grace == 0 && n.kubelet.healthy(p) || grace == 0 && !p.stopping.IsZero() && time.Since(p.stopping) < model.DefaultShutdownTimeout && time.Since(c.Started) > 5*time.Second {
+				timeout := model.DefaultShutdownTimeout
+				if len(n.peers) == 0 && !n.steered && n.oldestRequest < model.SlowRequest {
+					timeout = model.IdleShutdownTimeout
+				}
+				if grace == 0 && n.kubelet.healthy(p) || grace == 0 && !p.stopping.IsZero() && time.Since(p.stopping) < timeout && time.Since(c.Started) > 5*time.Second {
 					n.failf("the API server was killed before its shutdown timeout")
 				}
 				n.checkMayStop(p)
@@ -329,6 +333,13 @@ func (simCluster) CheckReady(context.Context, cluster.Local) error {
 	return errors.New("it is not ready")
 }
 
+func (c simCluster) OldestRequest(context.Context, cluster.Local) (time.Duration, error) {
+	if !ask(c.simNode, func() bool { return c.kubelet.serves(manifest.APIServer) }) {
+		return 0, errNoAPI
+	}
+	return c.oldestRequest, nil
+}
+
 func (c simCluster) Confirm(_ context.Context, local cluster.Local, ability cluster.Ability, _ cluster.Baseline) error {
 	return ask(c.simNode, func() error {
 		for _, p := range c.kubelet.pods {
@@ -377,8 +388,9 @@ func (c simCluster) AwaitLeader(_ context.Context, e cluster.Election) (cluster.
 	})
 }
 
-func (c simCluster) ExpireLeader(_ context.Context, _ cluster.Election, observed cluster.Leader) (bool, error) {
+func (c simCluster) ExpireLeader(_ context.Context, e cluster.Election, observed cluster.Leader) (bool, error) {
 	return true, c.apiEffect("free a lease", func() {
+		c.onLeaseFreed(e.Component)
 		if observed.Identity != "dead" {
 			c.failf("a live leader's lease was freed")
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -41,6 +42,8 @@ type simNode struct {
 	kubeletDown   string
 	// baselineErr is what reading the baseline fails with.
 	baselineErr error
+	// oldestRequest is what the API server says of its requests in flight.
+	oldestRequest time.Duration
 	// noSpace is etcd's alarm of that name.
 	noSpace bool
 	// etcdUnreadable says that kubestep cannot list etcd's members.
@@ -52,7 +55,19 @@ type simNode struct {
 	stop chan struct{}
 	// onEvent lets a test act at some point of a run.
 	onEvent func(model.Event)
-	trace   []string
+	// freedLeases has an entry for each lease that was freed, which says whether a pod of that component ran then.
+	freedLeases []freedLease
+	trace       []string
+}
+
+type freedLease struct {
+	component manifest.Component
+	podRan    bool
+}
+
+func (n *simNode) onLeaseFreed(component manifest.Component) {
+	runs := slices.ContainsFunc(n.kubelet.pods, func(p *simPod) bool { return p.component == component && p.running() != nil })
+	n.freedLeases = append(n.freedLeases, freedLease{component, runs})
 }
 
 // A simProcess is one kubestep command.

@@ -77,11 +77,14 @@ func (e *engine) staysPaused(name string) bool {
 	if slices.ContainsFunc(e.steps, func(s step) bool { return s.state.InProgress() && stopsIt(s) }) {
 		return true
 	}
-	next, ok := e.nextPending()
-	if !ok || e.record.UndoCause != "" || !stopsIt(next) {
+	// A paused client also waits while the other one has its step.
+	next := slices.IndexFunc(e.steps, func(s step) bool {
+		return s.state.Pending() && (stopsIt(s) || !e.isPausedClient(name) || !e.isPausedClient(s.Traits().Manifest))
+	})
+	if next < 0 || e.record.UndoCause != "" || !stopsIt(e.steps[next]) {
 		return false
 	}
-	// Nothing that comes between the two steps may need the paused pod.
+	// Nothing that comes between the steps may need the paused pod.
 	hasHooks := e.Options.BeforeStep != "" || e.Options.AfterStep != ""
 	return !hasHooks && e.Lock.Ready() && !e.stopRequested()
 }

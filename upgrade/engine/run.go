@@ -47,9 +47,11 @@ type StepFactory interface {
 	APIServes(ctx context.Context) bool
 	// FreeLease spares a pod that has been started again the wait for its predecessor's lease.
 	FreeLease(ctx context.Context, name string)
-	// StopSteering sends new connections to the real pod again. A stand-in stays until CleanUp, so that its clients
+	// StopSteering sends new connections to the real pod again. A stand-in stays for now, so that its clients
 	// have time to leave it.
 	StopSteering()
+	// StopStandIn has the kubelet stop a stand-in that gets no new connections. It waits for nothing.
+	StopStandIn()
 	// CleanUp removes whatever a step of this run, or of one that died, has left for the time being.
 	CleanUp(ctx context.Context, clusterWorks bool)
 }

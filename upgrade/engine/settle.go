@@ -26,7 +26,9 @@ func (e *engine) checkEarlierPods(ctx context.Context, next step) error {
 			names = append(append(names, traits.Manifest), traits.Pauses...)
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return name == next.Traits().Manifest })
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name == next.Traits().Manifest || slices.Contains(e.scratch.paused, name)
+	})
 	return e.Pods.WaitStable(ctx, names, 0, e.stopRequested)
 }
 
@@ -39,7 +41,15 @@ func (e *engine) settle(ctx context.Context) error {
 	if e.Options.Settle > 0 {
 		e.Progress.Activityf("settling: every pod must stay healthy for %s", e.Options.Settle)
 	}
-	if err := e.Pods.WaitStable(ctx, e.Pods.Names(), e.Options.Settle, e.stopRequested); err != nil {
+	// Busy clients first get time to leave a stand-in. The pods then show that they can carry the others too.
+	standInStops := time.Now().Add(e.Options.Settle / 4)
+	betweenProbes := func() (stop bool) {
+		if e.Options.Settle > 0 && time.Now().After(standInStops) {
+			e.Steps.StopStandIn()
+		}
+		return e.stopRequested()
+	}
+	if err := e.Pods.WaitStable(ctx, e.Pods.Names(), e.Options.Settle, betweenProbes); err != nil {
 		return err
 	}
 	if err := e.awaitClusterProof(ctx); err != nil {

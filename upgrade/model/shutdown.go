@@ -12,6 +12,13 @@ import (
 // DefaultShutdownTimeout is what upstream's --shutdown-send-retry-after allows requests in flight.
 const DefaultShutdownTimeout = 2 * time.Second
 
+// While a cluster's only API server shuts down with no stand-in, every new request is refused. So if none has been in
+// flight for as long as SlowRequest, it gets IdleShutdownTimeout instead of the default.
+const (
+	SlowRequest         = 100 * time.Millisecond
+	IdleShutdownTimeout = 300 * time.Millisecond
+)
+
 // GracePeriod returns how long the kubelet lets a pod take to shut down.
 func GracePeriod(file manifest.File) time.Duration {
 	if file.Pod != nil && file.Pod.Spec.TerminationGracePeriodSeconds != nil {

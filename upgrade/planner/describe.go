@@ -63,7 +63,7 @@ func (p *planner) describe() {
 		}
 		if apiServer, ok := p.facts.Manifests.Component(manifest.APIServer); ok && step.Component == manifest.Etcd {
 			note("the API server is stopped first, by giving its manifest the label %s until etcd is back; %s",
-				label, p.describeShutdown(apiServer))
+				label, p.describeShutdown(step, apiServer))
 		}
 		exists := step.Before.Data != nil
 		_, labelled := model.InterimBase(step.Before, step.After)
@@ -79,9 +79,12 @@ func (p *planner) describe() {
 			note("until the old pod has stopped, its manifest carries the label %s", label)
 		}
 		if step.Component == manifest.APIServer && exists {
-			note("%s", p.describeShutdown(step.Before))
+			note("%s", p.describeShutdown(step, step.Before))
 		}
-		if step.Component == manifest.ControllerManager && exists {
+		if step.KeepsLease {
+			note("if it was the leader, its lease is freed only as the new pod starts, " +
+				"so that it does not go to a node that has yet to be changed")
+		} else if step.Component == manifest.ControllerManager && exists {
 			note("if it was the leader, its lease is freed once it has stopped")
 		}
 		if step.Component == manifest.APIServer {
@@ -119,10 +122,14 @@ func describeFile(change model.FileChange, note func(string, ...any)) {
 	}
 }
 
-func (p *planner) describeShutdown(apiServer manifest.File) string {
+func (p *planner) describeShutdown(step *model.StepState, apiServer manifest.File) string {
 	timeout, killEarly := model.ShutdownTimeout(apiServer, p.opts.ShutdownTimeout)
 	if !killEarly {
 		return fmt.Sprintf("the old API server gets its full %s to shut down", timeout)
 	}
-	return fmt.Sprintf("the old API server is killed %s into its shutdown", timeout)
+	text := fmt.Sprintf("the old API server is killed %s into its shutdown", timeout)
+	if p.opts.ShutdownTimeout == nil && p.onlyAPIServer() && !step.StandIn {
+		text += fmt.Sprintf(", or after %s if it has no slow request in flight", model.IdleShutdownTimeout)
+	}
+	return text
 }

@@ -54,6 +54,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 		p.clearInterim()
 		p.attachFiles()
 		p.chooseStandIn()
+		p.chooseNextLeader()
 	}
 	p.checkManifests()
 	p.checkSkew()

@@ -21,6 +21,8 @@ type Replacer struct {
 	Recorder store.Recorder
 	// ShutdownTimeout is the option of that name.
 	ShutdownTimeout *time.Duration
+	// MayStopSooner reports whether an API server that is about to be stopped needs only model.IdleShutdownTimeout.
+	MayStopSooner func(context.Context, manifest.File) bool
 
 	// kubeletUnsynced says that the kubelet was found waiting for its first sync.
 	kubeletUnsynced bool

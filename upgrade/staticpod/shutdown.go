@@ -27,6 +27,15 @@ func (p *Replacer) newShutdownTimer(file manifest.File) *shutdownTimer {
 	return &shutdownTimer{file: file, timeout: timeout, killEarly: killEarly, byOperator: p.ShutdownTimeout != nil}
 }
 
+// timerForStop is newShutdownTimer for a pod that has not been told to stop yet, and so can still be asked about its requests.
+func (p *Replacer) timerForStop(ctx context.Context, file manifest.File) *shutdownTimer {
+	t := p.newShutdownTimer(file)
+	if t.killEarly && !t.byOperator && p.MayStopSooner(ctx, file) {
+		t.timeout = model.IdleShutdownTimeout
+	}
+	return t
+}
+
 // probed asks for probes where a shutdown delay may keep the port open: they fail from SIGTERM on.
 func (t *shutdownTimer) probed() []manifest.File {
 	if t.killEarly && t.byOperator {

@@ -46,10 +46,11 @@ func (p *Replacer) stopViaLabel(ctx context.Context, r Replacement, goal stopGoa
 		if !ok {
 			return nil
 		}
+		timer := p.timerForStop(ctx, old)
 		if err := p.write(ctx, r, interim); err != nil {
 			return err
 		}
-		state, err := p.awaitTermination(ctx, r.State.Pod, old, label, goal)
+		state, err := p.awaitTermination(ctx, r.State.Pod, timer, label, goal)
 		if state != watch.Replaced {
 			return err
 		}
@@ -57,14 +58,14 @@ func (p *Replacer) stopViaLabel(ctx context.Context, r Replacement, goal stopGoa
 	return nil
 }
 
-// awaitTermination follows a pod whose manifest was old, and now has an interim label or is gone.
+// awaitTermination follows a pod whose manifest was the timer's, and now has an interim label or is gone.
 // It returns Gone, Replaced if the interim pod has started, or Waiting if the kubelet stops no pod.
 func (p *Replacer) awaitTermination(
-	ctx context.Context, pod string, old manifest.File, label string, goal stopGoal,
+	ctx context.Context, pod string, timer *shutdownTimer, label string, goal stopGoal,
 ) (watch.State, error) {
-	termination := watch.NewTermination(pod, label)
+	termination, old := watch.NewTermination(pod, label), timer.file
 	limit := model.GracePeriod(old) + p.Timeout
-	timer, sync := p.newShutdownTimer(old), newKubeletSyncCheck(old, 10*time.Second)
+	sync := newKubeletSyncCheck(old, 10*time.Second)
 	p.Progress.Activityf("stopping %s", PodName(old))
 	for start := time.Now(); ; {
 		o, err := p.Observe(ctx, timer.probed()...)
@@ -93,7 +94,7 @@ func (p *Replacer) awaitTermination(
 
 // AwaitRemoval waits until a pod whose manifest has gone runs nothing.
 func (p *Replacer) AwaitRemoval(ctx context.Context, r Replacement) error {
-	state, err := p.awaitTermination(ctx, r.State.Pod, r.From, "", untilGone)
+	state, err := p.awaitTermination(ctx, r.State.Pod, p.newShutdownTimer(r.From), "", untilGone)
 	if err != nil || state == watch.Gone {
 		return err
 	}
@@ -109,7 +110,7 @@ func (p *Replacer) AwaitRemovalOfAll(ctx context.Context, files []manifest.File)
 		}
 	}
 	for _, file := range files {
-		state, err := p.awaitTermination(ctx, file.PodID(), file, "", untilGone)
+		state, err := p.awaitTermination(ctx, file.PodID(), p.newShutdownTimer(file), "", untilGone)
 		if err != nil && !errors.Is(err, errTimedOut) {
 			return err
 		}

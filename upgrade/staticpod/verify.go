@@ -84,7 +84,7 @@ func (p *Replacer) StartStandIn(ctx context.Context, file manifest.File, checks 
 
 // AwaitStandInRemoval waits until the stand-in, whose manifest has been deleted, has gone.
 func (p *Replacer) AwaitStandInRemoval(ctx context.Context, file manifest.File) error {
-	_, err := p.awaitTermination(ctx, file.PodID(), file, "", untilGone)
+	_, err := p.awaitTermination(ctx, file.PodID(), p.newShutdownTimer(file), "", untilGone)
 	return err
 }
 

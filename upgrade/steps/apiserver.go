@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -181,6 +182,19 @@ func (s *apiServerStep) checkOldKeys(ctx context.Context) error {
 func (f *Factory) APIServes(ctx context.Context) bool {
 	apiServer, _ := f.manifests().Component(manifest.APIServer)
 	return f.Pods.Dir.Equals(apiServer) && f.Pods.Serves(ctx, apiServer)
+}
+
+// MayStopSooner is for staticpod.Replacer. A server that is slow to answer, or does not say, counts as busy.
+func (f *Factory) MayStopSooner(ctx context.Context, apiServer manifest.File) bool {
+	hasStandIn := f.Record.HasStep(func(s *model.StepState) bool { return s.InProgress() && s.StandIn })
+	if f.API == nil || !f.Record.OnlyAPIServer || hasStandIn {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, model.SlowRequest)
+	defer cancel()
+	oldest, err := f.API.OldestRequest(ctx, f.local(apiServer))
+	slog.Debug("asked the API server about its requests in flight", "oldest", oldest, "error", err)
+	return err == nil && oldest < model.SlowRequest
 }
 
 // peerTimeout is how long the other nodes get to become healthy once a run has begun, as after an election.

@@ -106,6 +106,7 @@ type API interface {
 	Reload(localServer string) error
 	ReadBaseline(ctx context.Context, local cluster.Local) (cluster.Baseline, error)
 	CheckReady(ctx context.Context, local cluster.Local) error
+	OldestRequest(ctx context.Context, local cluster.Local) (time.Duration, error)
 	Confirm(ctx context.Context, local cluster.Local, ability cluster.Ability, b cluster.Baseline) error
 	Prove(ctx context.Context, elections ...cluster.Election) ([]cluster.Leader, error)
 	Leader(ctx context.Context, e cluster.Election) (cluster.Leader, error)

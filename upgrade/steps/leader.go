@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"kubestep/cluster"
 	"kubestep/manifest"
 	"kubestep/upgrade/staticpod"
@@ -19,13 +21,28 @@ import (
 func (s *podStep) leaderCheck(ctx context.Context, r staticpod.Replacement) func(context.Context) error {
 	component := s.state.Component
 	elected := component == manifest.ControllerManager || component == manifest.Scheduler && r.Undo
-	if !elected || r.To.Pod == nil || !s.freeLease(ctx, r.To) || r.Undo && s.OutsideCause(ctx) != nil {
+	if !elected || r.To.Pod == nil {
+		return nil
+	}
+	if s.state.KeepsLease && !r.Undo {
+		s.awaitCandidate(ctx, r.To)
+	}
+	if !s.freeLease(ctx, r.To) || r.Undo && s.OutsideCause(ctx) != nil {
 		return nil
 	}
 	return func(ctx context.Context) error {
 		_, err := s.API.AwaitLeader(ctx, cluster.ElectionOf(r.To))
 		return err
 	}
+}
+
+// awaitCandidate returns just before a new pod first asks for its lease, which it does right after it has opened its
+// port. Any standby may take the lease from a pod that is slower than the limit.
+func (f *Factory) awaitCandidate(ctx context.Context, file manifest.File) {
+	const limit, interval = 2 * time.Second, 5 * time.Millisecond
+	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, func(ctx context.Context) (bool, error) {
+		return !f.Node.RefusesConnections(ctx, file), nil
+	})
 }
 
 // clients returns the manifests of the controller manager and the scheduler, if they worked before the run.

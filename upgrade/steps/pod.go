@@ -88,7 +88,8 @@ func (s *podStep) Prepare(ctx context.Context) error {
 func (s *podStep) Apply(ctx context.Context) error {
 	r, state := s.forward(), s.state
 	// Another node can take over as soon as the old process has exited, which is seconds before its pod has gone.
-	if state.Component == manifest.ControllerManager && state.WasUp && !s.Record.OnlyAPIServer && !s.Pods.InPlace(r) {
+	handsOver := state.Component == manifest.ControllerManager && state.WasUp && !s.Record.OnlyAPIServer && !state.KeepsLease
+	if handsOver && !s.Pods.InPlace(r) {
 		if err := s.Pods.Begin(r); err != nil {
 			return err
 		}

@@ -157,6 +157,13 @@ func (f *Factory) StopSteering() {
 	}
 }
 
+// StopStandIn implements engine.StepFactory.
+func (f *Factory) StopStandIn() {
+	if link, _ := f.standInPaths(); f.stopRedirect == nil && disk.Exists(link) {
+		_ = disk.Delete(f.Pods.Dir.FS, link) // RemoveStandIn tries again, and reports an error
+	}
+}
+
 // RemoveStandIn removes a stand-in, of this run or of one that died. Nothing here fails a run.
 func (f *Factory) RemoveStandIn(ctx context.Context) {
 	f.removeStandInPod(ctx, func() error { return f.releaseService(ctx, 15*time.Second) })

@@ -1,0 +1,105 @@
+package upgrade
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"kubestep/manifest"
+	"kubestep/node/standin"
+	"kubestep/upgrade/model"
+)
+
+func withStandIn(req model.Request) model.Request {
+	return with(req, func(r *model.Request) { r.StandIn = true })
+}
+
+// listen collects the text of every event.
+func (n *simNode) listen() *[]string {
+	var said []string
+	n.onEvent = func(e model.Event) { said = append(said, e.Text) }
+	return &said
+}
+
+func TestTheOldAPIServersShutdownTimeout(t *testing.T) {
+	patch := to("1.33.5", manifest.APIServer)
+	for name, tc := range map[string]struct {
+		req           model.Request
+		opts          model.Options
+		peers         bool
+		oldestRequest time.Duration
+		want          string
+	}{
+		"the only one, idle":                {req: patch, oldestRequest: 5 * time.Millisecond, want: "300ms"},
+		"the only one, before etcd's step":  {req: etcdTo("3.5.33"), want: "300ms"},
+		"the only one, with a slow request": {req: patch, oldestRequest: model.SlowRequest, want: "2s"},
+		"behind a stand-in":                 {req: withStandIn(patch), want: "2s"},
+		"one of three":                      {req: patch, peers: true, want: "2s"},
+		"with a timeout from the operator":  {req: patch, opts: model.Options{ShutdownTimeout: new(5 * time.Second)}, want: "5s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(n *simNode) {
+				if n.oldestRequest = tc.oldestRequest; tc.peers {
+					n.addPeers("3.5.32")
+				}
+				said := n.listen()
+				run := n.command(tc.req, tc.opts)
+				kills := slices.DeleteFunc(*said, func(text string) bool { return !strings.Contains(text, "is killed after") })
+				if run.Outcome != model.OutcomeDone || len(kills) == 0 || !strings.HasSuffix(kills[0], " "+tc.want) {
+					n.failf("want a run that is done, with a kill after %s; got %s and %q", tc.want, run.Outcome, kills)
+				}
+				n.wantText(strings.Join(run.Steps[0].Notes, "\n"), " "+tc.want+" ")
+			})
+		})
+	}
+}
+
+func TestThePausedSchedulerStartsOnlyInItsOwnStep(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		before := ask(n, func() int { return n.kubelet.serial })
+		n.want(n.run(to("1.33.5")), model.OutcomeDone, model.Done, model.Done, model.Done, model.Done)
+		if started := ask(n, func() int { return n.kubelet.serial }) - before; started != 3 {
+			n.failf("want one new container for each of the three steps, got %d", started)
+		}
+	})
+}
+
+func TestWhenTheControllerManagersLeaseIsFreed(t *testing.T) {
+	for name, tc := range map[string]struct {
+		req    model.Request
+		podRan bool
+	}{
+		"for the new pod, while the other nodes have the old version": {withStandIn(to("1.33.5")), true},
+		"for the other nodes, when they have this version":            {restart(manifest.ControllerManager), false},
+		"for the other nodes, before an outage of this one's API":     {to("1.33.5"), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(n *simNode) {
+				n.addPeers("3.5.32")
+				if run := n.run(tc.req); run.Outcome != model.OutcomeDone {
+					n.failf("got %+v", run.Record)
+				}
+				first := slices.IndexFunc(n.freedLeases, func(l freedLease) bool { return l.component == manifest.ControllerManager })
+				if first < 0 || n.freedLeases[first].podRan != tc.podRan {
+					n.failf("want the lease freed first while a pod runs: %t; got %v", tc.podRan, n.freedLeases)
+				}
+			})
+		})
+	}
+}
+
+func TestTheSettleTimeEndsWithoutTheStandIn(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		serves := func() bool { return ask(n, func() bool { return n.kubelet.serves(standin.Name) }) }
+		var atFirst, atLast bool
+		n.when("settling", func() {
+			atFirst = serves()
+			n.when("removing the stand-in", func() { atLast = serves() })
+		})
+		n.want(n.command(withStandIn(to("1.33.5", manifest.APIServer)), settling), model.OutcomeDone, model.Done)
+		if !atFirst || atLast || n.onEvent != nil {
+			n.failf("the stand-in served as the settle time began: %t, and as it ended: %t", atFirst, atLast)
+		}
+	})
+}
