@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -33,27 +32,21 @@ func standInOnOtherMembers(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
 
 func wantReadySince(t *testing.T, asking, node *lab.Node, since time.Time) {
 	t.Helper()
-	text := asking.Must("kubectl", "get", "node", node.Name, "-o", `jsonpath={.status.conditions[?(@.type=="Ready")].lastTransitionTime}`)
-	if changed, err := time.Parse(time.RFC3339, text); err != nil || changed.After(since) {
-		t.Errorf("%s was not Ready until %s (%v)", node.Name, text, err)
+	if slices.Contains(asking.NotReadySince(since), node.Name) {
+		t.Errorf("%s went NotReady", node.Name)
 	}
 }
 
-// The hooks are those of docs/runbook.md.
 func hooksDrainTheBalancer(t *testing.T, cluster *lab.Cluster, node *lab.Node) {
-	const haproxy = `exec 3<>/dev/tcp/lb/9999; echo "%s" >&3; cat <&3`
-	hook := func(state string) string {
-		return "bash -c '" + fmt.Sprintf(haproxy, "set server apiserver/$KUBESTEP_NODE state "+state) + "'"
-	}
 	wantState := func(want string) {
 		t.Helper()
-		if got := node.MustSh(fmt.Sprintf(haproxy, "show stat") + " | grep ^apiserver,cp1, | cut -d, -f18"); !strings.HasPrefix(got, want) {
+		if got := node.MustSh(lab.AskHAProxy("show stat") + " | grep ^apiserver,cp1, | cut -d, -f18"); !strings.HasPrefix(got, want) {
 			t.Fatalf("haproxy has the node as %s, want %s", got, want)
 		}
 	}
 	start := time.Now()
 	args := []string{"upgrade", "--to=1.34.3", "--etcd=3.6.12", withoutStandIn}
-	run := node.StartKubestep(slices.Concat(args, unattended, []string{"--before-api-down", hook("maint"), "--after-api-up", hook("ready")})...)
+	run := node.StartKubestep(slices.Concat(args, unattended, lab.HAProxyHooks())...)
 	run.WaitForOutput("stopping etcd")
 	kill(t, run)
 	wantState("MAINT")

@@ -94,6 +94,9 @@ func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
 	if s.noStandIn {
 		command = append(command, "--stand-in=false")
 	}
+	if s.drains {
+		command = append(command, lab.HAProxyHooks()...)
+	}
 	return command
 }
 
