@@ -9,6 +9,7 @@ import (
 	"kubestep/manifest"
 	"kubestep/node/standin"
 	"kubestep/upgrade/model"
+	"kubestep/upgrade/staticpod"
 )
 
 func withStandIn(req model.Request) model.Request {
@@ -102,4 +103,42 @@ func TestTheSettleTimeEndsWithoutTheStandIn(t *testing.T) {
 			n.failf("the stand-in served as the settle time began: %t, and as it ended: %t", atFirst, atLast)
 		}
 	})
+}
+
+func TestInALargeClusterTheClientsReconnectBeforeTheNewAPIServerStarts(t *testing.T) {
+	for large, want := range map[bool]time.Duration{false: 0, true: 4 * time.Second} {
+		simulate(t, func(n *simNode) {
+			n.large = large
+			var stopped time.Time
+			var waited time.Duration
+			n.when("waiting for the kubelet to remove the old pod", func() {
+				stopped = time.Now()
+				n.when("starting kube-apiserver", func() { waited = time.Since(stopped) })
+			})
+			n.want(n.run(withStandIn(to("1.33.5", manifest.APIServer))), model.OutcomeDone, model.Done)
+			if waited <= want || waited > want+time.Second {
+				n.failf("large: %t; the new pod was started %s after the old one's exit, want just over %s", large, waited, want)
+			}
+		})
+	}
+}
+
+func TestUnchangedClientsStartOnceTheAPIServerPassesItsProbes(t *testing.T) {
+	for name, req := range map[string]model.Request{
+		"after its own step": to("1.33.5", manifest.APIServer), "after etcd's step": etcdTo("3.5.33"), "after an undo": to("1.33.91"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(n *simNode) {
+				n.run(req)
+				started := func(c manifest.Component) time.Time {
+					return ask(n, func() time.Time { return n.kubelet.serving(c).running().Started })
+				}
+				for _, client := range []manifest.Component{manifest.ControllerManager, manifest.Scheduler} {
+					if after := started(client).Sub(started(manifest.APIServer)); after <= 0 || after >= staticpod.StableTime {
+						n.failf("%s started %s after the API server", client, after)
+					}
+				}
+			})
+		})
+	}
 }

@@ -116,7 +116,10 @@ func (n simRuntime) Rehearse(ctx context.Context, request rehearsal.Request) (re
 func (simRuntime) CheckDetection(context.Context, []manifest.File) []lint.Finding { return nil }
 func (simRuntime) ImageRisks(context.Context, []manifest.Image) []lint.Finding    { return nil }
 
-func (simRuntime) StandInFacts(manifest.File) standin.Facts {
+func (n simRuntime) StandInFacts(manifest.File) standin.Facts {
+	if n.large {
+		return standin.Facts{AvailableMemory: 8 << 30, APIServerMemory: 2 << 30}
+	}
 	return standin.Facts{AvailableMemory: 8 << 30, APIServerMemory: 300 << 20}
 }
 

@@ -44,6 +44,8 @@ type simNode struct {
 	baselineErr error
 	// oldestRequest is what the API server says of its requests in flight.
 	oldestRequest time.Duration
+	// large says that the API server holds many objects.
+	large bool
 	// noSpace is etcd's alarm of that name.
 	noSpace bool
 	// etcdUnreadable says that kubestep cannot list etcd's members.

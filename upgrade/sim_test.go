@@ -62,8 +62,11 @@ var scenarios = []scenario{
 		outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.4 v1.33.4 v1.33.5",
 	},
 	{
-		name: "stand-in", request: just(with(to("1.33.5", manifest.APIServer), func(r *model.Request) { r.StandIn = true })),
-		outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4",
+		name: "stand-in", outcome: model.OutcomeDone, tags: "3.5.32-0 v1.33.5 v1.33.4 v1.33.4", opts: settling,
+		request: func(n *simNode) model.Request {
+			n.large = true
+			return withStandIn(to("1.33.5", manifest.APIServer))
+		},
 	},
 	{
 		name: "stand-in for etcd on three nodes", outcome: model.OutcomeDone, tags: "3.6.12-0 v1.33.5 v1.33.4 v1.33.4", oneWay: true,

@@ -31,15 +31,35 @@ func (e *engine) unpause(ctx context.Context) error {
 	if err := e.unpauseTogether(ctx, first); err != nil {
 		return err
 	}
-	// The clients are of no use before the pods that they wait for.
-	waiting := func(name string) bool { return !e.isPausedClient(name) }
-	if slices.ContainsFunc(e.scratch.paused, waiting) || e.record.HasStep(isInterruptingAPI) {
+	if e.clientsMustWait("") {
 		return nil
 	}
 	return e.unpauseTogether(ctx, slices.Clone(e.scratch.paused))
 }
 
+// clientsMustWait reports whether a pod that the paused clients need is still down, other than the one that is healthy.
+func (e *engine) clientsMustWait(healthy string) bool {
+	isDown := func(name string) bool { return name != healthy && !e.isPausedClient(name) }
+	return slices.ContainsFunc(e.scratch.paused, isDown) || e.record.HasStep(func(s *model.StepState) bool {
+		return isInterruptingAPI(s) && (healthy == "" || s.File != healthy)
+	})
+}
+
 func isInterruptingAPI(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
+
+// startClientsEarly starts the paused clients that no step changes, while the last pod that they need is still
+// being verified. They count as paused until unpause has verified them, and that reports any error.
+func (e *engine) startClientsEarly(ctx context.Context, healthy string) {
+	if e.isPausedClient(healthy) || e.clientsMustWait(healthy) {
+		return
+	}
+	for _, name := range e.scratch.paused {
+		file, _ := e.Pods.Dir.Expected.Named(name)
+		if name != healthy && file.Pod != nil && !e.staysPaused(name) && e.Pods.HasGone(file) && e.Pods.Unpause(ctx, file) == nil {
+			e.Steps.FreeLease(ctx, name)
+		}
+	}
+}
 
 func (e *engine) isPausedClient(name string) bool {
 	return slices.Contains(e.scratch.pausedClients, name)
@@ -77,9 +97,10 @@ func (e *engine) staysPaused(name string) bool {
 	if slices.ContainsFunc(e.steps, func(s step) bool { return s.state.InProgress() && stopsIt(s) }) {
 		return true
 	}
-	// A paused client also waits while the other one has its step.
+	// A paused client also waits for the step in progress, and for the other client's step.
 	next := slices.IndexFunc(e.steps, func(s step) bool {
-		return s.state.Pending() && (stopsIt(s) || !e.isPausedClient(name) || !e.isPausedClient(s.Traits().Manifest))
+		comesFirst := e.isPausedClient(name) && (s.state.InProgress() || e.isPausedClient(s.Traits().Manifest))
+		return s.state.Pending() && (stopsIt(s) || !comesFirst)
 	})
 	if next < 0 || e.record.UndoCause != "" || !stopsIt(e.steps[next]) {
 		return false

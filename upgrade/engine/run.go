@@ -97,6 +97,7 @@ type scratch struct {
 // step in progress instead. Cancelling ctx abandons the run at once.
 func Run(ctx context.Context, deps Dependencies, record *model.Record, rollBack bool) {
 	e := &engine{Dependencies: deps, record: record}
+	e.Pods.WhenHealthy = e.startClientsEarly
 	err := e.begin(ctx)
 	switch {
 	case err != nil:

@@ -120,6 +120,8 @@ type StepState struct {
 	StandInEtcd []string `json:"standInEtcd,omitempty"`
 	// EarlierStandIn says that the stand-in is that of an earlier step, and so runs the old manifest.
 	EarlierStandIn bool `json:"earlierStandIn,omitempty"`
+	// StartDelay is for the stand-in to take over the old API server's watches, before the new one starts beside it.
+	StartDelay time.Duration `json:"startDelayNs,omitempty"`
 	// KeepsLease says that the controller manager's lease is left for the new pod, since other nodes have yet to be changed.
 	KeepsLease bool `json:"keepsLease,omitempty"`
 	// Source is the snapshot to restore.

@@ -81,6 +81,9 @@ func (p *planner) describe() {
 		if step.Component == manifest.APIServer && exists {
 			note("%s", p.describeShutdown(step, step.Before))
 		}
+		if step.StartDelay > 0 {
+			note("the cluster is large, so its clients get %s to reconnect before the new pod starts", step.StartDelay)
+		}
 		if step.KeepsLease {
 			note("if it was the leader, its lease is freed only as the new pod starts, " +
 				"so that it does not go to a node that has yet to be changed")

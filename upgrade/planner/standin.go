@@ -2,6 +2,7 @@ package planner
 
 import (
 	"slices"
+	"time"
 
 	"kubestep/cluster/etcd"
 	"kubestep/internal/rulebook"
@@ -9,6 +10,13 @@ import (
 	"kubestep/manifest/lint"
 	"kubestep/node/standin"
 	"kubestep/upgrade/model"
+)
+
+// When the old API server exits, its clients list their objects again from the stand-in. In a large cluster that takes
+// seconds of CPU time, as does a new server's start, and the two together delay other requests by more than a second.
+const (
+	largeAPIServer = 1 << 30 // bytes of resident memory
+	reconnectTime  = 4 * time.Second
 )
 
 // chooseStandIn gives a stand-in to each step that stops the API server, where one is wanted and can help.
@@ -20,6 +28,8 @@ func (p *planner) chooseStandIn() {
 	serves := p.opts.Offline || p.facts.Health[apiServer.Name()].Up
 	// An API server that was stopped for etcd's step comes back sooner without a stand-in.
 	stoppedAlready := false
+	// Behind the stand-in of etcd's step, the clients have moved by the time that the API server has its own.
+	clientsHaveMoved := false
 	for _, step := range p.steps {
 		if !step.InterruptsAPI() || !step.StartsPod() {
 			continue
@@ -38,6 +48,10 @@ func (p *planner) chooseStandIn() {
 			step.StandIn = p.acceptStandIn(step, p.checkStandIn(step.Before, step.After))
 		}
 		step.StandInOptional = step.StandIn && !p.req.StandIn
+		if step.StandIn && step.Component == manifest.APIServer && !clientsHaveMoved && p.facts.StandIn.APIServerMemory >= largeAPIServer {
+			step.StartDelay = reconnectTime
+		}
+		clientsHaveMoved = step.Component == manifest.Etcd && step.StandIn
 		stoppedAlready = step.Component == manifest.Etcd && !step.StandIn
 		if step.Component == manifest.APIServer {
 			apiServer, serves = step.After, true

@@ -4,6 +4,7 @@ package staticpod
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"kubestep/manifest"
@@ -79,6 +80,11 @@ func containers(o watch.Observation, pod string, selected containerFilter) []wat
 		}
 	}
 	return all
+}
+
+// isPresent reports whether any instance of a pod runs, or is still being set up or torn down.
+func isPresent(o watch.Observation, pod string) bool {
+	return slices.ContainsFunc(o.Instances(pod), func(p watch.Pod) bool { return p.Live || p.Terminating })
 }
 
 func running(o watch.Observation, pod string, selected containerFilter) []watch.Container {

@@ -49,6 +49,11 @@ func (p *Replacer) Unpause(ctx context.Context, file manifest.File) error {
 	return p.Dir.Write(file, nil)
 }
 
+// HasGone reports whether the latest observation shows nothing of a pod that Unpause would have to wait for.
+func (p *Replacer) HasGone(file manifest.File) bool {
+	return p.last.Err == "" && !isPresent(p.last, file.PodID())
+}
+
 // RemoveLabel takes the interim label off a manifest, and waits for nothing.
 func (p *Replacer) RemoveLabel(name string) error {
 	plain, label := p.Dir.read(name)

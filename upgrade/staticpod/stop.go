@@ -30,7 +30,7 @@ func (p *Replacer) stopViaLabel(ctx context.Context, r Replacement, goal stopGoa
 		return err
 	}
 	base, ok := model.InterimBase(r.InterimBases...)
-	if !ok || !slices.ContainsFunc(o.Instances(r.State.Pod), func(p watch.Pod) bool { return p.Live || p.Terminating }) {
+	if !ok || !isPresent(o, r.State.Pod) {
 		return nil
 	}
 	old, labelOnDisk := p.Dir.read(base.Name())

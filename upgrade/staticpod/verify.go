@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"kubestep/internal/retry"
@@ -95,6 +96,7 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 	proof, start := watch.NewProof(goal), p.newPodStart(r, goal)
 	var extra, ifSlow *retry.Background
 	defer func() { _, _ = extra.Stop(), ifSlow.Stop() }()
+	whenHealthy := sync.OnceFunc(func() { p.WhenHealthy(ctx, file.Name()) })
 
 	p.Progress.Activityf("starting %s", name)
 	for deadline := time.Now().Add(p.Timeout); ; {
@@ -109,6 +111,9 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 		healthy := verdict.State == watch.Stabilizing || verdict.State == watch.Proved
 		if healthy {
 			p.kubeletUnsynced = false
+		}
+		if healthy && !isStandIn {
+			whenHealthy()
 		}
 		if healthy && extra == nil && checks.OnceHealthy != nil {
 			extra = retry.Start(ctx, checks.OnceHealthy)

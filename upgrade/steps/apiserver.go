@@ -99,6 +99,9 @@ func (s *apiServerStep) restartsClientsInUndo() bool {
 
 func (s *apiServerStep) Apply(ctx context.Context) error {
 	r := s.forward()
+	if s.stopRedirect != nil {
+		r.StartDelay = s.state.StartDelay
+	}
 	clients := s.Traits().PausesClients
 	if len(clients) > 0 && !s.Pods.InPlace(r) {
 		if err := s.Pods.Begin(r); err != nil {
