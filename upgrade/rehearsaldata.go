@@ -60,9 +60,12 @@ func (s *Session) expectedOutage(plan *planner.Plan, verdict rehearsal.Verdict) 
 			apiServer = step.Before
 		}
 	}
-	shutdown := model.DefaultShutdownTimeout
+	shutdown, killEarly := model.DefaultShutdownTimeout, true
 	if apiServer.Pod != nil {
-		shutdown, _ = model.ShutdownTimeout(apiServer, s.opts.ShutdownTimeout)
+		shutdown, killEarly = model.ShutdownTimeout(apiServer, s.opts.ShutdownTimeout)
+	}
+	if killEarly && s.opts.ShutdownTimeout == nil && plan.Record.OnlyAPIServer {
+		shutdown = model.IdleShutdownTimeout
 	}
 	for _, step := range plan.Unstarted {
 		if !step.InterruptsAPI() || step.StandIn {
