@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// inFlightPath lists the requests that are queued or executing, other than long-running ones such as watches.
+// inFlightPath lists the requests that are queued or executing. A watch is listed only while it starts.
 const inFlightPath = "/debug/api_priority_and_fairness/dump_requests"
 
 // OldestRequest asks one API server for how long its oldest request has been in flight.
@@ -26,7 +26,7 @@ func (c *Client) OldestRequest(ctx context.Context, local Local) (time.Duration,
 	return oldestRequest(string(listing))
 }
 
-// oldestRequest takes the latest arrival for the present, since the request for the listing is in it too.
+// oldestRequest uses the newest arrival time as now, since the listing includes the request for it.
 func oldestRequest(listing string) (time.Duration, error) {
 	reader := csv.NewReader(strings.NewReader(listing))
 	reader.TrimLeadingSpace = true

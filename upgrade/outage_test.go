@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -72,6 +73,7 @@ func TestWhenTheControllerManagersLeaseIsFreed(t *testing.T) {
 		podRan bool
 	}{
 		"for the new pod, while the other nodes have the old version": {withStandIn(to("1.33.5")), true},
+		"the same in the last step":                                   {withStandIn(to("1.33.5", manifest.APIServer, manifest.ControllerManager)), true},
 		"for the other nodes, when they have this version":            {restart(manifest.ControllerManager), false},
 		"for the other nodes, before an outage of this one's API":     {to("1.33.5"), false},
 	} {
@@ -141,4 +143,37 @@ func TestUnchangedClientsStartOnceTheAPIServerPassesItsProbes(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPausedClientsDoNotStartOnAnAPIServerThatFailsItsChecks(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		var ran bool
+		n.when("kube-apiserver failed", func() {
+			ran = ask(n, func() bool { return n.kubelet.serves(manifest.ControllerManager) })
+		})
+		n.want(n.run(to(fmt.Sprint("1.33.", refusesKubelet), manifest.APIServer)), model.OutcomeUndone, model.RolledBack)
+		if ran || n.onEvent != nil {
+			n.failf("the controller manager ran against the API server that failed: %t", ran)
+		}
+	})
+}
+
+func TestTheNewAPIServerStartsAtOnceIfTheStandInExits(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.large = true
+		var waited time.Duration
+		n.when("to reconnect", func() {
+			exited := time.Now()
+			n.do(func() {
+				standIn := n.kubelet.serving(standin.Name)
+				standIn.exit(137)
+				standIn.restartAt = n.kubelet.now.Add(10 * time.Second)
+			})
+			n.when("starting kube-apiserver", func() { waited = time.Since(exited) })
+		})
+		n.want(n.run(withStandIn(to("1.33.5", manifest.APIServer))), model.OutcomeDone, model.Done)
+		if waited > time.Second || n.onEvent != nil {
+			n.failf("the node had no API server for %s", waited)
+		}
+	})
 }

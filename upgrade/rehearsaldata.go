@@ -60,11 +60,11 @@ func (s *Session) expectedOutage(plan *planner.Plan, verdict rehearsal.Verdict) 
 			apiServer = step.Before
 		}
 	}
-	shutdown, killEarly := model.DefaultShutdownTimeout, true
+	shutdown := model.DefaultShutdownTimeout
 	if apiServer.Pod != nil {
-		shutdown, killEarly = model.ShutdownTimeout(apiServer, s.opts.ShutdownTimeout)
+		shutdown, _ = model.ShutdownTimeout(apiServer, s.opts.ShutdownTimeout)
 	}
-	if killEarly && s.opts.ShutdownTimeout == nil && plan.Record.OnlyAPIServer {
+	if plan.Record.OnlyAPIServer && model.HasIdleShutdown(apiServer, s.opts.ShutdownTimeout) {
 		shutdown = model.IdleShutdownTimeout
 	}
 	for _, step := range plan.Unstarted {

@@ -37,26 +37,27 @@ func (e *engine) unpause(ctx context.Context) error {
 	return e.unpauseTogether(ctx, slices.Clone(e.scratch.paused))
 }
 
-// clientsMustWait reports whether a pod that the paused clients need is still down, other than the one that is healthy.
-func (e *engine) clientsMustWait(healthy string) bool {
-	isDown := func(name string) bool { return name != healthy && !e.isPausedClient(name) }
+// clientsMustWait reports whether a pod that the paused clients need is still down.
+// The manifest named by justHealthy, unless that is empty, counts as up although its step has not ended.
+func (e *engine) clientsMustWait(justHealthy string) bool {
+	isDown := func(name string) bool { return name != justHealthy && !e.isPausedClient(name) }
 	return slices.ContainsFunc(e.scratch.paused, isDown) || e.record.HasStep(func(s *model.StepState) bool {
-		return isInterruptingAPI(s) && (healthy == "" || s.File != healthy)
+		return isInterruptingAPI(s) && (justHealthy == "" || s.File != justHealthy)
 	})
 }
 
 func isInterruptingAPI(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
 
-// startClientsEarly starts the paused clients that no step changes, while the last pod that they need is still
-// being verified. They count as paused until unpause has verified them, and that reports any error.
+// startClientsEarly starts the clients that unpause would, while the last pod that they need is still being verified.
+// They count as paused until unpause has verified them.
 func (e *engine) startClientsEarly(ctx context.Context, healthy string) {
 	if e.isPausedClient(healthy) || e.clientsMustWait(healthy) {
 		return
 	}
 	for _, name := range e.scratch.paused {
 		file, _ := e.Pods.Dir.Expected.Named(name)
-		if name != healthy && file.Pod != nil && !e.staysPaused(name) && e.Pods.HasGone(file) && e.Pods.Unpause(ctx, file) == nil {
-			e.Steps.FreeLease(ctx, name)
+		if name != healthy && file.Pod != nil && !e.staysPaused(name) && e.Pods.HasGone(file) {
+			_ = e.Pods.Unpause(ctx, file) // unpause tries again, and reports an error
 		}
 	}
 }
@@ -99,8 +100,8 @@ func (e *engine) staysPaused(name string) bool {
 	}
 	// A paused client also waits for the step in progress, and for the other client's step.
 	next := slices.IndexFunc(e.steps, func(s step) bool {
-		comesFirst := e.isPausedClient(name) && (s.state.InProgress() || e.isPausedClient(s.Traits().Manifest))
-		return s.state.Pending() && (stopsIt(s) || !comesFirst)
+		runsMeanwhile := e.isPausedClient(name) && (s.state.InProgress() || e.isPausedClient(s.Traits().Manifest))
+		return s.state.Pending() && (stopsIt(s) || !runsMeanwhile)
 	})
 	if next < 0 || e.record.UndoCause != "" || !stopsIt(e.steps[next]) {
 		return false

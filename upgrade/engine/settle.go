@@ -41,7 +41,8 @@ func (e *engine) settle(ctx context.Context) error {
 	if e.Options.Settle > 0 {
 		e.Progress.Activityf("settling: every pod must stay healthy for %s", e.Options.Settle)
 	}
-	// Busy clients first get time to leave a stand-in. The pods then show that they can carry the others too.
+	// Busy clients first get time to leave a stand-in. Its watches move to the real pod when it exits, which with the
+	// default settle time is soon enough for a failure under that load to be seen.
 	standInStops := time.Now().Add(e.Options.Settle / 4)
 	betweenProbes := func() (stop bool) {
 		if e.Options.Settle > 0 && time.Now().After(standInStops) {

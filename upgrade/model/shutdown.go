@@ -12,8 +12,8 @@ import (
 // DefaultShutdownTimeout is what upstream's --shutdown-send-retry-after allows requests in flight.
 const DefaultShutdownTimeout = 2 * time.Second
 
-// While a cluster's only API server shuts down with no stand-in, every new request is refused. So if none has been in
-// flight for as long as SlowRequest, it gets IdleShutdownTimeout instead of the default.
+// While a cluster's only API server shuts down with no stand-in, every new request is refused. So the server gets
+// IdleShutdownTimeout instead of the default, unless a request has been in flight for SlowRequest just before it is stopped.
 const (
 	SlowRequest         = 100 * time.Millisecond
 	IdleShutdownTimeout = 300 * time.Millisecond
@@ -40,6 +40,13 @@ func ShutdownTimeout(file manifest.File, override *time.Duration) (timeout time.
 		return DefaultShutdownTimeout, true
 	}
 	return GracePeriod(file), false
+}
+
+// HasIdleShutdown reports whether IdleShutdownTimeout can apply to an API server.
+func HasIdleShutdown(apiServer manifest.File, override *time.Duration) bool {
+	_, killEarly := ShutdownTimeout(apiServer, override)
+	_, stoppedByLabel := InterimBase(apiServer)
+	return killEarly && override == nil && stoppedByLabel
 }
 
 // needsFullShutdown reports whether the operator has tuned the shutdown, or a kill could lose audit events.

@@ -147,6 +147,9 @@ type StepState struct {
 	AfterHookPending bool `json:"hookOwed,omitempty"`
 }
 
+// LeaseKeptFor is how long a step with KeepsLease waits for its new pod, from the write of the manifest.
+const LeaseKeptFor = 2 * time.Second
+
 // Begun reports whether the step may have changed anything.
 func (s *StepState) Begun() bool { return s.Phase != NotBegun }
 

@@ -56,7 +56,8 @@ func (p *planner) describe() {
 		standInRuns = step.StandIn && step.Component == manifest.Etcd
 		label := watch.InterimLabels()[0]
 		if step.PausesClients() {
-			note("the controller manager and the scheduler are stopped meanwhile, and their leases freed")
+			note("the controller manager and the scheduler are stopped, and their leases freed; " +
+				"they start again once the API server is back, or in their own steps if those come next")
 		}
 		if step.Component == manifest.Etcd && len(p.facts.Etcd.Members) > 1 {
 			note("if this member is etcd's leader, it first hands that over")
@@ -85,8 +86,8 @@ func (p *planner) describe() {
 			note("the cluster is large, so its clients get %s to reconnect before the new pod starts", step.StartDelay)
 		}
 		if step.KeepsLease {
-			note("if it was the leader, its lease is freed only as the new pod starts, " +
-				"so that it does not go to a node that has yet to be changed")
+			note("if it was the leader, its lease is kept for the new pod for up to %s, "+
+				"so that it does not go to a node that has yet to be changed", model.LeaseKeptFor)
 		} else if step.Component == manifest.ControllerManager && exists {
 			note("if it was the leader, its lease is freed once it has stopped")
 		}
@@ -131,8 +132,8 @@ func (p *planner) describeShutdown(step *model.StepState, apiServer manifest.Fil
 		return fmt.Sprintf("the old API server gets its full %s to shut down", timeout)
 	}
 	text := fmt.Sprintf("the old API server is killed %s into its shutdown", timeout)
-	if p.opts.ShutdownTimeout == nil && p.onlyAPIServer() && !step.StandIn {
-		text += fmt.Sprintf(", or after %s if it has no slow request in flight", model.IdleShutdownTimeout)
+	if p.onlyAPIServer() && !step.StandIn && model.HasIdleShutdown(apiServer, p.opts.ShutdownTimeout) {
+		text += fmt.Sprintf(", or after %s if it reports no slow request beforehand", model.IdleShutdownTimeout)
 	}
 	return text
 }

@@ -8,9 +8,9 @@ import (
 	"kubestep/upgrade/model"
 )
 
-// chooseNextLeader keeps the controller manager's lease on this node while another node has yet to get the new version.
+// keepLeaseForNewPod keeps the controller manager's lease on this node while another node has yet to get the new version.
 // A freed lease goes to whichever standby asks first, and each new leader must fill its caches before it works.
-func (p *planner) chooseNextLeader() {
+func (p *planner) keepLeaseForNewPod() {
 	if p.inventory == nil || slices.ContainsFunc(p.steps, (*model.StepState).PausesClients) {
 		return // the other nodes have to take over while this one has no API
 	}

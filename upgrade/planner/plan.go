@@ -54,7 +54,7 @@ func Make(facts *Facts, req model.Request, opts model.Options) (*Plan, error) {
 		p.clearInterim()
 		p.attachFiles()
 		p.chooseStandIn()
-		p.chooseNextLeader()
+		p.keepLeaseForNewPod()
 	}
 	p.checkManifests()
 	p.checkSkew()

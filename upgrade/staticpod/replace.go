@@ -23,7 +23,8 @@ type Replacer struct {
 	ShutdownTimeout *time.Duration
 	// MayStopSooner reports whether an API server that is about to be stopped needs only model.IdleShutdownTimeout.
 	MayStopSooner func(context.Context, manifest.File) bool
-	// WhenHealthy is called with a manifest's name as its pod begins the time for which it must pass its probes.
+	// WhenHealthy is called with a manifest's name once its pod passes its probes and checks, before StableTime is over.
+	// It must not wait.
 	WhenHealthy func(ctx context.Context, name string)
 
 	// kubeletUnsynced says that the kubelet was found waiting for its first sync.
@@ -41,8 +42,9 @@ type Replacement struct {
 	MayStop func(context.Context) error
 	// BeforeStart, if set, is called once the old pod has stopped, just before To is written. It may be called again.
 	BeforeStart func() error
-	// StartDelay is the time between the old pod's end and the write of To.
+	// StartDelay is the time between the old pod's end and the write of To. It holds only while StandIn runs.
 	StartDelay time.Duration
+	StandIn    manifest.File
 	// KeepsPod says that the pod which To describes was never replaced, so it need not be new.
 	KeepsPod bool
 	// Undo says that the replacement goes from After back to Before.
@@ -94,16 +96,20 @@ func (p *Replacer) Replace(ctx context.Context, r Replacement) error {
 }
 
 func (p *Replacer) delayStart(ctx context.Context, r Replacement) error {
-	if r.StartDelay == 0 {
+	if r.StartDelay == 0 || r.StandIn.Pod == nil {
 		return nil
 	}
 	p.Progress.Activityf("waiting %s for the old pod's clients to reconnect", r.StartDelay)
 	for end := time.Now().Add(r.StartDelay); time.Now().Before(end); p.Node.Wait(ctx, min(time.Until(end), backstop)) {
-		if _, err := p.Observe(ctx); err != nil {
+		o, err := p.Observe(ctx)
+		if err != nil {
 			return err
 		}
+		if isPresent(o, r.State.Pod) || len(running(o, r.StandIn.PodID(), anyContainer)) == 0 {
+			break
+		}
 	}
-	return p.StopOld(ctx, r) // the interim pod may have started meanwhile
+	return p.StopOld(ctx, r) // the kubelet may have started the interim pod
 }
 
 // InPlace reports whether an earlier attempt has already written the new manifest.

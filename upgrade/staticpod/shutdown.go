@@ -30,7 +30,7 @@ func (p *Replacer) newShutdownTimer(file manifest.File) *shutdownTimer {
 // timerForStop is newShutdownTimer for a pod that has not been told to stop yet, and so can still be asked about its requests.
 func (p *Replacer) timerForStop(ctx context.Context, file manifest.File) *shutdownTimer {
 	t := p.newShutdownTimer(file)
-	if t.killEarly && !t.byOperator && p.MayStopSooner(ctx, file) {
+	if model.HasIdleShutdown(file, p.ShutdownTimeout) && p.MayStopSooner(ctx, file) {
 		t.timeout = model.IdleShutdownTimeout
 	}
 	return t

@@ -58,7 +58,7 @@ func (p *Replacer) stopViaLabel(ctx context.Context, r Replacement, goal stopGoa
 	return nil
 }
 
-// awaitTermination follows a pod whose manifest was the timer's, and now has an interim label or is gone.
+// awaitTermination follows the pod that a timer was made for, whose manifest now has an interim label or is gone.
 // It returns Gone, Replaced if the interim pod has started, or Waiting if the kubelet stops no pod.
 func (p *Replacer) awaitTermination(
 	ctx context.Context, pod string, timer *shutdownTimer, label string, goal stopGoal,

@@ -112,9 +112,6 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 		if healthy {
 			p.kubeletUnsynced = false
 		}
-		if healthy && !isStandIn {
-			whenHealthy()
-		}
 		if healthy && extra == nil && checks.OnceHealthy != nil {
 			extra = retry.Start(ctx, checks.OnceHealthy)
 		}
@@ -125,6 +122,9 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 		started, slowErr := ifSlow.Result()
 		if started {
 			proof.HasStarted()
+		}
+		if healthy && !isStandIn && (extra == nil || checked && checkErr == nil) {
+			whenHealthy()
 		}
 
 		wait := ProbeInterval
@@ -143,7 +143,9 @@ func (p *Replacer) prove(ctx context.Context, r Replacement, goal watch.Goal, ch
 			}
 		case verdict.State == watch.Stabilizing:
 			p.Progress.Activityf("%s is healthy, and must stay so for %s", name, StableTime)
-			wait = min(verdict.Remaining, stableProbeInterval/2)
+			if wait = min(verdict.Remaining, stableProbeInterval/2); extra != nil && !checked {
+				wait = min(wait, ProbeInterval)
+			}
 		case extra == nil || checked:
 			if !isStandIn {
 				p.track(file.Name(), proof)

@@ -100,7 +100,7 @@ func (s *apiServerStep) restartsClientsInUndo() bool {
 func (s *apiServerStep) Apply(ctx context.Context) error {
 	r := s.forward()
 	if s.stopRedirect != nil {
-		r.StartDelay = s.state.StartDelay
+		r.StartDelay, r.StandIn = s.state.StartDelay, s.standIn
 	}
 	clients := s.Traits().PausesClients
 	if len(clients) > 0 && !s.Pods.InPlace(r) {
@@ -187,7 +187,8 @@ func (f *Factory) APIServes(ctx context.Context) bool {
 	return f.Pods.Dir.Equals(apiServer) && f.Pods.Serves(ctx, apiServer)
 }
 
-// MayStopSooner is for staticpod.Replacer. A server that is slow to answer, or does not say, counts as busy.
+// MayStopSooner reports whether an API server is the only one, has no stand-in, and has no slow request in flight.
+// One that is slow to answer, or does not say, counts as busy.
 func (f *Factory) MayStopSooner(ctx context.Context, apiServer manifest.File) bool {
 	hasStandIn := f.Record.HasStep(func(s *model.StepState) bool { return s.InProgress() && s.StandIn })
 	if f.API == nil || !f.Record.OnlyAPIServer || hasStandIn {

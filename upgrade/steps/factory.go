@@ -64,8 +64,9 @@ type Factory struct {
 	API     API
 	Outside Outside
 
-	// stopRedirect is set while a stand-in takes the API server's connections.
+	// stopRedirect is set while a stand-in takes the API server's connections, and standIn is then its manifest.
 	stopRedirect func()
+	standIn      manifest.File
 }
 
 // Outside is what steps use besides the node and the Kubernetes API.

@@ -12,6 +12,7 @@ import (
 
 	"kubestep/cluster"
 	"kubestep/manifest"
+	"kubestep/upgrade/model"
 	"kubestep/upgrade/staticpod"
 )
 
@@ -25,7 +26,7 @@ func (s *podStep) leaderCheck(ctx context.Context, r staticpod.Replacement) func
 		return nil
 	}
 	if s.state.KeepsLease && !r.Undo {
-		s.awaitCandidate(ctx, r.To)
+		s.awaitOpenPort(ctx, r.To)
 	}
 	if !s.freeLease(ctx, r.To) || r.Undo && s.OutsideCause(ctx) != nil {
 		return nil
@@ -36,11 +37,11 @@ func (s *podStep) leaderCheck(ctx context.Context, r staticpod.Replacement) func
 	}
 }
 
-// awaitCandidate returns just before a new pod first asks for its lease, which it does right after it has opened its
-// port. Any standby may take the lease from a pod that is slower than the limit.
-func (f *Factory) awaitCandidate(ctx context.Context, file manifest.File) {
-	const limit, interval = 2 * time.Second, 5 * time.Millisecond
-	_ = wait.PollUntilContextTimeout(ctx, interval, limit, true, func(ctx context.Context) (bool, error) {
+// awaitOpenPort returns just before a new pod first asks for its lease, which it does right after it has opened its
+// port. Any standby may take the lease from a pod that is slow to start.
+func (f *Factory) awaitOpenPort(ctx context.Context, file manifest.File) {
+	const interval = 5 * time.Millisecond
+	_ = wait.PollUntilContextTimeout(ctx, interval, model.LeaseKeptFor, true, func(ctx context.Context) (bool, error) {
 		return !f.Node.RefusesConnections(ctx, file), nil
 	})
 }

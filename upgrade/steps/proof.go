@@ -60,7 +60,8 @@ func (f *Factory) elections(ctx context.Context) []cluster.Election {
 			continue
 		}
 		elections = append(elections, cluster.ElectionOf(file))
-		if interruptedAPI {
+		kept := f.Record.HasStep(func(s *model.StepState) bool { return s.Component == component && s.KeepsLease && s.Pending() })
+		if interruptedAPI && !kept {
 			f.freeLease(ctx, file)
 		}
 	}

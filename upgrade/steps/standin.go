@@ -96,6 +96,7 @@ func (f *Factory) startStandIn(ctx context.Context, running, from manifest.File,
 		return &standInError{fmt.Errorf("sending connections to the stand-in: %w", err)}
 	}
 	renewal := retry.Start(ctx, service.RenewHold)
+	f.standIn = file
 	f.stopRedirect = func() {
 		_ = renewal.Stop() // with other API servers, the address is never missed
 		stopSteering()
