@@ -84,7 +84,10 @@ func (r *result) run(t *trial, node *lab.Node, command []string, exitCode int) {
 }
 
 func prepareKubestep(t *trial, s scenario, _ *lab.Node) []string {
-	command := []string{"kubestep", "upgrade", "--to", s.to, "--yes", "--renew-certs=false", "--settle", "0s", "-o", "json"}
+	command := []string{"kubestep", "upgrade", "--to", s.to, "--yes", "--renew-certs=false", "-o", "json"}
+	if !s.settles {
+		command = append(command, "--settle", "0s")
+	}
 	if s.toEtcd != "" {
 		command = append(command, "--etcd", labtest.EtcdVersion(t, s.toEtcd))
 	}

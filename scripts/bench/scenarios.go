@@ -21,20 +21,23 @@ type scenario struct {
 	shape string
 	// crash puts an image that exits at once under the new API server's tag.
 	crash bool
-	// With noStandIn, kubeadm's run is that of the scenario named by baseline. With drains, hooks drain the load balancer.
-	noStandIn, drains bool
-	baseline          string
+	// These are kubestep's settings: no stand-in, hooks that drain the load balancer, and the default settle time.
+	// kubeadm's run is then that of the scenario named by baseline.
+	noStandIn, drains, settles bool
+	baseline                   string
 }
 
 var scenarios = []scenario{
 	{name: "patch", from: "1.34.0", to: "1.34.3"},
 	{name: "patch-no-stand-in", from: "1.34.0", to: "1.34.3", noStandIn: true, baseline: "patch"},
+	{name: "patch-settle", from: "1.34.0", to: "1.34.3", settles: true, baseline: "patch"},
 	{name: "minor", from: "1.33.4", to: "1.34.3", fromEtcd: "3.5", toEtcd: "3.6"},
 	{name: "crash", from: "1.34.0", to: "1.34.3", crash: true, noStandIn: true},
 	{name: "loaded", from: "1.34.0", to: "1.34.3", shape: "loaded"},
 	{name: "loaded-no-stand-in", from: "1.34.0", to: "1.34.3", shape: "loaded", noStandIn: true, baseline: "loaded"},
 	{name: "haproxy-patch", from: "1.34.0", to: "1.34.3", shape: "worker"},
 	{name: "haproxy-drained", from: "1.34.0", to: "1.34.3", shape: "worker", noStandIn: true, drains: true, baseline: "haproxy-patch"},
+	{name: "haproxy-settle", from: "1.34.0", to: "1.34.3", shape: "worker", settles: true, baseline: "haproxy-patch"},
 	{name: "haproxy-minor", from: "1.33.4", to: "1.34.3", fromEtcd: "3.5", toEtcd: "3.6", shape: "worker"},
 	{name: "haproxy-loaded", from: "1.34.0", to: "1.34.3", shape: "loaded-worker"},
 	{name: "keepalived-patch", from: "1.34.0", to: "1.34.3", shape: "keepalived"},
