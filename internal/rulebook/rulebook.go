@@ -17,7 +17,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 
 	"kubestep/manifest/lint"
@@ -40,17 +39,15 @@ func All() []Entry { return slices.Clone(entries()) }
 
 // Lookup finds a rule. The error for an unknown one suggests the nearest name.
 func Lookup(rule lint.Rule) (Entry, error) {
-	const furthest = 3
-	nearest, distance := lint.Rule(""), furthest+1
+	const typos = 3
+	var names []string
 	for _, entry := range entries() {
 		if entry.Name == rule {
 			return entry, nil
 		}
-		if d := levenshtein.ComputeDistance(string(rule), string(entry.Name)); d < distance {
-			nearest, distance = entry.Name, d
-		}
+		names = append(names, string(entry.Name))
 	}
-	if nearest != "" {
+	if nearest := lint.Nearest(string(rule), names, typos); nearest != "" {
 		return Entry{}, fmt.Errorf("there is no rule %q; did you mean %q?", rule, nearest)
 	}
 	return Entry{}, fmt.Errorf("there is no rule %q; \"kubestep lint --list-rules\" names them all", rule)

@@ -6,20 +6,24 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// nearest returns the candidate that a name is most likely a typo for, or "".
-func nearest(name string, candidates []string) string {
+// Nearest returns the candidate that a name is most likely a typo for, or "" if none is within that many typos.
+func Nearest(name string, candidates []string, typos int) string {
 	const maxLength = 100
 	if len(name) > maxLength {
 		return ""
 	}
-	// Allow one typo for every four letters, or short names would all resemble each other.
-	best, bestDistance := "", min(len(name)/4, 3)+1
+	best, bestDistance := "", typos+1
 	for _, candidate := range candidates {
 		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < bestDistance {
 			best, bestDistance = candidate, d
 		}
 	}
 	return best
+}
+
+// nearest allows one typo for every four letters, or short names would all resemble each other.
+func nearest(name string, candidates []string) string {
+	return Nearest(name, candidates, min(len(name)/4, 3))
 }
 
 // suggest makes "did you mean" the hint, if a candidate is near enough.

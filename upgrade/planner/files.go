@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"kubestep/cluster"
 	"kubestep/internal/disk"
 	"kubestep/internal/shell"
@@ -69,13 +67,13 @@ func (p *planner) fileHint(path string, named []string) string {
 			return "that is a manifest: pass it without --file"
 		}
 	}
-	if len(named) > 0 {
-		distance := func(name string) int { return levenshtein.ComputeDistance(filepath.Base(name), filepath.Base(path)) }
-		const furthest = 3
-		if nearest := slices.MinFunc(named,
-			func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= furthest {
-			return "did you mean " + nearest + "?"
-		}
+	const typos = 3
+	var bases []string
+	for _, name := range named {
+		bases = append(bases, filepath.Base(name))
+	}
+	if nearest := lint.Nearest(filepath.Base(path), bases, typos); nearest != "" {
+		return "did you mean " + named[slices.Index(bases, nearest)] + "?"
 	}
 	return "give its path on the node; to add a file, pass the manifest that names it too"
 }

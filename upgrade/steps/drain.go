@@ -30,6 +30,9 @@ func (s *drainStep) Check(context.Context) error {
 
 // Prepare keeps the running kubelet first, since a drain can take minutes.
 func (s *drainStep) Prepare(context.Context) error {
+	if s.state.Action == model.ActionUncordon {
+		return nil
+	}
 	return (&kubeletStep{&podStep{s.Factory, s.Record.StepFor(model.ActionKubelet)}}).keepRunningKubelet()
 }
 

@@ -3,23 +3,23 @@ package cli
 import (
 	"errors"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"kubestep/manifest/lint"
 )
 
 // suggestFlag returns the start of a hint that names the flag nearest to an unknown one, or "".
-func suggestFlag(cmd *cobra.Command, err error) (hint string) {
+func suggestFlag(cmd *cobra.Command, err error) string {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return ""
 	}
+	var flags []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flags = append(flags, flag.Name) })
 	name := unknown.GetSpecifiedName()
-	nearest := min(3, len(name)/2+1)
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if distance := levenshtein.ComputeDistance(name, flag.Name); distance < nearest {
-			nearest, hint = distance, "did you mean --"+flag.Name+"? "
-		}
-	})
-	return hint
+	if nearest := lint.Nearest(name, flags, min(2, len(name)/2)); nearest != "" {
+		return "did you mean --" + nearest + "? "
+	}
+	return ""
 }
