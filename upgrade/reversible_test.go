@@ -163,3 +163,10 @@ func TestTheStagesOfARestore(t *testing.T) {
 		})
 	}
 }
+
+func TestAReversibleUpgradeIsRefusedWithoutASnapshot(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.loseManifest(manifest.Etcd)
+		n.wantRefused(n.run(with(to("1.34.3"), func(r *model.Request) { r.Reversible = true })), model.RuleNoSnapshot)
+	})
+}

@@ -185,7 +185,9 @@ func (k *simKubelet) keepRunning(p *simPod) {
 			p.data = k.n.openData(p.file)
 		}
 	case c != nil && k.crashes(p, k.now.Sub(c.Started)):
-		p.exit(1)
+		if p.exit(1); p.component == manifest.Etcd {
+			k.n.lastEtcdCrash = k.now
+		}
 		if p.restartAt = k.now.Add(time.Second); len(p.containers) > 1 {
 			p.restartAt = k.now.Add(10 * time.Second)
 			k.events = append(k.events, watch.Event{At: k.now, Cause: watch.CrashLoop, Pod: p.file.PodID(), UID: p.uid, Text: "CrashLoopBackOff"})

@@ -236,7 +236,8 @@ func (n *simNode) command(req model.Request, opts model.Options, faults ...fault
 	process := &simProcess{opts: opts, faults: faults, kill: kill, started: time.Now()}
 	n.do(func() {
 		n.process = process
-		n.tracef("=== %s to %s, etcd %s, %v %v, keep %d, faults %v", req.Kind, req.To, req.Etcd, req.Components, req.Images, opts.Keep, faults)
+		n.tracef("=== %s to %s, reversible: %t, etcd %s, %v %v, keep %d, faults %v",
+			req.Kind, req.To, req.Reversible, req.Etcd, req.Components, req.Images, opts.Keep, faults)
 	})
 	session := newSession(opts, n.deps())
 	r := result{Record: &model.Record{}}

@@ -32,7 +32,7 @@ type promises struct {
 	// ownVersions are the contents that the operator has written into the shared file by hand.
 	ownVersions []string
 
-	lastFault time.Time
+	lastFault, lastEtcdCrash time.Time
 }
 
 func (n *simNode) notePlan(plan *Plan) {
@@ -83,7 +83,8 @@ func (n *simNode) checkManifests() {
 	all := n.manifestsOnDisk()
 	for component, m := range all {
 		apiServer, ok := all[manifest.APIServer]
-		if lead := m.version.MinorsAfter(apiServer.version); ok && component.IsKubernetes() && !m.version.IsZero() && (lead > 0 || lead < -1) {
+		tooNew, tooOld := m.version.MinorsAfter(apiServer.version) > 0, m.version.MinorsAfter(apiServer.actsAs()) < -1
+		if ok && component.IsKubernetes() && !m.version.IsZero() && (tooNew || tooOld) {
 			n.failf("%s is at %s beside an API server at %s", component, m.version, apiServer.version)
 		}
 	}
@@ -110,6 +111,8 @@ func (n *simNode) checkManifestChange(before, after map[manifest.Component]simMa
 		case !exists:
 		case component == manifest.APIServer && now.actsAs().MinorsAfter(old.actsAs()) < 0 && now.actsAs().MinorsAfter(n.provedMinor) < 0 && !slices.Contains(process.opts.Skip, model.RuleDowngrade):
 			n.failf("the API server went back from %s, where it was proved, without consent", n.provedMinor.Series())
+		case component == manifest.APIServer && minors < 0 && now.actsAs().MinorsAfter(old.actsAs()) == 0 && !n.hasQuorum():
+			// A repair takes back a reversible upgrade, which loses nothing, and etcd can give no snapshot.
 		case component == manifest.APIServer && minors != 0 && !process.undoing && !process.tookSnapshot:
 			n.failf("the API server crossed a minor with no snapshot from this command")
 		case component != manifest.Etcd:
@@ -168,15 +171,18 @@ func (n *simNode) checkStepBegan(step model.Step) {
 	}
 	states := process.plan.planned.Record.Steps
 	state := states[slices.IndexFunc(states, (*model.StepState).Pending)]
-	if !state.IsRepair() && (!process.holdsLock || !process.checkedCluster) {
+	// The lock may be lost just after the run has seen that it is held. The run looks again before it changes anything.
+	justMarked := len(process.effects) > 0 && process.effects[len(process.effects)-1] == "mark the lock"
+	if !state.IsRepair() && (!process.holdsLock && !justMarked || !process.checkedCluster) {
 		n.failf("a step that is no repair began with the lock held: %t, and the cluster checked: %t", process.holdsLock, process.checkedCluster)
 	}
 }
 
 func (n *simNode) checkStepEnded(step model.Step) {
-	// A fault in the last second may have come after the proof, while a stand-in was being removed.
+	// A fault or a crash of etcd in the last second may have come after the proof, while a stand-in was being removed.
 	want := map[model.Result][]byte{model.Done: step.After.Data, model.RolledBack: step.Before.Data}[step.Result]
-	if want != nil && step.Action != model.ActionWrite && n.kubelet.now.Sub(n.lastFault) > time.Second {
+	if want != nil && step.Action != model.ActionWrite && n.kubelet.now.Sub(n.lastFault) > time.Second &&
+		(step.Component == manifest.Etcd || n.kubelet.now.Sub(n.lastEtcdCrash) > time.Second) {
 		p := n.kubelet.serving(step.Component)
 		if p == nil || p.uid != readSimManifest(want).uid || time.Since(p.running().Started) < staticpod.StableTime {
 			n.failf("%s was called %s without proof", step.Component, step.Result)
@@ -207,7 +213,8 @@ func (n *simNode) checkRun(r result) {
 			needed[step.Source] = true
 			upgradedMinor := step.Action == model.ActionSwap && step.Minors() > 0 && step.InterruptsAPI()
 			switch {
-			case upgradedMinor && step.Result == model.RolledBack:
+			case step.ImageMinors() > 0 && step.InterruptsAPI() && step.Result == model.RolledBack,
+				upgradedMinor && step.Result == model.RolledBack:
 				n.wayBack = slices.DeleteFunc(n.wayBack, func(path string) bool { return filepath.Dir(path) == record.Dir })
 			case upgradedMinor && record.Outcome == model.OutcomeDone:
 				n.wayBack = slices.DeleteFunc(n.wayBack, func(path string) bool { return runNumber(path) < runNumber(record.Dir+"/") })

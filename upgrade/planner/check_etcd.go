@@ -135,7 +135,7 @@ func (p *planner) wantSnapshot(step *model.StepState) {
 		return
 	}
 	severity := lint.Error
-	if step.Minors() <= 0 && !step.WasUp {
+	if max(step.Minors(), step.ImageMinors()) <= 0 && !step.WasUp {
 		severity = lint.Warning // a repair that changes no data
 	}
 	p.findings.Add(severity, model.RuleNoSnapshot, manifest.Etcd,

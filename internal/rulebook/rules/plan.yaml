@@ -334,7 +334,7 @@ rules:
     severity: error
     summary: No etcd member answers, so no snapshot can be taken.
     explanation: |
-      One is taken before every change to etcd and every Kubernetes minor. It is a warning for a repair within one minor.
+      One is taken before every change to etcd and every Kubernetes minor. It is a warning for a repair that goes to no newer minor.
   - name: etcd-restore-stage
     severity: error
     skippable: false
