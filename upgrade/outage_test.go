@@ -177,3 +177,19 @@ func TestTheNewAPIServerStartsAtOnceIfTheStandInExits(t *testing.T) {
 		}
 	})
 }
+
+func TestTheUndoOfTheControllerManagerDoesNotWaitForThePausedScheduler(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		var waited time.Duration
+		n.when("starting kube-controller-manager", func() {
+			began := time.Now()
+			n.when("kube-controller-manager failed", func() { waited = time.Since(began) })
+		})
+		run := n.run(withImage("1.33.5", manifest.ControllerManager, "v1.33.91"))
+		n.want(run, model.OutcomeUndone, model.Done, model.RolledBack, model.Skipped)
+		n.wantAtRest("3.5.32-0 v1.33.5 v1.33.4 v1.33.4")
+		if waited >= staticpod.StableTime || n.onEvent != nil {
+			n.failf("the undo began %s after the pod's start", waited)
+		}
+	})
+}

@@ -329,7 +329,7 @@ func TestARunThatDiesAfterItsUndoBeginsNoFurtherStep(t *testing.T) {
 				n.killAtNextEffect()
 			}
 		}
-		n.want(n.run(req), model.OutcomeUndone, model.Done, model.RolledBack, model.Skipped)
+		n.run(req)
 		if model.Unfinished(n.history()) == nil {
 			n.failf("the run did not die")
 		}

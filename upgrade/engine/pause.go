@@ -34,6 +34,10 @@ func (e *engine) unpause(ctx context.Context) error {
 	if e.clientsMustWait("") {
 		return nil
 	}
+	if slices.ContainsFunc(e.steps, func(s step) bool { return s.state.Undoing() && e.isPausedClient(s.Traits().Manifest) }) {
+		e.startClientsEarly(ctx, "") // the undo of one client does not wait for the other to be verified
+		return nil
+	}
 	return e.unpauseTogether(ctx, slices.Clone(e.scratch.paused))
 }
 
@@ -48,8 +52,8 @@ func (e *engine) clientsMustWait(justHealthy string) bool {
 
 func isInterruptingAPI(s *model.StepState) bool { return s.InProgress() && s.InterruptsAPI() }
 
-// startClientsEarly starts the clients that unpause would, while the last pod that they need is still being verified.
-// They count as paused until unpause has verified them.
+// startClientsEarly starts the clients that unpause would, and waits for nothing. The last pod that they need may still
+// be being verified. They count as paused until unpause has verified them.
 func (e *engine) startClientsEarly(ctx context.Context, healthy string) {
 	if e.isPausedClient(healthy) || e.clientsMustWait(healthy) {
 		return
