@@ -193,3 +193,12 @@ func TestTheUndoOfTheControllerManagerDoesNotWaitForThePausedScheduler(t *testin
 		}
 	})
 }
+
+func TestARunIsNotDoneIfTheAPIServerExitsAsTheStandInGoes(t *testing.T) {
+	simulate(t, func(n *simNode) {
+		n.when("removing the stand-in", func() { n.do(func() { n.inject(apiServerExits, "") }) })
+		run := n.run(withStandIn(to("1.33.5", manifest.APIServer)))
+		n.want(run, model.OutcomeUndone, model.RolledBack)
+		n.wantAtRest(startTags)
+	})
+}

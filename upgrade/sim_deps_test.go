@@ -151,7 +151,7 @@ func (n simRuntime) Stop(_ context.Context, id string, grace time.Duration) erro
 					n.failf("%s was denied its grace period", p.component)
 				}
 				timeout := model.DefaultShutdownTimeout
-				if len(n.peers) == 0 && !n.steered && n.oldestRequest < model.SlowRequest {
+				if n.process.plan.planned.Record.OnlyAPIServer && !n.steered && n.oldestRequest < model.SlowRequest {
 					timeout = model.IdleShutdownTimeout
 				}
 				if grace == 0 && n.kubelet.healthy(p) || grace == 0 && !p.stopping.IsZero() && time.Since(p.stopping) < timeout && time.Since(c.Started) > 5*time.Second {

@@ -33,6 +33,8 @@ type promises struct {
 	ownVersions []string
 
 	lastFault, lastEtcdCrash time.Time
+	// mayDowngrade are the runs that began to change a manifest with consent to go back a minor.
+	mayDowngrade []string
 }
 
 func (n *simNode) notePlan(plan *Plan) {
@@ -93,6 +95,10 @@ func (n *simNode) checkManifests() {
 // checkManifestChange holds of each single change that a run makes to the manifests directory.
 func (n *simNode) checkManifestChange(before, after map[manifest.Component]simManifest) {
 	process := n.process
+	run := process.plan.planned.Record.ID
+	if slices.Contains(process.opts.Skip, model.RuleDowngrade) {
+		n.mayDowngrade = append(n.mayDowngrade, run)
+	}
 	for component, old := range before {
 		now, exists := after[component]
 		if exists && now.uid == old.uid {
@@ -109,7 +115,7 @@ func (n *simNode) checkManifestChange(before, after map[manifest.Component]simMa
 		case !exists && !hidden && !slices.Contains(process.opts.Skip, "component-removal"):
 			n.failf("the manifest of %s was deleted without consent", component)
 		case !exists:
-		case component == manifest.APIServer && now.actsAs().MinorsAfter(old.actsAs()) < 0 && now.actsAs().MinorsAfter(n.provedMinor) < 0 && !slices.Contains(process.opts.Skip, model.RuleDowngrade):
+		case component == manifest.APIServer && now.actsAs().MinorsAfter(old.actsAs()) < 0 && now.actsAs().MinorsAfter(n.provedMinor) < 0 && !slices.Contains(n.mayDowngrade, run):
 			n.failf("the API server went back from %s, where it was proved, without consent", n.provedMinor.Series())
 		case component == manifest.APIServer && minors < 0 && now.actsAs().MinorsAfter(old.actsAs()) == 0 && !n.hasQuorum():
 			// A repair takes back a reversible upgrade, which loses nothing, and etcd can give no snapshot.

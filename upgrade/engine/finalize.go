@@ -19,6 +19,7 @@ const editedHint = "check the changed file, and run `kubestep doctor` to see whi
 func (e *engine) finalize(ctx context.Context, err error) {
 	record := e.record
 	e.stopClusterProof()
+	e.Pods.StopMonitoring()
 	e.Steps.CleanUp(ctx, err == nil)
 	if ctx.Err() != nil {
 		record.Error, record.Hint = "interrupted", e.resumeHint()

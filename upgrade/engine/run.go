@@ -52,6 +52,8 @@ type StepFactory interface {
 	StopSteering()
 	// StopStandIn has the kubelet stop a stand-in that gets no new connections. It waits for nothing.
 	StopStandIn()
+	// RemoveStandIn waits until a stand-in has gone, or a monitored pod has failed.
+	RemoveStandIn(ctx context.Context)
 	// CleanUp removes whatever a step of this run, or of one that died, has left for the time being.
 	CleanUp(ctx context.Context, clusterWorks bool)
 }

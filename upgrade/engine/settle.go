@@ -56,6 +56,11 @@ func (e *engine) settle(ctx context.Context) error {
 	if err := e.awaitClusterProof(ctx); err != nil {
 		return err
 	}
+	// A pod that exits as the stand-in's last clients come back has not settled.
+	e.Steps.RemoveStandIn(ctx)
+	if _, err := e.Pods.Observe(ctx); err != nil {
+		return err
+	}
 	e.scratch.needsSettle = false
 	e.scratch.settled = slices.Index(e.record.Steps, e.record.LastBegun()) + 1
 	return nil

@@ -188,7 +188,11 @@ func (f *Factory) removeStandInPod(ctx context.Context, before func() error) {
 	file, fs := manifest.Read(target), f.Pods.Dir.FS
 	errs := []error{before(), disk.Delete(fs, link)}
 	if file.Pod != nil && !disk.Exists(link) {
-		errs = append(errs, f.Pods.AwaitStandInRemoval(ctx, file))
+		err := f.Pods.AwaitStandInRemoval(ctx, file)
+		if model.Is[*model.Failure](err) {
+			return // the next observation reports that pod again, and CleanUp finishes the removal
+		}
+		errs = append(errs, err)
 	}
 	errs = append(errs, fs.Remove(target)) // last, so that a run which dies meanwhile waits again
 	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
