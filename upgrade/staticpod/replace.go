@@ -3,6 +3,7 @@ package staticpod
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"kubestep/manifest"
@@ -105,11 +106,12 @@ func (p *Replacer) delayStart(ctx context.Context, r Replacement) error {
 		if err != nil {
 			return err
 		}
-		if isPresent(o, r.State.Pod) || len(running(o, r.StandIn.PodID(), anyContainer)) == 0 {
+		interimStarted := slices.ContainsFunc(o.Instances(r.State.Pod), func(p watch.Pod) bool { return p.Live })
+		if interimStarted || len(running(o, r.StandIn.PodID(), anyContainer)) == 0 {
 			break
 		}
 	}
-	return p.StopOld(ctx, r) // the kubelet may have started the interim pod
+	return p.StopOld(ctx, r)
 }
 
 // InPlace reports whether an earlier attempt has already written the new manifest.
