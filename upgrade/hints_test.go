@@ -106,7 +106,7 @@ var refusals = []refusal{
 		"the manifest that worked before the run", func(n *simNode, req *model.Request, _ *model.Options) {
 			*req = apply(string(n.history()[0].Steps[0].Before.Data))
 		}},
-	{"stand-in-unfit", just(with(etcdTo("3.5.33"), func(r *model.Request) { r.StandIn = true })), "without --stand-in", instead(etcdTo("3.5.33"))},
+	{"stand-in-unfit", just(withStandIn(etcdTo("3.5.33"))), "without --stand-in", instead(etcdTo("3.5.33"))},
 	{"manifest-changed", func(n *simNode) model.Request {
 		return with(restart(manifest.Scheduler), func(r *model.Request) { r.Kind, r.Content = model.KindEdit, []byte("# a\n"+n.text(manifest.Scheduler)) })
 	}, "edit it again", func(n *simNode, req *model.Request, _ *model.Options) { req.Base = []byte(n.text(manifest.Scheduler)) }},

@@ -47,7 +47,7 @@ func TestALossThatIsMeantPassesTheProof(t *testing.T) {
 
 func TestAStandInThatHasALossServesNobody(t *testing.T) {
 	simulate(t, func(n *simNode) {
-		run := n.run(with(to(fmt.Sprint("1.33.", refusesKubelet), manifest.APIServer), func(r *model.Request) { r.StandIn = true }))
+		run := n.run(withStandIn(to(fmt.Sprint("1.33.", refusesKubelet), manifest.APIServer)))
 		n.want(run, model.OutcomeUndone, model.RolledBack)
 		if slices.Contains(n.process.effects, "steer") {
 			n.failf("connections were sent to it")

@@ -97,7 +97,7 @@ func (p *Replacer) Replace(ctx context.Context, r Replacement) error {
 }
 
 func (p *Replacer) delayStart(ctx context.Context, r Replacement) error {
-	if r.StartDelay == 0 || r.StandIn.Pod == nil {
+	if r.StartDelay == 0 {
 		return nil
 	}
 	p.Progress.Activityf("waiting %s for the old pod's clients to reconnect", r.StartDelay)
